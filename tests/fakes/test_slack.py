@@ -238,3 +238,15 @@ def test_a_modal_with_inputs_needs_a_submit_button():
 )
 def test_mentions_and_links_are_found_where_slack_would_make_them(message, targets):
     assert [part.target for part in live_parts(message)] == targets
+
+
+def test_replies_join_their_thread_and_private_messages_reach_only_members():
+    with FakeSlack() as slack:
+        client, where = client_of(slack), {"channel": slack.channel, "text": "Hi"}
+        ann, absent = slack.add_user("ann@example.com"), slack.add_user("bo@example.com", channels=[])
+        ts = client.chat_postMessage(**where)["ts"]
+        client.chat_postMessage(**where, thread_ts=ts, reply_broadcast=True)
+        assert [(m.thread_ts, m.reply_broadcast) for m in slack.messages] == [(None, False), (ts, True)]
+        client.chat_postEphemeral(**where, user=client.users_lookupByEmail(email=ann.email)["user"]["id"])
+        assert error_of(client.chat_postEphemeral, **where, user=absent.id) == "user_not_in_channel"
+        assert slack.ephemerals == ann.ephemerals != []
