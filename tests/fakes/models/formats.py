@@ -29,6 +29,17 @@ class OpenAI:
         code = {401: "invalid_api_key", 429: "rate_limit_exceeded"}.get(status)
         return {"error": {"message": message, "type": kind, "param": None, "code": code}}
 
+    @staticmethod
+    def usage(reply: Reply, taken: str, given: str) -> dict:
+        usage = reply.usage
+        return {
+            taken: usage.input,
+            given: usage.output,
+            "total_tokens": usage.input + usage.output,
+            f"{taken}_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
+            f"{given}_details": {"reasoning_tokens": 0},
+        }
+
     def stream_error(self) -> dict:
         return self.error(500, "The server failed midway.")
 
@@ -43,7 +54,6 @@ class Chat(OpenAI):
                 {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.json}}
                 for call in reply.tool_calls
             ]
-        usage = reply.usage
         return {
             "id": new_id("chatcmpl-"),
             "object": "chat.completion",
@@ -52,13 +62,7 @@ class Chat(OpenAI):
             "choices": [
                 {"index": 0, "message": message, "finish_reason": "tool_calls" if reply.tool_calls else "stop"}
             ],
-            "usage": {
-                "prompt_tokens": usage.input,
-                "completion_tokens": usage.output,
-                "total_tokens": usage.input + usage.output,
-                "prompt_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
-                "completion_tokens_details": {"reasoning_tokens": 0},
-            },
+            "usage": self.usage(reply, "prompt_tokens", "completion_tokens"),
         }
 
     def events(self, reply: Reply, body: dict) -> Iterator:
@@ -95,7 +99,6 @@ class Responses(OpenAI):
         for call in reply.tool_calls:
             names = {"id": new_id("fc_"), "call_id": call.id, "name": call.name}
             output.append({"type": "function_call", **names, "arguments": call.json})
-        usage = reply.usage
         return {
             "id": new_id("resp_"),
             "object": "response",
@@ -106,13 +109,7 @@ class Responses(OpenAI):
             "parallel_tool_calls": True,
             "tool_choice": "auto",
             "tools": body.get("tools") or [],
-            "usage": {
-                "input_tokens": usage.input,
-                "output_tokens": usage.output,
-                "total_tokens": usage.input + usage.output,
-                "input_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
-                "output_tokens_details": {"reasoning_tokens": 0},
-            },
+            "usage": self.usage(reply, "input_tokens", "output_tokens"),
         }
 
     def events(self, reply: Reply, body: dict) -> Iterator:
