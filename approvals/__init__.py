@@ -1,0 +1,39 @@
+"""A finite budget for every AI-agent run, with a person asked only about the exceptions."""
+
+from approvals.client.arguments import jsonable
+from approvals.client.async_client import AsyncClient
+from approvals.client.async_run import AsyncRun
+from approvals.client.errors import (
+    AlreadyDone,
+    ApiError,
+    ApprovalsError,
+    Denied,
+    Pending,
+    RunStopped,
+    Unavailable,
+    Unsettled,
+)
+from approvals.client.settling import AsyncAction
+from approvals.client.sync_client import Client
+from approvals.client.sync_run import Action, Run
+from approvals.client.tools import current_run, tool
+
+__all__ = [
+    "Action",
+    "AlreadyDone",
+    "ApiError",
+    "ApprovalsError",
+    "AsyncAction",
+    "AsyncClient",
+    "AsyncRun",
+    "Client",
+    "Denied",
+    "Pending",
+    "Run",
+    "RunStopped",
+    "Unavailable",
+    "Unsettled",
+    "current_run",
+    "jsonable",
+    "tool",
+]

@@ -1,0 +1,105 @@
+"""Asking for one action, and waiting while a person decides."""
+
+import math
+from contextlib import suppress
+from time import monotonic
+from typing import NoReturn
+
+from approvals.client.api import Api, Request, log, route
+from approvals.client.arguments import jsonable
+from approvals.client.errors import AlreadyDone, ApprovalsError, Denied, Pending, RunStopped
+from approvals.client.fields import Json
+from approvals.client.settling import AsyncAction, is_read, settle
+from approvals.client.state import RunState, is_run
+
+
+async def ask(api: Api, state: RunState, body: Json, wait: float | None) -> AsyncAction:
+    """Returns only on an explicit allow."""
+    if "arguments" in body:
+        body["arguments"] = jsonable(body["arguments"])
+    request = Request("POST", route("runs", state.document["id"], "actions"), body, _is_decision)
+    try:
+        answer = await _decision(api, state, request, math.inf if wait is None else monotonic() + wait)
+    except (ApprovalsError, GeneratorExit):
+        raise
+    except BaseException:
+        await api.clean_up(_take_back(api, request), f"withdraw {body['name']!r}")
+        raise
+    if answer["decision"] != "allow":
+        await _refuse(api, answer)
+    return AsyncAction(api, state, answer["action_id"], answer["timeout_ms"] / 1000, is_read(body))
+
+
+async def withdraw(api: Api, action_id: str, patience: float | None = None) -> Json:
+    return await api.call(Request("POST", route("actions", action_id, "withdraw")), patience=patience)
+
+
+async def stopped(api: Api, run: Json, message: str | None = None) -> RunStopped:
+    handoff = None
+    with suppress(ApprovalsError):
+        handoff = await api.call(Request("GET", route("runs", run["id"], "handoff")), patience=0)
+    reason = run.get("stop_reason") or "stopped"
+    return RunStopped(message or f"The run has stopped ({reason}).", reason, run["id"], handoff)
+
+
+def _is_decision(answer: Json) -> bool:
+    match answer:
+        case {"decision": "allow", "action_id": str(action_id), "timeout_ms": int(ms), "run": {"status": "running"}}:
+            return bool(action_id) and ms >= 0 and is_run(answer["run"])
+        case {"decision": "pending", "action_id": str(), "card": {"id": str()}} | {"decision": "deny", "reason": str()}:
+            return is_run(answer.get("run"))
+    return False
+
+
+async def _decision(api: Api, state: RunState, request: Request, wait_until: float) -> Json:
+    # The first request does not wait, so that a card is announced as soon as it is filed.
+    answer = await api.call(request)
+    announced, asked_at = None, 0.0
+    while True:
+        state.update(answer["run"])
+        if answer["decision"] == "pending" and answer["card"]["id"] != announced:
+            announced = answer["card"]["id"]
+            await _announce(api, answer["card"])
+        undecided = answer["decision"] == "pending" or (answer["decision"], answer.get("reason")) == ("deny", "held")
+        if not undecided or monotonic() >= wait_until:
+            return answer
+        await api.pace(asked_at, wait_until)
+        asked_at = monotonic()
+        # A card outlives a restart of the service, so an outage is ridden out for as long as an answer is of use.
+        patience = max(min(wait_until, state.deadline) - asked_at, api.settings.retry_for)
+        answer = await api.call(request, patience=patience, wait_until=wait_until)
+
+
+async def _announce(api: Api, card: Json) -> None:
+    if api.settings.on_pending:
+        await api.transport.resolve(api.settings.on_pending(card))
+    else:
+        log.warning("Waiting for a person to approve %r: %s", card.get("action", {}).get("name"), card.get("url"))
+
+
+async def _take_back(api: Api, request: Request) -> None:
+    """The interrupted request may have filed a card or won an allow. Repeating it is the only way to learn which."""
+    answer = await api.call(request, patience=0)
+    if answer["decision"] == "pending":
+        await withdraw(api, answer["action_id"], patience=0)
+    elif answer["decision"] == "allow":
+        await settle(api, answer["action_id"], {"outcome": "not_executed"}, patience=0)
+
+
+async def _refuse(api: Api, answer: Json) -> NoReturn:
+    if answer["decision"] == "pending":
+        card = answer["card"]
+        message = f"Not done yet: a person must approve this first ({card.get('url')}). Ask again, unchanged, later."
+        raise Pending(message, answer["action_id"], card)
+    reason, comment, retry_after_ms = answer["reason"], answer.get("comment"), answer.get("retry_after_ms")
+    message = answer.get("message") or f"The action was denied ({reason})."
+    if answer["run"]["status"] == "stopped":
+        raise await stopped(api, answer["run"], message)
+    raise (AlreadyDone if reason == "already_done" else Denied)(
+        f"{message} The approver's comment: {comment}" if comment and comment not in message else message,
+        reason,
+        action_id=answer.get("action_id"),
+        comment=comment,
+        retry_after=None if retry_after_ms is None else retry_after_ms / 1000,
+        reference=answer.get("reference"),
+    )

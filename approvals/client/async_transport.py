@@ -1,0 +1,72 @@
+"""The transport of `AsyncClient`, on aiohttp."""
+
+import asyncio
+import weakref
+from collections.abc import AsyncGenerator, Awaitable, Coroutine
+from typing import Any
+
+import aiohttp
+
+from approvals.client.transport import Reply
+
+_Sessions = dict[asyncio.AbstractEventLoop, tuple[aiohttp.ClientSession, AsyncGenerator[aiohttp.ClientSession, None]]]
+
+
+class AsyncTransport:
+    def __init__(self, url: str) -> None:
+        self._url = url
+        self._cleanups: set[asyncio.Task[None]] = set()
+        self._sessions: _Sessions = {}
+        # Held from outside too, so that the garbage collector never meets a session before its loop has closed it.
+        weakref.finalize(self, self._sessions.clear)
+
+    async def send(self, method: str, path: str, headers: dict[str, str], body: bytes | None, timeout: float) -> Reply:
+        session = await self._session()
+        try:
+            async with (
+                asyncio.timeout(timeout),
+                session.request(
+                    method, self._url + path, headers=headers, data=body, allow_redirects=False
+                ) as response,
+            ):
+                return Reply(response.status, await response.read(), response.headers.get("Retry-After", ""))
+        except (aiohttp.ClientError, OSError) as error:
+            raise ConnectionError(str(error) or "timed out") from None  # aiohttp's errors can hold the token.
+
+    async def _session(self) -> aiohttp.ClientSession:
+        loop = asyncio.get_running_loop()
+        if loop not in self._sessions:
+            for ended in [other for other in list(self._sessions) if other.is_closed()]:
+                self._sessions.pop(ended, None)
+            lifetime = _session_lifetime()
+            self._sessions[loop] = (await anext(lifetime), lifetime)
+        return self._sessions[loop][0]
+
+    async def sleep(self, seconds: float) -> None:
+        await asyncio.sleep(seconds)
+
+    async def resolve(self, result: Any) -> Any:
+        return await result if isinstance(result, Awaitable) else result
+
+    async def shield(self, cleanup: Coroutine[Any, Any, None]) -> None:
+        # In a task of its own, because a cancel scope cancels every later await of the caller as well.
+        task = asyncio.create_task(cleanup)
+        self._cleanups.add(task)
+        task.add_done_callback(self._cleanups.discard)
+        await asyncio.shield(task)
+
+    async def close(self) -> None:
+        loop = asyncio.get_running_loop()
+        await asyncio.gather(*(task for task in list(self._cleanups) if task.get_loop() is loop))
+        if loop in self._sessions:
+            await self._sessions.pop(loop)[1].aclose()
+
+
+async def _session_lifetime() -> AsyncGenerator[aiohttp.ClientSession, None]:
+    """A loop closes its open generators when they are dropped or it ends, so closing the client is optional."""
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(limit=0),  # With a limit, callers that wait on cards could starve the rest.
+        cookie_jar=aiohttp.DummyCookieJar(),
+        timeout=aiohttp.ClientTimeout(),
+    ) as session:
+        yield session

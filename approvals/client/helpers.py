@@ -1,0 +1,83 @@
+"""Running a function as an action: once, or again and again within the service's allowances."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from approvals.client.api import SHORTEST_WAIT_S, new_key
+from approvals.client.errors import AlreadyDone, ApprovalsError, Denied, Unsettled
+from approvals.client.fields import Json, stated
+from approvals.client.settling import AsyncAction
+
+if TYPE_CHECKING:
+    from approvals.client.async_run import AsyncRun
+
+Work = Callable[[AsyncAction], Any]
+Errors = type[Exception] | tuple[type[Exception], ...]
+
+
+async def perform(run: "AsyncRun", action: AsyncAction, work: Work, report: Callable[[Any], Json] | None = None) -> Any:
+    """Does the work and settles it, with the fields that `report` reads from its result."""
+    try:
+        result = await run._api.transport.resolve(work(action))
+    except BaseException as error:
+        await action.end(error)
+        raise
+    try:
+        try:
+            if report and not action.settled:
+                await action.settle(**report(result))
+        finally:
+            await action.end()  # The work succeeded, even if `report` is at fault.
+    except Unsettled as error:
+        error.result = result
+        raise
+    return result
+
+
+async def retry(run: "AsyncRun", name: str, work: Work, on: Errors, fields: Json) -> Any:
+    fields = {"operation": new_key(), **stated(fields)}
+    failure = None
+    while True:
+        try:
+            action = await _ask_when_due(run, name, fields)
+        except ApprovalsError as refusal:
+            raise refusal from failure
+        try:
+            return await perform(run, action, work)
+        except ApprovalsError:
+            raise
+        except on as error:
+            failure = error
+
+
+async def poll(run: "AsyncRun", name: str, check: Work, on: Errors, interval: float, fields: Json) -> Any:
+    fields = {"kind": "poll", "operation": new_key(), **stated(fields)}
+    while (result := await retry(run, name, check, on, fields)) is None:
+        await run._api.transport.sleep(min(interval, run.remaining))
+    return result
+
+
+async def once(run: "AsyncRun", name: str, work: Work, fields: Json) -> str | None:
+    if not fields.get("operation"):
+        raise TypeError("once() needs an `operation` that names this piece of work in every run of the task.")
+    try:
+        action = await run.ask(name, **fields)
+    except AlreadyDone as done:
+        return done.reference
+    result = await perform(run, action, work, lambda result: {"reference": _reference(result)})
+    return _reference(result)
+
+
+def _reference(result: object) -> str | None:
+    return None if result is None else str(result)
+
+
+async def _ask_when_due(run: "AsyncRun", name: str, fields: Json) -> AsyncAction:
+    while True:
+        try:
+            return await run.ask(name, **fields)
+        except Denied as denial:
+            if denial.reason not in ("retry_too_soon", "poll_too_soon"):
+                raise
+            pause = min(denial.retry_after or SHORTEST_WAIT_S, run.remaining + SHORTEST_WAIT_S)
+        await run._api.transport.sleep(pause)
