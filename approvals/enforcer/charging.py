@@ -1,0 +1,33 @@
+"""What a settlement charges, and when it may take the place of an earlier one."""
+
+from collections.abc import Mapping
+
+from approvals.enforcer.ledger import Charge, Need
+from approvals.enforcer.policy import Price
+from approvals.enforcer.pricing import price
+from approvals.enforcer.requests import Settlement
+
+
+def charge_for(
+    settlement: Settlement, need: Need, before: Charge | None, prices: Mapping[str, Price], model: str | None
+) -> Charge:
+    if settlement.outcome == "not_executed":
+        return Charge("not_executed", 0, 0)
+    usage, tokens, cost = settlement.usage, settlement.tokens, settlement.cost_usd
+    if tokens is None:
+        tokens = usage.total if usage else before.tokens if before else need.tokens.amount or 0
+    if cost is None and usage:
+        # A provider may answer under a dated name that only the requested one has a price for.
+        costs = (price(prices, name, usage) for name in (settlement.model, model) if name)
+        cost = next((cost for cost in costs if cost is not None), None)
+    if cost is None and before and not before.estimated:
+        cost = before.cost
+    reserved = need.cost.amount
+    if cost is None:
+        return Charge(settlement.outcome, reserved, tokens, estimated=reserved is not None)
+    return Charge(settlement.outcome, cost, tokens, overrun=reserved is not None and cost > reserved)
+
+
+def may_correct(before: Charge, charge: Charge) -> bool:
+    """An estimate or an `unknown` can be corrected. A known outcome and a confirmed cost cannot."""
+    return not before.is_final and before.outcome in ("unknown", charge.outcome)

@@ -1,0 +1,194 @@
+"""What the enforcer remembers of earlier actions: small summaries, so a long run decides as fast as a new one."""
+
+import zlib
+from collections.abc import Callable
+
+from msgspec import Struct, field
+
+from approvals.enforcer.codes import Outcome
+from approvals.enforcer.ledger import Ledger, Limits, Need
+
+FIRST_BACKOFF_MS = 250
+
+
+class Standing(Struct, omit_defaults=True):
+    """What a run has been told or allowed, beyond its profile."""
+
+    task_recipients: list[str] = field(default_factory=list)
+    approved_recipients: list[str] = field(default_factory=list)
+    approved_destinations: dict[str, list[str]] = field(default_factory=dict)
+    input_digest: str | None = None
+    changed_input_digest: str | None = None
+    openings: int = 0
+
+
+class RunState(Struct):
+    id: str
+    limits: Limits
+    ledger: Ledger
+    standing: Standing
+    deadline_ms: int
+
+    @property
+    def opening(self) -> str:
+        """Changes whenever an agent opens the task, as it does after a crash."""
+        return f"{self.id}/{self.standing.openings}"
+
+
+class Writes(Struct, omit_defaults=True, tag="writes"):
+    """What became of the writes of one task that share an operation or a digest."""
+
+    unsettled: int = 0
+    unknown: int = 0
+    latest_opening: str = ""
+    latest_due_ms: int = 0
+    # Set while every write so far had the same idempotency token and digest.
+    protected_digest: str | None = None
+    done_in_run: str | None = None
+    reference: str | None = None
+
+    def begin(self, run: RunState, due_ms: int, protected_digest: str | None) -> None:
+        same_as_before = not (self.unsettled or self.unknown) or protected_digest == self.protected_digest
+        self.protected_digest = protected_digest if same_as_before else None
+        self.unsettled += 1
+        self.latest_opening, self.latest_due_ms = run.opening, due_ms
+
+    def end(self, run_id: str, outcome: Outcome, before: Outcome | None, reference: str | None) -> None:
+        self.unsettled -= before is None
+        self.unknown += (outcome == "unknown") - (before == "unknown")
+        if outcome == "succeeded":
+            self.done_in_run = self.done_in_run or run_id
+            self.reference = reference or self.reference
+
+    def abandoned(self, run: RunState, now_ms: int) -> bool:
+        """Unsettled, and no longer plausibly in flight."""
+        return self.unsettled > 0 and (self.latest_opening != run.opening or now_ms > self.latest_due_ms)
+
+
+class Tries(Struct, omit_defaults=True):
+    attempts: int = 0
+    polls: int = 0
+    polled_ms: int = 0
+    not_before_ms: int = 0
+
+
+class Operation(Struct, omit_defaults=True, tag="operation"):
+    """Allowances belong to one run; what was written belongs to the task."""
+
+    run_id: str = ""
+    tries: dict[str, Tries] = field(default_factory=dict)
+    writes: Writes = field(default_factory=Writes)
+
+    def tries_in(self, run_id: str, retry_class: str) -> Tries:
+        return self.tries.get(retry_class, Tries()) if run_id == self.run_id else Tries()
+
+    def keep(self, run_id: str, retry_class: str, tries: Tries) -> None:
+        if run_id != self.run_id:
+            self.run_id, self.tries = run_id, {}
+        self.tries[retry_class] = tries
+
+
+class Loop(Struct, omit_defaults=True, tag="loop"):
+    repeats: int = 0
+    progress: int = 0
+    has_result: bool = False
+
+    def repeats_since_progress(self, ledger: Ledger) -> int:
+        return self.repeats if self.progress == ledger.progress else 0
+
+
+class Asked(Struct, omit_defaults=True, tag="asked"):
+    """The latest action of this run that had a card for one digest."""
+
+    action_id: str = ""
+
+
+class Seen(Struct, omit_defaults=True, tag="seen"):
+    """A result that this run has had."""
+
+    seen: bool = False
+
+
+Summary = Writes | Operation | Loop | Asked | Seen
+
+
+class History(Struct):
+    """The summaries that bear on one action. Each is None where the action has nothing to be known by."""
+
+    digest: str = ""
+    operation: Operation | None = None
+    same_digest: Writes | None = None
+    loop: Loop | None = None
+    # An approval of this very request has been used.
+    approval_used: bool = False
+    spent_today: int = 0
+    is_remembered: Callable[[str, str], bool] = lambda kind, value: False
+
+    def all_writes(self) -> list[Writes]:
+        return [writes for writes in (self.operation and self.operation.writes, self.same_digest) if writes]
+
+    def begin(self, run: RunState, need: Need, now_ms: int, due_ms: int, *, has_token: bool) -> None:
+        """Notes that the action was allowed."""
+        if need.writes:
+            for writes in self.all_writes():
+                writes.begin(run, due_ms, self.digest if has_token else None)
+        if self.operation:
+            tries = self.operation.tries_in(run.id, retry_class(need))
+            if need.kind == "poll":
+                tries.polls, tries.polled_ms = tries.polls + 1, now_ms
+            else:
+                tries.attempts += 1
+            self.operation.keep(run.id, retry_class(need), tries)
+        if self.loop:
+            self.loop.repeats = self.loop.repeats_since_progress(run.ledger) + 1
+            self.loop.progress = run.ledger.progress
+
+    def end(self, run: RunState, need: Need, ending: "Ending", now_ms: int) -> None:
+        """Notes how the action went."""
+        if need.writes:
+            for writes in self.all_writes():
+                writes.end(run.id, ending.outcome, ending.before, ending.reference)
+        if self.operation and self.operation.run_id == run.id and ending.outcome != ending.before:
+            _end_try(self.operation.tries_in(run.id, retry_class(need)), need, ending, now_ms)
+        wrote = need.writes and ending.outcome == "succeeded" != ending.before
+        if wrote or ending.new_result:
+            # Neither a call's own write nor its first result excuses repeating that call.
+            if self.loop and self.loop.progress == run.ledger.progress:
+                self.loop.progress += not (ending.new_result and self.loop.has_result)
+            run.ledger.progress += 1
+        if self.loop and ending.new_result:
+            self.loop.has_result = True
+
+
+class Ending(Struct, frozen=True):
+    action_id: str
+    outcome: Outcome
+    before: Outcome | None
+    reference: str | None
+    retry_after_ms: int
+    new_result: bool
+
+
+def retry_class(need: Need) -> str:
+    return "write" if need.writes else "poll" if need.kind == "poll" else "read"
+
+
+def _end_try(tries: Tries, need: Need, ending: Ending, now_ms: int) -> None:
+    failed = ending.outcome in ("failed", "unknown")
+    if need.kind == "poll":
+        # A failed poll uses the retry allowance instead of the poll allowance.
+        if ending.before is None:
+            tries.polls -= ending.outcome != "succeeded"
+            tries.attempts += failed
+        if ending.outcome == "succeeded":
+            tries.attempts = 0
+    elif ending.outcome == "not_executed":
+        tries.attempts -= 1
+    pause_ms = _backoff_ms(tries.attempts, ending.action_id) if failed else 0
+    tries.not_before_ms = max(tries.not_before_ms, now_ms + max(pause_ms, ending.retry_after_ms))
+
+
+def _backoff_ms(attempts: int, action_id: str) -> int:
+    """Doubles with each attempt. The jitter comes from the action's id, so the rule stays a pure function."""
+    ceiling_ms = FIRST_BACKOFF_MS << min(max(attempts - 1, 0), 8)
+    return ceiling_ms // 2 + zlib.crc32(action_id.encode()) % (ceiling_ms // 2 + 1)

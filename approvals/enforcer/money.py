@@ -1,0 +1,52 @@
+"""Dollars: decimal strings outside, whole billionths inside, never floats."""
+
+import re
+from decimal import ROUND_CEILING, Decimal
+
+NANOS_PER_USD = 10**9
+MAX_USD = 10**8
+
+_TYPED = re.compile(
+    r"(?:usd|us\$|\$)?\s*((?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+)(e[+-]?\d{1,3})?\s*(?:usd|\$)?",
+    re.ASCII,
+)
+
+
+def parse_usd(value: object) -> int:
+    """Billionths of a dollar from a number, or from an amount as people type it, such as `$1,200.50`."""
+    if isinstance(value, bool) or not isinstance(value, str | int | float | Decimal):
+        raise ValueError('must be an amount of dollars, such as "8.50"')
+    text = " ".join(str(value).lower().split())
+    typed = _TYPED.fullmatch(text) if len(text) <= 64 else None
+    if typed is None:
+        raise ValueError(_fault(text))
+    dollars = Decimal(typed[1].replace(",", "") + (typed[2] or ""))
+    if dollars > MAX_USD:
+        raise ValueError(f"must be at most ${MAX_USD:,}")
+    return to_nanos(dollars)
+
+
+def _fault(text: str) -> str:
+    if text.lstrip("$ ").startswith(("-", "(")):
+        return "must not be negative"
+    if "," in text:
+        return 'has an ambiguous comma: use a point before the cents, such as "1,200.50"'
+    return 'must be a finite amount of US dollars, such as "8.50"'
+
+
+def to_nanos(dollars: Decimal) -> int:
+    """Rounds up, so that no cost is too small to count."""
+    return int(dollars.scaleb(9).to_integral_value(ROUND_CEILING))
+
+
+def format_usd(nanos: int) -> str:
+    """The exact amount for programs: `8.50`, `0.00000015`."""
+    dollars, fraction = divmod(nanos, NANOS_PER_USD)
+    digits = f"{fraction:09d}"
+    return f"{dollars}.{digits[:2]}{digits[2:].rstrip('0')}"
+
+
+def show_usd(nanos: int) -> str:
+    """The exact amount for people: `$1,200.50`."""
+    dollars, _, fraction = format_usd(nanos).partition(".")
+    return f"${int(dollars):,}.{fraction}"

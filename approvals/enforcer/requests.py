@@ -1,0 +1,122 @@
+"""What an agent says about an action, before and after it."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, Field, PlainValidator, StringConstraints, model_validator
+
+from approvals.enforcer.codes import Effect, Kind, Outcome
+from approvals.enforcer.destinations import Destination, parse_destination
+from approvals.enforcer.fields import AnyCase, Count, DurationMs, Input, Line, LowerName, Name, OneOrMany, Prose, Usd
+from approvals.enforcer.money import parse_usd
+from approvals.enforcer.recipients import parse_recipients
+
+MAX_DESTINATION_LENGTH = 16_384
+MAX_RECIPIENTS = 1000
+
+
+def read_destination(value: object) -> Destination:
+    if not isinstance(value, str) or len(value) > MAX_DESTINATION_LENGTH:
+        raise ValueError(f"must be a text of at most {MAX_DESTINATION_LENGTH:,} characters")
+    return parse_destination(value)
+
+
+def read_recipients(texts: list[str]) -> list[str]:
+    recipients = parse_recipients(texts)
+    if len(recipients) > MAX_RECIPIENTS:
+        raise ValueError(f"must list at most {MAX_RECIPIENTS:,} recipients")
+    return recipients
+
+
+def _max_cost(value: object) -> int | Literal["unbounded"]:
+    return "unbounded" if isinstance(value, str) and value.strip().lower() == "unbounded" else parse_usd(value)
+
+
+DestinationField = Annotated[Destination, PlainValidator(read_destination, json_schema_input_type=str)]
+RecipientsField = Annotated[list[Line], Field(max_length=MAX_RECIPIENTS), OneOrMany, AfterValidator(read_recipients)]
+MaxCost = Annotated[int | Literal["unbounded"], PlainValidator(_max_cost, json_schema_input_type=str | float)]
+Method = Annotated[str, StringConstraints(strip_whitespace=True, to_upper=True, min_length=1, max_length=32)]
+
+
+class Usage(Input):
+    """Token counts. `input_tokens` includes the cached ones, and `cache_write_tokens` the one-hour ones."""
+
+    input_tokens: Count = 0
+    output_tokens: Count = 0
+    cache_read_tokens: Count = 0
+    cache_write_tokens: Count = 0
+    cache_write_1h_tokens: Count = 0
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if self.cache_read_tokens + self.cache_write_tokens > self.input_tokens:
+            raise ValueError("input_tokens must include cache_read_tokens and cache_write_tokens")
+        if self.cache_write_1h_tokens > self.cache_write_tokens:
+            raise ValueError("cache_write_tokens must include cache_write_1h_tokens")
+        return self
+
+    @property
+    def total(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+
+class ActionRequest(Input):
+    name: Name
+    kind: Annotated[Kind, AnyCase] = "tool"
+    effect: Annotated[Effect, AnyCase] | None = None
+    destination: DestinationField | None = None
+    method: Method | None = None
+    credential: Name | None = None
+    body_bytes: Count | None = None
+    environment: LowerName | None = None
+    recipients: RecipientsField | None = None
+    arguments: Any = None
+    max_cost_usd: MaxCost | None = None
+    max_tokens: Count | None = None
+    model: Name | None = None
+    usage: Usage | None = None
+    operation: Name | None = None
+    idempotency_token: Name | None = None
+    reflection: bool = False
+    repeat: bool = False
+    justification: Prose | None = None
+
+    def substance(self) -> list[Any]:
+        """Every field that says what would be done, in one spelling."""
+        return [
+            *self.call(),
+            self.kind,
+            self.effect,
+            self.method,
+            self.credential,
+            self.body_bytes,
+            self.environment,
+            self.max_cost_usd,
+            self.max_tokens,
+            self.model,
+            self.usage and vars(self.usage),
+            self.idempotency_token,
+            self.reflection,
+        ]
+
+    def call(self) -> list[Any]:
+        """The part that stays the same when an agent goes round in a loop."""
+        return [self.name, self.destination and self.destination.text, sorted(self.recipients or ()), self.arguments]
+
+
+class Settlement(Input):
+    outcome: Annotated[Outcome, AnyCase]
+    cost_usd: Usd | None = None
+    tokens: Count | None = None
+    model: Name | None = None
+    usage: Usage | None = None
+    reference: Line | None = None
+    remote_state: LowerName | None = None
+    status_code: Annotated[Count, Field(le=999)] | None = None
+    retry_after: DurationMs | None = None
+    result_digest: Name | None = None
+
+    @model_validator(mode="after")
+    def _nothing_done_costs_nothing(self) -> Self:
+        if self.outcome == "not_executed" and (self.cost_usd or self.tokens or (self.usage and self.usage.total)):
+            raise ValueError("outcome cannot be not_executed when cost_usd, tokens or usage were spent")
+        return self
