@@ -1,0 +1,1 @@
+"""The audit log: encrypted events, chained by hash so that it can be verified without any secret."""

@@ -1,0 +1,1 @@
+"""Tables, migrations, the write path and wake-ups, on SQLite or PostgreSQL."""

@@ -1,0 +1,53 @@
+"""The two ways in which the server says no: to one request, or to starting at all."""
+
+
+class Refusal(Exception):
+    """A request that is turned down, with a stable code and words fit to show to whoever made it.
+
+    It does not undo its transaction: a verb refuses before its own first write, and what was recorded on the
+    way there, such as a run found overdue or the refused attempt itself, is kept.
+    """
+
+    status = 400
+
+    def __init__(self, code: str, message: str, *, fields: dict[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.fields = fields or {}
+
+
+class Unauthenticated(Refusal):
+    status = 401
+
+
+class Forbidden(Refusal):
+    status = 403
+
+
+class NotFound(Refusal):
+    status = 404
+
+
+class Conflict(Refusal):
+    status = 409
+
+
+class TooLarge(Refusal):
+    status = 413
+
+
+class Invalid(Refusal):
+    status = 422
+
+
+class TooMany(Refusal):
+    status = 429
+
+
+class Unavailable(Refusal):
+    status = 503
+
+
+class SetupError(Exception):
+    """A fault in the settings, policy, secret or database, in one line that says how to mend it."""

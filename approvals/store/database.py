@@ -1,0 +1,107 @@
+"""Connecting to SQLite or PostgreSQL, and the little in which they differ."""
+
+import sqlite3
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+
+from approvals.errors import SetupError
+
+PATIENCE_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class Dialect:
+    mark: str
+    begin_read: str
+    begin_write: str
+    lock_rows: str
+
+
+# A write on SQLite takes the one lock at its start. On PostgreSQL it locks the rows that it reads, in id order.
+SQLITE = Dialect("?", "BEGIN", "BEGIN IMMEDIATE", "")
+POSTGRESQL = Dialect(
+    "%s",
+    "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+    "BEGIN ISOLATION LEVEL READ COMMITTED",
+    " ORDER BY id FOR NO KEY UPDATE",
+)
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        self.url = _parse_url(url)
+        self.is_sqlite = self.url.get_backend_name() == "sqlite"
+        self.dialect = SQLITE if self.is_sqlite else POSTGRESQL
+        self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgresql_engine(self.url)
+
+    def is_conflict(self, error: BaseException) -> bool:
+        """Whether another writer got there first, so that running the work again will see what it did."""
+        state = getattr(_driver_error(error), "sqlstate", None)
+        return state in ("23505", "40001", "40P01")
+
+    def is_outage(self, error: BaseException) -> bool:
+        """Whether the database is down, locked or full, as against a fault of ours."""
+        driver = self.engine.dialect.loaded_dbapi
+        outages = (driver.OperationalError, driver.InterfaceError, PoolTimeout)
+        return isinstance(_driver_error(error), outages) and not self.is_conflict(error)
+
+
+def _driver_error(error: BaseException) -> BaseException | None:
+    return error.orig if isinstance(error, DBAPIError) else error
+
+
+def _parse_url(text: str) -> URL:
+    how = "APPROVALS_DATABASE_URL must look like postgresql://user:password@host/name or sqlite:////path/to/file.db"
+    try:
+        url = make_url(text)
+    except (ArgumentError, ValueError):
+        raise SetupError(how) from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.drivername != "sqlite" or url.database in (None, "", ":memory:") or url.query:
+        raise SetupError(how)
+    return url
+
+
+def _engine(url: URL, **connect_args: Any) -> Engine:
+    # Transactions are begun by hand, each in the mode that it needs.
+    return create_engine(
+        url,
+        isolation_level="AUTOCOMMIT",
+        pool_size=8,
+        max_overflow=24,
+        pool_timeout=PATIENCE_SECONDS,
+        hide_parameters=True,
+        connect_args=connect_args,
+    )
+
+
+def _sqlite_engine(url: URL) -> Engine:
+    # SQLite gives its log and shared-memory files the mode of the database.
+    path = Path(url.database or "")
+    if not path.exists():
+        path.touch(mode=0o600)
+    engine = _engine(url, timeout=PATIENCE_SECONDS, cached_statements=1024)
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: sqlite3.Connection, _record: object) -> None:
+        for pragma in ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "foreign_keys=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+    return engine
+
+
+def _postgresql_engine(url: URL) -> Engine:
+    engine = _engine(url, connect_timeout=PATIENCE_SECONDS, client_encoding="utf8")
+
+    @event.listens_for(engine, "connect")
+    def configure(connection: Any, _record: object) -> None:
+        connection.execute(f"SET lock_timeout = '{PATIENCE_SECONDS}s'; SET synchronous_commit = on")
+        connection.commit()
+
+    return engine

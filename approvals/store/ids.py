@@ -1,0 +1,56 @@
+"""Ids sort by age, and each begins with its parent's: task, then run, then action and its card.
+
+So the rows of one run lie together on disk, and every row that a request needs can be named before any is read.
+"""
+
+import secrets
+
+MAX_RUNS_PER_TASK = 16**3
+_TASK_LENGTH = 21
+_RUN_LENGTH = _TASK_LENGTH + 3
+
+
+def new_id(kind: str, now_ms: int) -> str:
+    return f"{kind}_{now_ms:011x}{secrets.token_hex(5)}"
+
+
+def first_run_id(now_ms: int) -> str:
+    return f"{new_id('run', now_ms)}000"
+
+
+def generation(run_id: str) -> int:
+    """0 for a task's first run, 1 for the run granted after it, and so on."""
+    return int(run_id[-3:], 16)
+
+
+def successor_id(run_id: str) -> str:
+    return f"{run_id[:-3]}{generation(run_id) + 1:03x}"
+
+
+def stem(any_id: str) -> str:
+    return any_id.partition("_")[2]
+
+
+def task_stem(any_id: str) -> str:
+    return stem(any_id)[:_TASK_LENGTH]
+
+
+def run_id_of(any_id: str) -> str:
+    return f"run_{stem(any_id)[:_RUN_LENGTH]}"
+
+
+def action_id(run_id: str, serial: int) -> str:
+    return f"act_{stem(run_id)}{serial:08x}"
+
+
+def action_id_of(card_id: str) -> str:
+    return f"act_{stem(card_id)}"
+
+
+def card_id_of(action_id: str) -> str:
+    return f"card_{stem(action_id)}"
+
+
+def action_range(run_id: str, *, with_earlier_runs: bool = False) -> tuple[str, str]:
+    """The ids between which a run's actions lie."""
+    return f"act_{task_stem(run_id) if with_earlier_runs else stem(run_id)}", f"act_{stem(run_id)}g"

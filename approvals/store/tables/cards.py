@@ -1,0 +1,77 @@
+"""Questions to people, and what their answers leave behind."""
+
+from typing import Annotated, Any
+
+from msgspec import Struct
+from sqlalchemy import ForeignKeyConstraint, Index
+from sqlmodel import Field
+
+from approvals.enforcer.verdicts import Concerns
+from approvals.store.tables.columns import AS_JSON, Id, Int, OptionalInt, Ref, Table
+
+
+class Vote(Struct, frozen=True):
+    user_id: str
+    email: str
+    at_ms: int
+    comment: str | None
+    add_cost: int
+    add_tokens: int
+    remember: bool
+
+
+class Card(Table, table=True):
+    __tablename__ = "cards"
+    __table_args__ = (
+        ForeignKeyConstraint(["run_id"], ["runs.id"]),
+        Index("cards_by_expiry", "status", "expires_ms", "id"),
+        Index("cards_by_age", "created_ms", "id"),
+        Index("cards_by_ending", "ended_ms", "id"),
+        Index("cards_by_run", "run_id"),
+        Index("cards_by_escalation", "escalates_ms"),
+    )
+
+    id: Id
+    run_id: Ref
+    profile: str
+    status: str
+    created_ms: Int
+    expires_ms: Int
+    concerns: Annotated[Concerns, AS_JSON]
+    # What the card shows, as it stood when it was filed.
+    question: Annotated[dict[str, Any], AS_JSON]
+    quorum: int = 1
+    votes: Annotated[list[Vote], AS_JSON] = Field(default_factory=list)
+    # Set until the card is escalated or ends.
+    escalates_ms: OptionalInt = None
+    escalated: bool = False
+
+    ended_ms: OptionalInt = None
+    decided_by: str | None = None
+    decided_via: str | None = None
+    comment: str | None = None
+    # What became of an approval: `claimed` or `void`.
+    approval: str | None = None
+
+
+class CardArguments(Table, table=True):
+    """Masked, and apart from the card: they can be large, and can be purged."""
+
+    __tablename__ = "card_arguments"
+
+    id: Id
+    arguments: Annotated[Any, AS_JSON] = Field(default=None, nullable=True)
+
+
+class Remembered(Table, table=True):
+    """A recipient or tool that a profile no longer asks about."""
+
+    __tablename__ = "remembered"
+
+    id: Id
+    profile: str
+    kind: str
+    value: str
+    remembered_by: str
+    remembered_ms: Int
+    card_id: Ref

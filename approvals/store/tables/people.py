@@ -1,0 +1,38 @@
+"""The people who may sign in, and their tokens."""
+
+from typing import Annotated
+
+from sqlalchemy import ForeignKeyConstraint, Index
+from sqlmodel import Field
+
+from approvals.store.tables.columns import AS_JSON, Id, Int, OptionalInt, OptionalRef, Table, partial_index
+
+
+class User(Table, table=True):
+    __tablename__ = "users"
+    __table_args__ = (
+        partial_index("users_by_live_email", "email", where="removed_ms IS NULL", unique=True),
+        partial_index("users_by_live_slack_id", "slack_id", where="removed_ms IS NULL", unique=True),
+    )
+
+    id: Id
+    email: str
+    role: str
+    created_ms: Int
+    groups: Annotated[list[str], AS_JSON] = Field(default_factory=list)
+    slack_id: str | None = None
+    password_hash: str | None = None
+    removed_ms: OptionalInt = None
+
+
+class UserToken(Table, table=True):
+    """Its id is the token's hash, and its `purpose` says which door takes it."""
+
+    __tablename__ = "user_tokens"
+    __table_args__ = (ForeignKeyConstraint(["user_id"], ["users.id"]), Index("user_tokens_by_user", "user_id"))
+
+    id: Id
+    purpose: str
+    created_ms: Int
+    user_id: OptionalRef = None
+    expires_ms: OptionalInt = None

@@ -1,0 +1,136 @@
+"""Tasks, their runs, and the actions of each."""
+
+from typing import Annotated
+
+from sqlalchemy import ForeignKeyConstraint, Index
+from sqlmodel import Field
+
+from approvals.enforcer.history import Standing, Summary
+from approvals.enforcer.ledger import Charge, Ledger, Limits, Need
+from approvals.enforcer.verdicts import Deny
+from approvals.store.tables.columns import AS_JSON, CLUSTERED, Id, Int, OptionalInt, OptionalRef, Ref, Table
+
+
+class Task(Table, table=True):
+    """Its id is a digest of the agent key and the caller's `task_id`."""
+
+    __tablename__ = "tasks"
+    __table_args__ = CLUSTERED
+
+    id: Id
+    latest_run_id: Ref
+
+
+class Run(Table, table=True):
+    __tablename__ = "runs"
+    __table_args__ = (
+        ForeignKeyConstraint(["key_id"], ["agent_keys.id"]),
+        Index("runs_by_deadline", "status", "deadline_ms"),
+        Index("runs_by_age", "created_ms", "id"),
+        Index("runs_by_task", "task_id"),
+        Index("runs_needing_grant", "needs_grant", "created_ms"),
+    )
+
+    id: Id
+    key_id: Ref
+    task_id: str
+    profile: str
+    status: str
+    created_ms: Int
+    # While the run waits to be picked up: when the grant lapses.
+    deadline_ms: Int
+    limits: Annotated[Limits, AS_JSON]
+    ledger: Annotated[Ledger, AS_JSON] = Field(default_factory=Ledger)
+    standing: Annotated[Standing, AS_JSON] = Field(default_factory=Standing)
+    shadow: bool = False
+    purpose: str | None = None
+    process: str | None = None
+    task_class: str | None = None
+    tenant: str | None = None
+    entry_point: str | None = None
+    started_ms: OptionalInt = None
+
+    stopped_ms: OptionalInt = None
+    stop_reason: str | None = None
+    stopped_by: str | None = None
+    note: str | None = None
+    # The actions that it was still asking for when it stopped.
+    unanswered: Annotated[list[str] | None, AS_JSON] = None
+    needs_grant: bool = False
+
+    parent_id: OptionalRef = None
+    successor_id: OptionalRef = None
+    granted_by: str | None = None
+    grant_reason: str | None = None
+
+    token_serial: Int = 0
+    action_serial: Int = 0
+    event_count: Int = 0
+    last_event_ms: Int = 0
+    last_event_hash: bytes = b""
+
+
+class Action(Table, table=True):
+    """`pending` and `approved` while it has a hold; then `allowed` and `settled`, or `denied`."""
+
+    __tablename__ = "actions"
+    __table_args__ = CLUSTERED
+
+    id: Id
+    status: str
+    name: str
+    kind: str
+    effect: str
+    created_ms: Int
+    destination: str | None = None
+    operation: str | None = None
+    model: str | None = None
+    card_id: OptionalRef = None
+    need: Annotated[Need | None, AS_JSON] = None
+    denial: Annotated[Deny | None, AS_JSON] = None
+    would_have: Annotated[list[str] | None, AS_JSON] = None
+
+    allowed_ms: OptionalInt = None
+    timeout_ms: OptionalInt = None
+    # The summaries that its settlement updates.
+    trail_ids: Annotated[list[str] | None, AS_JSON] = None
+
+    settled_ms: OptionalInt = None
+    charge: Annotated[Charge | None, AS_JSON] = None
+    settlement_digest: str | None = None
+    reference: str | None = None
+    remote_state: str | None = None
+    status_code: int | None = None
+
+
+class Trail(Table, table=True):
+    """One of the enforcer's summaries of a task's history."""
+
+    __tablename__ = "trails"
+    __table_args__ = CLUSTERED
+
+    id: Id
+    summary: Annotated[Summary, AS_JSON]
+
+
+class Receipt(Table, table=True):
+    """What became of the request that an `Idempotency-Key` names."""
+
+    __tablename__ = "receipts"
+    __table_args__ = CLUSTERED
+
+    id: Id
+    body_digest: str
+    target_id: Ref
+    # This request, and no other that joined it, was the one allowed.
+    allowed: bool = False
+
+
+class DailyUse(Table, table=True):
+    """One agent key's day, by profile."""
+
+    __tablename__ = "daily_use"
+
+    id: Id
+    runs: Annotated[dict[str, int], AS_JSON] = Field(default_factory=dict)
+    cost: Annotated[dict[str, int], AS_JSON] = Field(default_factory=dict)

@@ -1,0 +1,162 @@
+"""Reading rows, and changing them as one unit of work."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Generic, ParamSpec, TypeVar, cast
+
+from sqlalchemy import Connection, Executable, Result
+from sqlmodel.sql.expression import SelectOfScalar
+
+from approvals.clock import Clock
+from approvals.store.database import Dialect
+from approvals.store.shapes import Row, Shape, insert_sql, select_sql, shape_of, update_sql
+
+C = TypeVar("C")
+T = TypeVar("T")
+P = ParamSpec("P")
+
+_IDS_PER_QUERY = 500
+
+
+class Reader(Generic[C]):
+    """One consistent view of the store, at one moment. `context` is whatever the store's owner gave it."""
+
+    def __init__(self, connection: Connection, dialect: Dialect, clock: Clock, context: C) -> None:
+        self.context = context
+        self.now_ms = clock.now_ms()
+        self._connection = connection
+        self._cursor = connection.connection.cursor()
+        self._dialect = dialect
+        self._clock = clock
+        # Each row is one record for the whole transaction; None notes an id that has no row.
+        self._records: dict[Shape, dict[str, Any]] = defaultdict(dict)
+        self._stored: dict[Shape, dict[str, Row]] = defaultdict(dict)
+
+    def get(self, table: type[T], row_id: str) -> T | None:
+        """A row by its id. In a write it is locked, and changes to its attributes are saved."""
+        return self.peek(table, row_id)
+
+    def peek(self, table: type[T], row_id: str) -> T | None:
+        """As `get`, but never locked: for rows that many runs read and few change."""
+        shape = shape_of(table)
+        records = self._records[shape]
+        if row_id not in records:
+            self._fetch(shape, [row_id], "")
+        return cast(T | None, records[row_id])
+
+    def load(self, table: type[Any], row_ids: Iterable[str]) -> None:
+        """Fetches many rows at once, so that `get` and `peek` need no query for them."""
+        shape = shape_of(table)
+        self._fetch(shape, [row_id for row_id in row_ids if row_id not in self._records[shape]], "")
+
+    def all(self, statement: SelectOfScalar[T]) -> list[T]:
+        """The rows of a `select(Table)`, unlocked."""
+        shape = shape_of(statement.column_descriptions[0]["entity"])
+        records = self._records[shape]
+        rows = [tuple(row) for row in self.execute(statement)]
+        if not shape.keyed:
+            return [shape.decode(row) for row in rows]
+        for row in rows:
+            if records.get(row[0]) is None:
+                self._keep(shape, row)
+        return [records[row[0]] for row in rows]
+
+    def first(self, statement: SelectOfScalar[T]) -> T | None:
+        return next(iter(self.all(statement.limit(1))), None)
+
+    def execute(self, statement: Executable) -> Result[Any]:
+        """Any other statement. JSON columns come back as text."""
+        return self._connection.execute(statement)
+
+    def _fetch(self, shape: Shape, row_ids: Sequence[str], suffix: str) -> None:
+        self._records[shape].update(dict.fromkeys(row_ids))
+        # PostgreSQL cannot hold a NUL, so an id with one has no row there either.
+        row_ids = [row_id for row_id in row_ids if "\0" not in row_id]
+        for start in range(0, len(row_ids), _IDS_PER_QUERY):
+            some = row_ids[start : start + _IDS_PER_QUERY]
+            self._cursor.execute(select_sql(shape, self._dialect.mark, len(some), suffix), some)
+            for row in self._cursor.fetchall():
+                self._keep(shape, row)
+
+    def _keep(self, shape: Shape, row: Row) -> None:
+        self._records[shape][row[0]] = shape.decode(row)
+        self._stored[shape][row[0]] = row
+
+
+class Transaction(Reader[C]):
+    """Changes are gathered in memory, and written in as few statements as they allow."""
+
+    def __init__(self, connection: Connection, dialect: Dialect, clock: Clock, context: C) -> None:
+        super().__init__(connection, dialect, clock, context)
+        self.topics: set[str] = set()
+        self._added: dict[Shape, list[Any]] = defaultdict(list)
+        self._locked: dict[Shape, set[str]] = defaultdict(set)
+
+    def get(self, table: type[T], row_id: str) -> T | None:
+        shape = shape_of(table)
+        if row_id not in self._locked[shape]:
+            self.lock(table, (row_id,))
+        return cast(T | None, self._records[shape][row_id])
+
+    def lock(self, table: type[Any], row_ids: Iterable[str]) -> None:
+        """Fetches and locks many rows at once. A record read earlier without a lock is replaced by a fresh one."""
+        shape = shape_of(table)
+        wanted = sorted(set(row_ids) - self._locked[shape])
+        self._locked[shape].update(wanted)
+        if not self._dialect.lock_rows:
+            self.load(table, wanted)
+        elif wanted:
+            if not self._records[shape].keys().isdisjoint(wanted):
+                self.flush()
+            self._fetch(shape, wanted, self._dialect.lock_rows)
+
+    def add(self, table: Callable[P, T], *args: P.args, **fields: P.kwargs) -> T:
+        shape = shape_of(table)
+        record: Any = shape.record(*args, **fields)
+        self._added[shape].append(record)
+        if shape.keyed:
+            self._records[shape][record.id] = record
+            self._locked[shape].add(record.id)
+        return cast(T, record)
+
+    def delete(self, table: type[Any], row_id: str) -> None:
+        shape = shape_of(table)
+        self.flush()
+        self._cursor.execute(f"DELETE FROM {shape.name} WHERE id = {self._dialect.mark}", (row_id,))
+        self._records[shape][row_id] = None
+        self._stored[shape].pop(row_id, None)
+
+    def execute(self, statement: Executable) -> Result[Any]:
+        self.flush()
+        return super().execute(statement)
+
+    def wake(self, topic: str) -> None:
+        """Wakes whoever listens to `topic`, once this is on disk."""
+        self.topics.add(topic)
+
+    def tick(self) -> None:
+        """Reads the clock again, as one must after waiting for a lock."""
+        self.now_ms = self._clock.now_ms()
+
+    def flush(self) -> None:
+        mark = self._dialect.mark
+        for shape, stored in self._stored.items():
+            for changed, rows in self._changes(shape, stored).items():
+                self._cursor.executemany(update_sql(shape, mark, changed), rows)
+        for shape in sorted(self._added, key=lambda shape: shape.rank):
+            rows = [shape.encode(record) for record in self._added.pop(shape)]
+            self._cursor.executemany(insert_sql(shape, mark), rows)
+            if shape.keyed:
+                self._stored[shape].update((row[0], row) for row in rows)
+
+    def _changes(self, shape: Shape, stored: dict[str, Row]) -> dict[tuple[int, ...], list[Row]]:
+        """Only changed columns are written, which spares their indexes."""
+        changes: dict[tuple[int, ...], list[Row]] = defaultdict(list)
+        records = self._records[shape]
+        for row_id, before in stored.items():
+            row = shape.encode(records[row_id])
+            if row != before:
+                changed = tuple(index for index, value in enumerate(row) if value != before[index])
+                changes[changed].append([*(row[index] for index in changed), row_id])
+                stored[row_id] = row
+        return changes

@@ -1,0 +1,67 @@
+"""Telling whoever waits that something has changed, so that nobody polls the database."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Self
+
+
+class Wakeups:
+    def __init__(self) -> None:
+        self.closed = False
+        self._listeners: dict[str, set[Callable[[], None]]] = {}
+        self._lock = threading.Lock()
+
+    def subscribe(self, topic: str, callback: Callable[[], None]) -> None:
+        """`callback` runs on the thread that commits, so it must only signal."""
+        with self._lock:
+            self._listeners.setdefault(topic, set()).add(callback)
+
+    def unsubscribe(self, topic: str, callback: Callable[[], None]) -> None:
+        with self._lock:
+            self._listeners[topic].discard(callback)
+            if not self._listeners[topic]:
+                del self._listeners[topic]
+
+    def publish(self, topics: Iterable[str]) -> None:
+        with self._lock:
+            callbacks = [callback for topic in topics for callback in self._listeners.get(topic, ())]
+        for callback in callbacks:
+            callback()
+
+    def wake_everyone(self) -> None:
+        with self._lock:
+            topics = list(self._listeners)
+        self.publish(topics)
+
+    def close(self) -> None:
+        """Ends every wait, so that the server can stop without cutting anyone off."""
+        self.closed = True
+        self.wake_everyone()
+
+
+class Listener:
+    """Waits on the event loop, holding no thread and no connection. Enter it before looking, and no change is missed."""
+
+    def __init__(self, wakeups: Wakeups, topic: str) -> None:
+        self._wakeups = wakeups
+        self._topic = topic
+        self._loop = asyncio.get_running_loop()
+        self._woken = asyncio.Event()
+
+    def __enter__(self) -> Self:
+        self._wakeups.subscribe(self._topic, self.wake)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._wakeups.unsubscribe(self._topic, self.wake)
+
+    def wake(self) -> None:
+        self._loop.call_soon_threadsafe(self._woken.set)
+
+    async def wait(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(0 if self._wakeups.closed else seconds):
+                await self._woken.wait()
+        self._woken.clear()

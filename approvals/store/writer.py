@@ -1,0 +1,141 @@
+"""The write path: one thread commits whatever has queued as one transaction, and answers only after the commit."""
+
+import asyncio
+import logging
+import queue
+import threading
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Generic, TypeVar
+
+from approvals.errors import Refusal, Unavailable
+from approvals.store.database import Database
+from approvals.store.shapes import shape_of
+from approvals.store.transaction import Transaction
+from approvals.store.wakeups import Wakeups
+
+C = TypeVar("C")
+
+# Rows that a job will lock. Naming them lets a batch fetch each table once, and in one order on every server.
+Locks = Sequence[tuple[type[Any], str]]
+
+MAX_BATCH = 128
+_ATTEMPTS_ON_CONFLICT = 8
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(slots=True)
+class Job(Generic[C]):
+    """`work` is run again if its batch is rolled back, so it must touch nothing outside its transaction."""
+
+    work: Callable[[Transaction[C]], Any]
+    locks: Locks
+    answer: Future[Any] | asyncio.Future[Any]
+    result: Any = None
+    error: BaseException | None = None
+
+    def deliver(self) -> None:
+        if self.answer.cancelled():
+            return
+        if self.error is None:
+            self.answer.set_result(self.result)
+        else:
+            self.answer.set_exception(self.error)
+
+
+class Writer(Generic[C]):
+    def __init__(
+        self, database: Database, begin: Callable[[], AbstractContextManager[Transaction[C]]], wakeups: Wakeups
+    ) -> None:
+        self._database = database
+        self._begin = begin
+        self._wakeups = wakeups
+        self._jobs: queue.SimpleQueue[Job[C] | None] = queue.SimpleQueue()
+        self._closed = False
+        self._closing = threading.Lock()
+        self._thread = threading.Thread(target=self._serve, name="approvals-writer", daemon=True)
+        self._thread.start()
+
+    def submit(self, job: Job[C]) -> None:
+        with self._closing:
+            if self._closed:
+                raise Unavailable("shutting_down", "The server is stopping. Try again shortly.")
+            self._jobs.put(job)
+
+    def close(self) -> None:
+        """Finishes what has queued."""
+        with self._closing:
+            self._closed = True
+            self._jobs.put(None)
+        self._thread.join()
+
+    def _serve(self) -> None:
+        while True:
+            taken = [self._jobs.get()]
+            while len(taken) < MAX_BATCH and not self._jobs.empty():
+                taken.append(self._jobs.get())
+            batch = [job for job in taken if job]
+            if batch:
+                self._commit_or_fail(batch, _ATTEMPTS_ON_CONFLICT)
+                _deliver(batch)
+            if len(batch) < len(taken):
+                return
+
+    def _commit_or_fail(self, batch: list[Job[C]], attempts: int) -> None:
+        try:
+            self._commit(batch)
+        except Exception as error:
+            if len(batch) > 1 and not isinstance(error, Unavailable):
+                # One job's fault must not fail the others.
+                for job in batch:
+                    self._commit_or_fail([job], attempts)
+            elif attempts > 1 and self._database.is_conflict(error):
+                self._commit_or_fail(batch, attempts - 1)
+            else:
+                for job in batch:
+                    job.error = error
+
+    def _commit(self, batch: list[Job[C]]) -> None:
+        locks: dict[type[Any], list[str]] = defaultdict(list)
+        for job in batch:
+            for table, row_id in job.locks:
+                locks[table].append(row_id)
+        with self._begin() as transaction:
+            for table in sorted(locks, key=_lock_order):
+                transaction.lock(table, locks[table])
+            for job in batch:
+                transaction.tick()
+                try:
+                    job.result, job.error = job.work(transaction), None
+                except Refusal as refusal:
+                    job.error = refusal
+        self._wakeups.publish(transaction.topics)
+
+
+def _lock_order(table: type[Any]) -> tuple[bool, str]:
+    """A run's lock guards the rows that belong to it, so runs come first."""
+    name = shape_of(table).name
+    return name != "runs", name
+
+
+def _deliver(batch: list[Job[C]]) -> None:
+    by_loop: dict[asyncio.AbstractEventLoop, list[Job[C]]] = defaultdict(list)
+    for job in batch:
+        if isinstance(job.answer, Future):
+            job.deliver()
+        else:
+            by_loop[job.answer.get_loop()].append(job)
+    for loop, jobs in by_loop.items():
+        try:
+            loop.call_soon_threadsafe(_deliver_on_loop, jobs)
+        except RuntimeError:
+            log.debug("%d answers had nobody left to hear them", len(jobs))
+
+
+def _deliver_on_loop(jobs: list[Job[C]]) -> None:
+    for job in jobs:
+        job.deliver()
