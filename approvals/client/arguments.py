@@ -45,7 +45,7 @@ class _Walk:
             case float():
                 return value if math.isfinite(value) else str(value)
             case Mapping():
-                return self._mapping(value)
+                return {self._key(key): self.convert(item) for key, item in value.items()}
             case list() | tuple():
                 return [self.convert(item) for item in value]
             case Set():
@@ -61,11 +61,11 @@ class _Walk:
                 return {"bytes": len(content), "sha256": sha256(content).hexdigest()}
         return self._object(value)
 
-    def _mapping(self, value: Mapping[Any, Any]) -> Any:
-        if all(isinstance(key, str) and not _UNSENDABLE.search(key) for key in value):
-            return {key: self.convert(item) for key, item in value.items()}
-        # Turning the keys into text would merge 1 with "1".
-        return sorted(map(self.convert, value.items()), key=_canonical)
+    def _key(self, key: object) -> str:
+        # Plain `str(key)` would merge 1 with "1".
+        converted = self.convert(key)
+        plain = isinstance(converted, str) and converted == key and not converted.startswith("<key ")
+        return converted if plain else f"<key {_canonical(converted)}>"
 
     def _object(self, value: Any) -> Any:
         if isinstance(value, type | FunctionType | BuiltinFunctionType | ModuleType):
