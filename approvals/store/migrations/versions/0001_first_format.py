@@ -30,6 +30,7 @@ def upgrade() -> None:
         sa.Column("trail_ids", sa.Text(), nullable=True),
         sa.Column("settled_ms", sa.BigInteger(), nullable=True),
         sa.Column("charge", sa.Text(), nullable=True),
+        sa.Column("late", sa.Boolean(), nullable=False),
         sa.Column("settlement_digest", sa.String(), nullable=True),
         sa.Column("reference", sa.String(), nullable=True),
         sa.Column("remote_state", sa.String(), nullable=True),
