@@ -29,6 +29,10 @@ class NotFound(Refusal):
     status = 404
 
 
+class MethodNotAllowed(Refusal):
+    status = 405
+
+
 class Conflict(Refusal):
     status = 409
 
@@ -43,6 +47,10 @@ class Invalid(Refusal):
 
 class TooMany(Refusal):
     status = 429
+
+
+class ServerFault(Refusal):
+    status = 500
 
 
 class Unavailable(Refusal):

@@ -1,11 +1,15 @@
-"""The server's settings, each read from an `APPROVALS_` environment variable."""
+"""The server's settings, each an `APPROVALS_` variable.
 
+They are read from a mapping that is passed in, never from the process: a throw-away server in someone's tests must
+not pick up their real database or Slack workspace.
+"""
+
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, ClassVar, TypeVar
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, AnyHttpUrl, Field, SecretStr, TypeAdapter, ValidationError
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import AfterValidator, AnyHttpUrl, BaseModel, ConfigDict, Field, SecretStr, ValidationError
 
 from approvals.enforcer.fields import describe_faults, field_faults
 from approvals.errors import SetupError
@@ -13,24 +17,26 @@ from approvals.resources import DEFAULT_POLICY
 
 DEFAULT_PORT = 8470
 
-S = TypeVar("S", bound=BaseSettings)
-
 
 def _http_url(text: str) -> str:
-    return str(TypeAdapter(AnyHttpUrl).validate_python(text)).rstrip("/")
+    try:
+        return str(AnyHttpUrl(text)).rstrip("/")
+    except ValidationError:
+        raise ValueError("must be a URL that begins with http:// or https://") from None
 
 
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
 UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
-class EnvironmentSettings(BaseSettings):
-    """The base of every group of settings. An empty variable counts as unset."""
+class SettingsGroup(BaseModel):
+    """Each field is the variable of its name, in capitals, after `prefix`."""
 
-    model_config = SettingsConfigDict(env_prefix="APPROVALS_", env_ignore_empty=True, str_strip_whitespace=True)
+    model_config = ConfigDict(frozen=True)
+    prefix: ClassVar[str] = "APPROVALS_"
 
 
-class Settings(EnvironmentSettings):
+class Settings(SettingsGroup):
     data_dir: UserPath = Field(default_factory=lambda: user_data_path("approvals"))
     database_url: SecretStr | None = None
     policy: UserPath = DEFAULT_POLICY
@@ -38,11 +44,14 @@ class Settings(EnvironmentSettings):
     secret_key: Annotated[SecretStr, Field(min_length=16)] | None = None
 
 
-def load_settings(group: type[S], **overrides: Any) -> S:
-    """Reads a group of settings. Overrides that are None leave the environment's value in place."""
+S = TypeVar("S", bound=SettingsGroup)
+
+
+def load_settings(group: type[S], environ: Mapping[str, str]) -> S:
+    """A blank variable counts as unset."""
+    values = {name: environ.get(group.prefix + name.upper(), "").strip() for name in group.model_fields}
     try:
-        return group(**{name: value for name, value in overrides.items() if value is not None})
+        return group.model_validate({name: value for name, value in values.items() if value})
     except ValidationError as error:
-        prefix = group.model_config.get("env_prefix", "")
-        faults = {name and f"{prefix}{name.upper()}": fault for name, fault in field_faults(error).items()}
+        faults = {name and group.prefix + name.upper(): fault for name, fault in field_faults(error).items()}
         raise SetupError(describe_faults(faults)) from None

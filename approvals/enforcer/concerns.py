@@ -18,7 +18,7 @@ def find_concerns(profile: Profile, run: RunState, history: History, intent: Int
     outside = [place for place in intent.destinations if not _in_scope(profile, run.standing, intent, place)]
     if outside and "new_destination" not in intent.waived:
         sources["new_destination"] = intent.access
-        concerns.new_destinations = [place.text for place in outside if place is not UNSTATED]
+        concerns.new_destinations = [destination.place for destination in outside if destination is not UNSTATED]
     if profile.unknown_tools == "ask" and _is_unknown_tool(history, intent):
         sources["unknown_tool"] = "unknown_tools"
     if intent.unbounded:

@@ -14,12 +14,14 @@ def decide(profile: Profile, run: RunState, history: History, intent: Intent, no
     verdict = _enforce(profile, run, history, intent, now_ms)
     if profile.shadow and not isinstance(verdict, Allow):
         codes = tuple(verdict.concerns.sources) if isinstance(verdict, Ask) else (verdict.code,)
-        return Allow(_need(intent), would_have=codes)
+        return Allow(need_of(intent), would_have=codes)
     return within_denial_limit(profile, run, verdict) if isinstance(verdict, Deny) else verdict
 
 
 def within_denial_limit(profile: Profile, run: RunState, denial: Deny) -> Deny | Stop:
-    return Stop("denial_limit", "max_denials") if denial.counts and run.ledger.denials >= profile.max_denials else denial
+    return (
+        Stop("denial_limit", "max_denials") if denial.counts and run.ledger.denials >= profile.max_denials else denial
+    )
 
 
 def refuse_claim(profile: Profile, run: RunState, history: History, intent: Intent) -> Deny | None:
@@ -32,7 +34,7 @@ def refuse_claim(profile: Profile, run: RunState, history: History, intent: Inte
 
 
 def _enforce(profile: Profile, run: RunState, history: History, intent: Intent, now_ms: int) -> Verdict:
-    need = _need(intent)
+    need = need_of(intent)
     refusal = (
         refusals.forbidden(profile, intent)
         or refusals.already_done(run, history, intent)
@@ -61,10 +63,10 @@ def _enforce(profile: Profile, run: RunState, history: History, intent: Intent, 
     if not concerns.sources:
         return Allow(need)
     concerns.sources = {reason: concerns.sources[reason] for reason in CARD_REASONS if reason in concerns.sources}
-    return Ask(_need(intent, *_shortfalls(run, need)), concerns)
+    return Ask(need_of(intent, *_shortfalls(run, need)), concerns)
 
 
-def _need(intent: Intent, cost_shortfall: int = 0, token_shortfall: int = 0) -> Need:
+def need_of(intent: Intent, cost_shortfall: int = 0, token_shortfall: int = 0) -> Need:
     counters = tuple({rule.counter: None for rule in intent.rules.values() if rule.max_calls is not None})
     cost, tokens = Portion(intent.cost, cost_shortfall), Portion(intent.tokens, token_shortfall)
     return Need(intent.kind, intent.writes, cost, tokens, counters)
@@ -97,13 +99,9 @@ def _fits(meter: Meter, limit: int, amount: int | None) -> bool:
 
 def _shortfalls(run: RunState, need: Need) -> tuple[int, int]:
     """By how much its money and tokens pass what no other action has reserved or holds."""
-    ledger, limits = run.ledger, run.limits
-    free_cost = max(0, ledger.cost.left(limits.max_cost_usd) - ledger.held_cost)
-    cost = max(0, (need.cost.amount or 0) - free_cost)
-    if limits.max_tokens is None:
-        return cost, 0
-    free_tokens = max(0, ledger.tokens.left(limits.max_tokens) - ledger.held_tokens)
-    return cost, max(0, (need.tokens.amount or 0) - free_tokens)
+    free_cost, free_tokens = run.ledger.free_cost(run.limits), run.ledger.free_tokens(run.limits)
+    tokens = 0 if free_tokens is None else max(0, (need.tokens.amount or 0) - free_tokens)
+    return max(0, (need.cost.amount or 0) - free_cost), tokens
 
 
 def _kept_out_by_holds(run: RunState, intent: Intent, need: Need) -> bool:

@@ -30,6 +30,14 @@ class Destination:
     # Servers disagree on whether to decode before they resolve `..`, so both readings are kept.
     paths: tuple[str, ...] = ("/",)
 
+    @property
+    def place(self) -> str:
+        """The same destination without its user, query or fragment, which may hold secrets."""
+        if not self.host:
+            return self.text
+        parts = urlsplit(self.text if self.scheme else "//" + self.text)
+        return (f"{self.scheme}://" if self.scheme else "") + parts.netloc.rpartition("@")[2] + parts.path
+
     def covers(self, other: "Destination") -> bool:
         """Whether approving this destination also approves `other`."""
         return (

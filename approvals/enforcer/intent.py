@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct, field
 
@@ -43,7 +43,7 @@ class Intent(Struct):
         return self.effect != "read"
 
     @property
-    def access(self) -> str:
+    def access(self) -> Literal["read", "write"]:
         return "write" if self.writes else "read"
 
 

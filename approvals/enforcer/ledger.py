@@ -126,9 +126,14 @@ class Ledger(Struct, omit_defaults=True):
     def held_cost(self) -> int:
         return sum(hold.need.cost.share for hold in self.holds.values())
 
-    @property
-    def held_tokens(self) -> int:
-        return sum(hold.need.tokens.share for hold in self.holds.values())
+    def free_cost(self, limits: Limits) -> int:
+        """What is neither spent, reserved nor held."""
+        return max(0, self.cost.left(limits.max_cost_usd) - self.held_cost)
+
+    def free_tokens(self, limits: Limits) -> int | None:
+        if limits.max_tokens is None:
+            return None
+        return max(0, self.tokens.left(limits.max_tokens) - sum(hold.need.tokens.share for hold in self.holds.values()))
 
     @property
     def committed_cost(self) -> int:

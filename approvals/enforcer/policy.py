@@ -2,7 +2,7 @@
 
 import hashlib
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 from typing import Annotated, Literal, Self
 
@@ -146,6 +146,9 @@ class Profile(Input):
     @cached_property
     def limits(self) -> Limits:
         return Limits(**{name: getattr(self, name) for name in Limits.__struct_fields__})
+
+    def quorum_for(self, reasons: Iterable[str]) -> int:
+        return max(self.quorum.get(reason, 1) for reason in reasons)
 
     @property
     def grant_ceiling(self) -> int:

@@ -24,10 +24,10 @@ def _normalise(entry: str) -> str:
     if _PHONE.fullmatch(entry):
         return re.sub(r"[ ().-]", "", entry)
     # Ids of accounts and payees can differ by letter case alone.
-    return _mailbox(entry) or entry
+    return parse_mailbox(entry) or entry
 
 
-def _mailbox(entry: str) -> str | None:
+def parse_mailbox(entry: str) -> str | None:
     named = _NAMED.fullmatch(entry)
     address = (named[1].strip() if named else entry).translate(_ASCII_LOWER).removeprefix("mailto:")
     parts = _MAILBOX.fullmatch(address)
@@ -44,7 +44,7 @@ class RecipientPatterns:
 
     def match(self, recipient: str) -> bool:
         # `eve@evil.test bob@example.com` ends like a colleague's address, and is not one.
-        malformed = "@" in recipient[1:] and _mailbox(recipient) is None
+        malformed = "@" in recipient[1:] and parse_mailbox(recipient) is None
         # The Kelvin sign is the one foreign letter whose lower case is an ASCII one.
         if malformed or "\N{KELVIN SIGN}" in recipient:
             return "*" in self.patterns

@@ -80,10 +80,9 @@ class ActionRequest(Input):
     repeat: bool = False
     justification: Prose | None = None
 
-    def substance(self) -> list[Any]:
-        """Every field that says what would be done, in one spelling."""
+    def terms(self) -> list[Any]:
+        """With `call`, every field that says what would be done."""
         return [
-            *self.call(),
             self.kind,
             self.effect,
             self.method,

@@ -57,9 +57,7 @@ def _default(field: Any) -> Any:
     return None if field.is_required() else field.default
 
 
-@cache
-def shape_of(model: Any) -> Shape:
-    return Shape(model)
+shape_of: Callable[[Any], Shape] = cache(Shape)
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -36,6 +36,13 @@ class Reader(Generic[C]):
         """A row by its id. In a write it is locked, and changes to its attributes are saved."""
         return self.peek(table, row_id)
 
+    def require(self, table: type[T], row_id: str) -> T:
+        """As `get`, for a row that another row refers to."""
+        record = self.get(table, row_id)
+        if record is None:
+            raise LookupError(f"{row_id} is missing from {shape_of(table).name}")
+        return record
+
     def peek(self, table: type[T], row_id: str) -> T | None:
         """As `get`, but never locked: for rows that many runs read and few change."""
         shape = shape_of(table)

@@ -42,7 +42,7 @@ class Wakeups:
 
 
 class Listener:
-    """Waits on the event loop, holding no thread and no connection. Enter it before looking, and no change is missed."""
+    """Waits on the event loop, holding no thread and no connection. Enter it before looking, to miss nothing."""
 
     def __init__(self, wakeups: Wakeups, topic: str) -> None:
         self._wakeups = wakeups

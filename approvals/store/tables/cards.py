@@ -1,13 +1,13 @@
 """Questions to people, and what their answers leave behind."""
 
-from typing import Annotated, Any
+from typing import Any
 
 from msgspec import Struct
 from sqlalchemy import ForeignKeyConstraint, Index
 from sqlmodel import Field
 
 from approvals.enforcer.verdicts import Concerns
-from approvals.store.tables.columns import AS_JSON, Id, Int, OptionalInt, Ref, Table
+from approvals.store.tables.columns import Id, Int, JsonText, OptionalInt, Ref, Table
 
 
 class Vote(Struct, frozen=True):
@@ -37,11 +37,11 @@ class Card(Table, table=True):
     status: str
     created_ms: Int
     expires_ms: Int
-    concerns: Annotated[Concerns, AS_JSON]
+    concerns: Concerns = Field(sa_type=JsonText)
     # What the card shows, as it stood when it was filed.
-    question: Annotated[dict[str, Any], AS_JSON]
+    question: dict[str, Any] = Field(sa_type=JsonText)
     quorum: int = 1
-    votes: Annotated[list[Vote], AS_JSON] = Field(default_factory=list)
+    votes: list[Vote] = Field(default_factory=list, sa_type=JsonText)
     # Set until the card is escalated or ends.
     escalates_ms: OptionalInt = None
     escalated: bool = False
@@ -60,7 +60,7 @@ class CardArguments(Table, table=True):
     __tablename__ = "card_arguments"
 
     id: Id
-    arguments: Annotated[Any, AS_JSON] = Field(default=None, nullable=True)
+    arguments: Any = Field(default=None, nullable=True, sa_type=JsonText)
 
 
 class Remembered(Table, table=True):

@@ -20,7 +20,6 @@ OptionalRef = Annotated[str | None, Field(sa_type=_BYTEWISE)]
 # A plain `int` would be 32 bits on PostgreSQL.
 Int = Annotated[int, Field(sa_type=BigInteger)]
 OptionalInt = Annotated[int | None, Field(sa_type=BigInteger)]
-AS_JSON = Field(sa_type=JsonText)
 
 # For tables that are reached by their key alone: one B-tree to write instead of two.
 CLUSTERED = {"sqlite_with_rowid": False}

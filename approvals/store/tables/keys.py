@@ -1,10 +1,8 @@
 """The keys with which agents open runs."""
 
-from typing import Annotated
-
 from sqlmodel import Field
 
-from approvals.store.tables.columns import AS_JSON, Id, Int, OptionalInt, Table, partial_index
+from approvals.store.tables.columns import Id, Int, JsonText, OptionalInt, Table, partial_index
 
 
 class AgentKey(Table, table=True):
@@ -14,7 +12,7 @@ class AgentKey(Table, table=True):
     id: Id
     name: str
     token_hash: str = Field(unique=True)
-    profiles: Annotated[list[str], AS_JSON]
+    profiles: list[str] = Field(sa_type=JsonText)
     created_ms: Int
     last_used_ms: OptionalInt = None
     revoked_ms: OptionalInt = None

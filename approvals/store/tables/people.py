@@ -1,11 +1,9 @@
 """The people who may sign in, and their tokens."""
 
-from typing import Annotated
-
 from sqlalchemy import ForeignKeyConstraint, Index
 from sqlmodel import Field
 
-from approvals.store.tables.columns import AS_JSON, Id, Int, OptionalInt, OptionalRef, Table, partial_index
+from approvals.store.tables.columns import Id, Int, JsonText, OptionalInt, OptionalRef, Table, partial_index
 
 
 class User(Table, table=True):
@@ -19,7 +17,7 @@ class User(Table, table=True):
     email: str
     role: str
     created_ms: Int
-    groups: Annotated[list[str], AS_JSON] = Field(default_factory=list)
+    groups: list[str] = Field(default_factory=list, sa_type=JsonText)
     slack_id: str | None = None
     password_hash: str | None = None
     removed_ms: OptionalInt = None

@@ -1,14 +1,12 @@
 """Tasks, their runs, and the actions of each."""
 
-from typing import Annotated
-
 from sqlalchemy import ForeignKeyConstraint, Index
 from sqlmodel import Field
 
 from approvals.enforcer.history import Standing, Summary
 from approvals.enforcer.ledger import Charge, Ledger, Limits, Need
 from approvals.enforcer.verdicts import Deny
-from approvals.store.tables.columns import AS_JSON, CLUSTERED, Id, Int, OptionalInt, OptionalRef, Ref, Table
+from approvals.store.tables.columns import CLUSTERED, Id, Int, JsonText, OptionalInt, OptionalRef, Ref, Table
 
 
 class Task(Table, table=True):
@@ -39,9 +37,9 @@ class Run(Table, table=True):
     created_ms: Int
     # While the run waits to be picked up: when the grant lapses.
     deadline_ms: Int
-    limits: Annotated[Limits, AS_JSON]
-    ledger: Annotated[Ledger, AS_JSON] = Field(default_factory=Ledger)
-    standing: Annotated[Standing, AS_JSON] = Field(default_factory=Standing)
+    limits: Limits = Field(sa_type=JsonText)
+    ledger: Ledger = Field(default_factory=Ledger, sa_type=JsonText)
+    standing: Standing = Field(default_factory=Standing, sa_type=JsonText)
     shadow: bool = False
     purpose: str | None = None
     process: str | None = None
@@ -55,7 +53,7 @@ class Run(Table, table=True):
     stopped_by: str | None = None
     note: str | None = None
     # The actions that it was still asking for when it stopped.
-    unanswered: Annotated[list[str] | None, AS_JSON] = None
+    unanswered: list[str] | None = Field(default=None, sa_type=JsonText)
     needs_grant: bool = False
 
     parent_id: OptionalRef = None
@@ -86,17 +84,19 @@ class Action(Table, table=True):
     operation: str | None = None
     model: str | None = None
     card_id: OptionalRef = None
-    need: Annotated[Need | None, AS_JSON] = None
-    denial: Annotated[Deny | None, AS_JSON] = None
-    would_have: Annotated[list[str] | None, AS_JSON] = None
+    need: Need | None = Field(default=None, sa_type=JsonText)
+    denial: Deny | None = Field(default=None, sa_type=JsonText)
+    would_have: list[str] | None = Field(default=None, sa_type=JsonText)
 
     allowed_ms: OptionalInt = None
     timeout_ms: OptionalInt = None
     # The summaries that its settlement updates.
-    trail_ids: Annotated[list[str] | None, AS_JSON] = None
+    trail_ids: list[str] | None = Field(default=None, sa_type=JsonText)
 
     settled_ms: OptionalInt = None
-    charge: Annotated[Charge | None, AS_JSON] = None
+    charge: Charge | None = Field(default=None, sa_type=JsonText)
+    # It was settled after its run had stopped.
+    late: bool = False
     settlement_digest: str | None = None
     reference: str | None = None
     remote_state: str | None = None
@@ -110,7 +110,7 @@ class Trail(Table, table=True):
     __table_args__ = CLUSTERED
 
     id: Id
-    summary: Annotated[Summary, AS_JSON]
+    summary: Summary = Field(sa_type=JsonText)
 
 
 class Receipt(Table, table=True):
@@ -132,5 +132,5 @@ class DailyUse(Table, table=True):
     __tablename__ = "daily_use"
 
     id: Id
-    runs: Annotated[dict[str, int], AS_JSON] = Field(default_factory=dict)
-    cost: Annotated[dict[str, int], AS_JSON] = Field(default_factory=dict)
+    runs: dict[str, int] = Field(default_factory=dict, sa_type=JsonText)
+    cost: dict[str, int] = Field(default_factory=dict, sa_type=JsonText)

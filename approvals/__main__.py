@@ -1,0 +1,3 @@
+from approvals.cli import main
+
+main(prog_name="approvals")

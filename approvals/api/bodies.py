@@ -1,0 +1,61 @@
+"""Reading a request's JSON, within the limits, and naming the field that is at fault."""
+
+import json
+import math
+import re
+from typing import Any
+
+from starlette.requests import Request
+
+from approvals.enforcer.fields import safe_name
+from approvals.errors import Refusal, TooLarge
+from approvals.service.inputs import invalid
+
+MAX_BODY_BYTES = 4 * 1024 * 1024
+MAX_NESTING = 64
+
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_TOO_DEEP = f"is nested more than {MAX_NESTING} levels deep"
+
+
+async def read_body(request: Request, max_bytes: int = MAX_BODY_BYTES) -> bytes:
+    size, chunks = 0, []
+    if int(request.headers.get("content-length", 0)) <= max_bytes:
+        async for chunk in request.stream():
+            size += len(chunk)
+            if size > max_bytes:
+                break
+            chunks.append(chunk)
+        else:
+            return b"".join(chunks)
+    raise TooLarge("body_too_large", f"The body is larger than {max_bytes // 2**20} MiB.")
+
+
+def parse_json(body: bytes) -> dict[str, Any]:
+    try:
+        document = json.loads(body.strip() or b"{}")
+    except RecursionError:
+        raise invalid({"body": _TOO_DEEP}) from None
+    except ValueError as error:
+        raise Refusal("malformed_json", f"The body is not valid JSON: {error}") from None
+    if not isinstance(document, dict):
+        raise invalid({"body": "must be a JSON object"})
+    if fault := _first_fault(document, 1):
+        raise invalid({safe_name(fault[0].removeprefix(".")): fault[1]})
+    return document
+
+
+def _first_fault(value: Any, depth: int) -> tuple[str, str] | None:
+    """The path to the first thing that could not be stored or digested, and what is wrong with it."""
+    if isinstance(value, str):
+        return ("", "must not contain a NUL or a lone surrogate") if _UNSTORABLE.search(value) else None
+    if isinstance(value, float):
+        return None if math.isfinite(value) else ("", "must be a finite number")
+    if not isinstance(value, dict | list):
+        return None
+    if depth > MAX_NESTING:
+        return "", _TOO_DEEP
+    for name, item in value.items() if isinstance(value, dict) else enumerate(value):
+        if fault := _first_fault(name, depth) or _first_fault(item, depth + 1):
+            return (f"[{name}]" if isinstance(name, int) else f".{name}") + fault[0], fault[1]
+    return None

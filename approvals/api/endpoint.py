@@ -1,0 +1,73 @@
+"""What an endpoint is: a route, the types that describe it, and a handler that calls one service verb."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
+
+from pydantic import AfterValidator
+from starlette.requests import Request
+
+from approvals.enforcer.fields import DurationMs, Input
+from approvals.service.callers import Caller
+from approvals.service.context import Db, Tx
+from approvals.service.inputs import NoInput
+from approvals.service.queries import look
+from approvals.service.receipts import RequestName, once
+from approvals.service.service import Service
+from approvals.service.waiting import MAX_WAIT_SECONDS, Patience
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _within_max_wait(wait_ms: int) -> int:
+    if wait_ms > MAX_WAIT_SECONDS * 1000:
+        raise ValueError(f"must be at most {MAX_WAIT_SECONDS} seconds")
+    return wait_ms
+
+
+class WaitQuery(Input):
+    wait: Annotated[DurationMs, AfterValidator(_within_max_wait)] = 0
+
+
+@dataclass(slots=True)
+class Call:
+    """One request, authenticated and parsed."""
+
+    service: Service
+    request: Request
+    caller: Caller
+    id: str
+    query: Any
+    body: Any
+    name: RequestName | None
+
+    @property
+    def patience(self) -> Patience:
+        # The body has been read, so the next message is the disconnect.
+        return Patience(self.query.wait / 1000, self.request.receive)
+
+    def look(self, query: Callable[Concatenate[Db, Caller, P], T], *args: P.args, **kwargs: P.kwargs) -> Awaitable[T]:
+        return asyncio.to_thread(lambda: look(self.service, query, self.caller, *args, **kwargs))
+
+    def write(self, verb: Callable[..., Any], *args: object, again: Callable[[Tx, Caller, str], Any]) -> Awaitable[Any]:
+        """Applies the verb to the path's id. A repeated `Idempotency-Key` gets `again` on what the first one made."""
+
+        def work(tx: Tx) -> Any:
+            return once(
+                tx, self.name, lambda: verb(tx, self.caller, self.id, *args), lambda made: again(tx, self.caller, made)
+            )
+
+        return self.service.write_async(work)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    method: str
+    path: str
+    handler: Callable[[Call], Awaitable[object]]
+    answer: Any
+    body: type[Input] = NoInput
+    query: type[Input] = NoInput
+    status: int = 200

@@ -1,0 +1,109 @@
+"""Every endpoint under `/v1`. A handler's docstring is its description in the OpenAPI document."""
+
+from approvals.api.endpoint import Call, Endpoint, WaitQuery
+from approvals.enforcer.requests import ActionRequest, Settlement
+from approvals.service import authorize, decide, grant, handoff, open_run, queries, settle, stop
+from approvals.service.handoff_views import Handoff
+from approvals.service.inputs import Approval, CardQuery, Denial, Finishing, Grant, Opening, PageQuery, RunQuery
+from approvals.service.views import ActionInRun, ActionView, CardView, Decision, OpenedRun, Page, RunView
+
+
+async def ask(call: Call) -> object:
+    """Agent: ask before an action. Only `allow` lets it go ahead. Repeat the request to wait on its card."""
+    return await authorize.authorize(call.service, call.caller, call.id, call.body, call.name, call.patience)
+
+
+async def settle_action(call: Call) -> object:
+    """Agent: report how an allowed action went and what it cost."""
+    return await settle.settle(call.service, call.caller, call.id, call.body, call.name)
+
+
+async def withdraw_action(call: Call) -> object:
+    """Agent: take back an action that waits for a person, which cancels its card."""
+    return await call.write(settle.withdraw, again=settle.withdraw)
+
+
+async def open_task(call: Call) -> object:
+    """Agent key: open a run, or get a known task's latest run, or start its granted one. `wait` waits for a grant."""
+    return await open_run.open_run(call.service, call.caller, call.body, call.name, call.patience)
+
+
+async def finish_run(call: Call) -> object:
+    """Agent: end the run. On a run that has stopped, it only adds the note."""
+    return await call.write(stop.finish_run, call.body, again=queries.get_run)
+
+
+async def list_runs(call: Call) -> object:
+    """Anyone: the runs that the caller may see, newest first."""
+    return await call.look(queries.list_runs, call.query)
+
+
+async def get_run(call: Call) -> object:
+    """Anyone: one run."""
+    return await call.look(queries.get_run, call.id)
+
+
+async def list_actions(call: Call) -> object:
+    """Anyone: a run's actions, oldest first."""
+    return await call.look(queries.list_actions, call.id, call.query)
+
+
+async def get_handoff(call: Call) -> object:
+    """Anyone: what a stopped run left behind. A live run that was granted answers with its parent's."""
+    return await call.look(handoff.get_handoff, call.id)
+
+
+async def cancel_run(call: Call) -> object:
+    """Person: stop a run now."""
+    return await call.write(stop.cancel_run, again=queries.get_run)
+
+
+async def revoke_run_token(call: Call) -> object:
+    """Person: end a run's token, and leave the run going."""
+    return await call.write(stop.revoke_run_token, again=queries.get_run)
+
+
+async def grant_run(call: Call) -> object:
+    """Person: give a stopped run's task a fresh run."""
+    return await call.write(grant.grant_run, call.body, again=queries.get_run)
+
+
+async def list_cards(call: Call) -> object:
+    """Person: cards. Pending ones come soonest to expire first, and any other list newest first."""
+    return await call.look(queries.list_cards, call.query)
+
+
+async def get_card(call: Call) -> object:
+    """Person: one card."""
+    return await call.look(queries.get_card, call.id)
+
+
+async def approve_card(call: Call) -> object:
+    """Person: approve a card. It stays pending until its quorum is reached."""
+    return await call.write(decide.approve_card, call.body, again=queries.get_card)
+
+
+async def deny_card(call: Call) -> object:
+    """Person: deny a card. The comment reaches the agent."""
+    return await call.write(decide.deny_card, call.body, again=queries.get_card)
+
+
+# Routes are tried in order, so the two that every action uses come first.
+ENDPOINTS = [
+    Endpoint("POST", "/v1/runs/{id}/actions", ask, Decision, ActionRequest, WaitQuery),
+    Endpoint("POST", "/v1/actions/{id}/settle", settle_action, ActionInRun, Settlement),
+    Endpoint("POST", "/v1/actions/{id}/withdraw", withdraw_action, ActionInRun),
+    Endpoint("POST", "/v1/runs", open_task, OpenedRun, Opening, WaitQuery, status=201),
+    Endpoint("POST", "/v1/runs/{id}/finish", finish_run, RunView, Finishing),
+    Endpoint("GET", "/v1/runs", list_runs, Page[RunView], query=RunQuery),
+    Endpoint("GET", "/v1/runs/{id}", get_run, RunView),
+    Endpoint("GET", "/v1/runs/{id}/actions", list_actions, Page[ActionView], query=PageQuery),
+    Endpoint("GET", "/v1/runs/{id}/handoff", get_handoff, Handoff),
+    Endpoint("POST", "/v1/runs/{id}/cancel", cancel_run, RunView),
+    Endpoint("POST", "/v1/runs/{id}/revoke-token", revoke_run_token, RunView),
+    Endpoint("POST", "/v1/runs/{id}/grant", grant_run, RunView, Grant, status=201),
+    Endpoint("GET", "/v1/cards", list_cards, Page[CardView], query=CardQuery),
+    Endpoint("GET", "/v1/cards/{id}", get_card, CardView),
+    Endpoint("POST", "/v1/cards/{id}/approve", approve_card, CardView, Approval),
+    Endpoint("POST", "/v1/cards/{id}/deny", deny_card, CardView, Denial),
+]

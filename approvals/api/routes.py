@@ -1,0 +1,99 @@
+"""Serving the endpoints: authenticate, parse, call the handler, and turn a refusal into a problem document."""
+
+import logging
+from functools import cache, lru_cache
+from urllib.parse import parse_qsl
+
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from approvals.api.bearer import Bearers
+from approvals.api.bodies import parse_json, read_body
+from approvals.api.endpoint import Call, Endpoint
+from approvals.api.endpoints import ENDPOINTS
+from approvals.api.openapi import openapi_document
+from approvals.api.replies import json_reply, problem_reply
+from approvals.enforcer.fields import Input
+from approvals.errors import MethodNotAllowed, NotFound, Refusal, ServerFault
+from approvals.service.inputs import invalid, parse, parse_form
+from approvals.service.receipts import name_request
+from approvals.service.service import Service
+
+MAX_IDEMPOTENCY_KEY_LENGTH = 256
+
+log = logging.getLogger(__name__)
+
+
+def api_routes(service: Service, bearers: Bearers) -> list[Route]:
+    by_path: dict[str, dict[str, Endpoint]] = {}
+    for endpoint in ENDPOINTS:
+        by_path.setdefault(endpoint.path, {})[endpoint.method] = endpoint
+    document = cache(openapi_document)
+
+    async def describe(_: Request) -> Response:
+        return json_reply(document())
+
+    async def healthz(_: Request) -> Response:
+        return json_reply({"status": "ok"})
+
+    return [
+        *(Route(path, _Path(service, bearers, endpoints)) for path, endpoints in by_path.items()),
+        Route("/v1/{rest:path}", _Path(service, bearers, {})),
+        Route("/openapi.json", describe),
+        Route("/healthz", healthz),
+    ]
+
+
+class _Path:
+    def __init__(self, service: Service, bearers: Bearers, endpoints: dict[str, Endpoint]) -> None:
+        self._service = service
+        self._bearers = bearers
+        self._endpoints = endpoints
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            reply = await self._answer(Request(scope, receive))
+        except Refusal as refusal:
+            reply = problem_reply(refusal)
+        except ClientDisconnect:
+            return
+        except Exception:
+            log.exception("%s %r failed", scope["method"], scope["path"])
+            reply = problem_reply(ServerFault("internal_error", "The server met a fault of its own. It is in its log."))
+        await reply(scope, receive, send)
+
+    async def _answer(self, request: Request) -> Response:
+        if not self._endpoints:
+            raise NotFound("not_found", "There is no such route. /openapi.json lists them all.")
+        endpoint = self._endpoints.get("GET" if request.method == "HEAD" else request.method)
+        if endpoint is None:
+            allowed = ", ".join(self._endpoints)
+            return problem_reply(MethodNotAllowed("method_not_allowed", f"This route takes {allowed}."), allow=allowed)
+
+        caller = await self._bearers.caller_of(request)
+        target_id = request.path_params.get("id", "")
+        query = _parse_query(endpoint.query, request.scope["query_string"])
+        body = name = None
+        if endpoint.method == "POST":
+            document = parse_json(await read_body(request))
+            body = parse(endpoint.body, document)
+            if key := _idempotency_key(request):
+                name = name_request(
+                    self._service.context.keyring, caller, endpoint.path, target_id or None, key, document
+                )
+        answer = await endpoint.handler(Call(self._service, request, caller, target_id, query, body, name))
+        return json_reply(answer, endpoint.status)
+
+
+@lru_cache(maxsize=256)
+def _parse_query(model: type[Input], query_string: bytes) -> Input:
+    return parse_form(model, dict(parse_qsl(query_string.decode("latin-1"))))
+
+
+def _idempotency_key(request: Request) -> str | None:
+    key = request.headers.get("idempotency-key")
+    if key and len(key) > MAX_IDEMPOTENCY_KEY_LENGTH:
+        raise invalid({"Idempotency-Key": f"must have at most {MAX_IDEMPOTENCY_KEY_LENGTH} characters"})
+    return key

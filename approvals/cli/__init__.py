@@ -1,0 +1,52 @@
+"""The `approvals` command. A subcommand's module is loaded only when it runs, so help and hooks start at once."""
+
+import importlib
+from typing import Any
+
+import click
+
+from approvals.client.errors import ApprovalsError
+from approvals.errors import Refusal, SetupError
+
+# Each is `command` in the module of its name.
+COMMANDS = {
+    "serve": "Run the server.",
+    "demo": "Try it out: a real server on scratch data, with a sample agent.",
+    "cards": "List, show, approve and deny cards.",
+    "runs": "List, show, cancel and grant runs.",
+    "report": "Show where the budget goes.",
+    "keys": "Manage agent keys.",
+    "users": "Manage people and their tokens.",
+    "policy": "Check, explain and draft policies.",
+    "slack": "Set up and test the Slack app.",
+    "exec": "Run a job, or a single command, under a budget.",
+    "mcp": "Put a budget in front of an MCP server.",
+    "hook": "Put Claude Code under a budget.",
+    "audit": "Export and verify the audit log.",
+    "db": "Back up, restore, move and purge the stored data.",
+    "doctor": "Check the installation, and say how to mend what is wrong.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return importlib.import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (ApprovalsError, Refusal, SetupError) as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="agent-budget-approvals")
+def main() -> None:
+    """A finite budget for every AI-agent run, with a person asked only about the exceptions."""

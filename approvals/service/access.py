@@ -1,0 +1,98 @@
+"""Who may do what."""
+
+from approvals.enforcer.money import show_usd
+from approvals.errors import Forbidden, NotFound
+from approvals.service.callers import Agent, Caller, Manager, Operator, Person
+from approvals.service.context import Db
+from approvals.service.tokens import bad_token
+from approvals.store.tables.keys import AgentKey
+from approvals.store.tables.people import User
+from approvals.store.tables.runs import Run
+
+CONSOLE = "console"
+
+
+def live_key(db: Db, agent: Agent) -> AgentKey:
+    key = db.peek(AgentKey, agent.key_id)
+    if key is None or key.revoked_ms is not None:
+        raise bad_token()
+    return key
+
+
+def live_user(db: Db, person: Person) -> User:
+    user = db.peek(User, person.user_id)
+    if user is None or user.removed_ms is not None:
+        raise bad_token()
+    return user
+
+
+def as_agent(caller: Caller) -> Agent:
+    if not isinstance(caller, Agent):
+        raise Forbidden("agent_only", "Only an agent key or a run token can do this.")
+    return caller
+
+
+def as_user(db: Db, caller: Caller) -> User:
+    if not isinstance(caller, Person):
+        live_key(db, caller)
+        raise Forbidden("person_only", "Only a person can do this, never an agent's token.")
+    return live_user(db, caller)
+
+
+def require_admin(db: Db, caller: Manager | Agent) -> str:
+    """Returns the name under which the change is recorded."""
+    if isinstance(caller, Operator):
+        return CONSOLE
+    user = as_user(db, caller)
+    if user.role != "admin":
+        raise Forbidden("admin_only", "Only an admin can do this.")
+    return user.email
+
+
+def visible_run(db: Db, caller: Caller, run_id: str, noun: str = "run") -> Run:
+    """The run, if the caller may see it. Another key's run looks like no run at all."""
+    run = db.get(Run, run_id)
+    if isinstance(caller, Person):
+        live_user(db, caller)
+    else:
+        live_key(db, caller)
+        if run and (run.key_id != caller.key_id or caller.run_id not in (None, run.id)):
+            run = None
+        if run and caller.run_id and caller.token_serial != run.token_serial:
+            raise bad_token()
+    if run is None:
+        raise not_found(noun)
+    return run
+
+
+def not_found(noun: str) -> NotFound:
+    return NotFound("not_found", f"There is no {noun} with that id.")
+
+
+def approver_refusal(db: Db, user: User, profile_name: str, *, escalated: bool = False) -> Forbidden | None:
+    """Why this person may not decide or grant for a profile, or None if they may."""
+    if user.role == "viewer" or user.removed_ms is not None:
+        return Forbidden("not_an_approver", "You can view, but not decide. An admin can make you an approver.")
+    profile = db.context.policy.profiles.get(profile_name)
+    if profile is None:
+        gone = Forbidden("not_an_approver", f"The profile {profile_name} has left the policy, so this needs an admin.")
+        return None if user.role == "admin" else gone
+    if profile.approvers is None:
+        return None
+    groups = [*profile.approvers, *((profile.escalate_to or ()) if escalated else ())]
+    if set(groups).isdisjoint(user.groups):
+        return Forbidden("not_an_approver", f"Only members of {' or '.join(groups)} decide for {profile_name}.")
+    return None
+
+
+def amount_refusal(db: Db, user: User, profile_name: str, amount: int) -> Forbidden | None:
+    """Why this person may not add so much at once, or None if they may."""
+    profile = db.context.policy.profiles.get(profile_name)
+    if user.role == "admin" or (profile and amount <= profile.grant_ceiling):
+        return None
+    ceiling = show_usd(profile.grant_ceiling if profile else 0)
+    return Forbidden("needs_admin", f"{show_usd(amount)} is more than {ceiling} at once, so it needs an admin.")
+
+
+def cancel_refusal(db: Db, user: User, profile_name: str) -> Forbidden | None:
+    return None if user.role == "admin" else approver_refusal(db, user, profile_name)

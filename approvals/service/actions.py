@@ -1,0 +1,47 @@
+"""The row that every decided action gets."""
+
+from functools import lru_cache
+
+from approvals.enforcer.history import RunState
+from approvals.enforcer.intent import Intent
+from approvals.enforcer.masking import mask_optional, mask_text
+from approvals.enforcer.requests import ActionRequest
+from approvals.service.context import Tx
+from approvals.store import ids
+from approvals.store.tables.runs import Action, Run
+
+_LABEL_LENGTH = 300
+
+
+def run_state(run: Run) -> RunState:
+    """The enforcer's view of a run. It shares the run's ledger and standing."""
+    return RunState(run.id, run.limits, run.ledger, run.standing, run.deadline_ms)
+
+
+def shown_operation(request: ActionRequest) -> str | None:
+    return mask_optional(request.operation)
+
+
+def new_action(tx: Tx, run: Run, intent: Intent) -> Action:
+    """It starts out denied, and is anything else only once something says so."""
+    request = intent.request
+    run.action_serial += 1
+    place = intent.destinations[0].text if intent.destinations else ", ".join(intent.recipients[:20])
+    return tx.add(
+        Action,
+        id=ids.action_id(run.id, run.action_serial),
+        status="denied",
+        name=_label(request.name),
+        kind=intent.kind,
+        effect=intent.effect,
+        created_ms=tx.now_ms,
+        destination=_label(place) or None,
+        operation=shown_operation(request),
+        model=request.model and _label(request.model),
+    )
+
+
+@lru_cache(maxsize=1024)
+def _label(text: str) -> str:
+    masked = mask_text(text)
+    return masked if len(masked) <= _LABEL_LENGTH else masked[: _LABEL_LENGTH - 1] + "…"

@@ -1,0 +1,27 @@
+"""Who is calling. A door builds one of these from a credential; whether it still holds is checked in each verb."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Agent:
+    key_id: str
+    # Set for a run token, which is good for that run alone.
+    run_id: str | None = None
+    token_serial: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Person:
+    user_id: str
+    # The door: `web`, `slack` or `api`.
+    via: str
+
+
+@dataclass(frozen=True, slots=True)
+class Operator:
+    """A command run on the server's own database. It can manage people and keys, and cannot decide."""
+
+
+Caller = Agent | Person
+Manager = Person | Operator

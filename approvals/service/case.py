@@ -1,0 +1,120 @@
+"""Judging a request that no earlier answer covers, and booking the verdict."""
+
+from approvals.enforcer.decide import decide, need_of, refuse_claim, within_denial_limit
+from approvals.enforcer.history import Asked, History
+from approvals.enforcer.intent import interpret
+from approvals.enforcer.ledger import Need
+from approvals.enforcer.policy import Profile
+from approvals.enforcer.verdicts import Allow, Deny, Stop
+from approvals.service import trails
+from approvals.service.actions import new_action, run_state, shown_operation
+from approvals.service.announce import announce
+from approvals.service.asking import Asking
+from approvals.service.context import Tx
+from approvals.service.daily import add_daily_cost, daily_use
+from approvals.service.events import record
+from approvals.service.file_card import file_card
+from approvals.service.holds import card_of, release_hold
+from approvals.service.remembered import is_remembered
+from approvals.service.stop import note_degradation, offer_grant_if_still_asking, stop_run
+from approvals.store.tables.runs import Action, Run
+
+_BARE_PROFILE = Profile(max_actions=0, max_time=0, max_cost_usd=0)
+
+
+class Case:
+    def __init__(self, tx: Tx, run: Run, asking: Asking) -> None:
+        self.tx, self.run, self.asking = tx, run, asking
+        policy = tx.context.policy
+        self.profile_is_gone = run.profile not in policy.profiles
+        self.profile = _BARE_PROFILE if self.profile_is_gone else policy.profiles[run.profile]
+        self.state = run_state(run)
+        self.intent = interpret(policy, self.profile, asking.request)
+        self.trail_ids = asking.trail_ids(self.intent)
+        self.history = self._history()
+
+    def _history(self) -> History:
+        tx, run = self.tx, self.run
+        history = trails.read_history(tx, self.trail_ids)
+        history.digest = self.asking.digest
+        history.is_remembered = lambda kind, value: is_remembered(tx, run.profile, kind, value)
+        if self.profile.daily_cost_usd is not None:
+            history.spent_today = daily_use(tx, run.key_id, tx.now_ms).cost.get(run.profile, 0)
+        return history
+
+    def resolve(self, *, may_wait: bool) -> Action | None:
+        """The action that answers the request, or None if it is to wait for holds to be freed."""
+        earlier_id = trails.read_trail(self.tx, self.asking.asked_id, Asked).action_id
+        earlier = self.tx.require(Action, earlier_id) if earlier_id else None
+        earlier_code = earlier.denial.code if earlier and earlier.denial else None
+        if self.run.stop_reason:
+            return self._deny_after_stop("expired" if earlier_code == "expired" else self.run.stop_reason)
+        if self.profile_is_gone:
+            return self._deny(Deny("blocked", "profiles", "The run's profile is no longer in the policy."))
+        if earlier and earlier.status == "pending":
+            return earlier
+        if earlier and earlier.status == "approved":
+            return self._claim(earlier)
+        if earlier and earlier_code == "denied":
+            return self._deny(within_denial_limit(self.profile, self.state, Deny("denied")), earlier.card_id)
+        if earlier and earlier.allowed_ms is not None:
+            self.history.approval_used = not (earlier.charge and earlier.charge.outcome == "not_executed")
+        return self._decide(may_wait=may_wait)
+
+    def _decide(self, *, may_wait: bool) -> Action | None:
+        tx, run = self.tx, self.run
+        verdict = decide(self.profile, self.state, self.history, self.intent, tx.now_ms)
+        if isinstance(verdict, Deny | Stop):
+            return None if may_wait and verdict.code == "held" else self._deny(verdict)
+        action = new_action(tx, run, self.intent)
+        if isinstance(verdict, Allow):
+            action.would_have = list(verdict.would_have) or None
+            run.shadow = run.shadow or self.profile.shadow
+            return self._allow(action, verdict.need)
+        file_card(tx, run, self.profile, action, self.intent, verdict, self.asking.digest)
+        trails.write_trail(tx, self.asking.asked_id, Asked(action.id))
+        return action
+
+    def _claim(self, action: Action) -> Action:
+        tx, run = self.tx, self.run
+        if refusal := refuse_claim(self.profile, self.state, self.history, self.intent):
+            release_hold(tx, run, action.id, refusal)
+            return action
+        card_of(tx, action.id).approval = "claimed"
+        action.operation = shown_operation(self.asking.request)
+        self._allow(action, run.ledger.holds.pop(action.id).need)
+        announce(tx, run, "card.claimed", action.card_id)
+        tx.wake(run.id)
+        return action
+
+    def _allow(self, action: Action, need: Need) -> Action:
+        tx, run, now_ms = self.tx, self.run, self.tx.now_ms
+        action.status, action.need, action.allowed_ms, action.trail_ids = "allowed", need, now_ms, self.trail_ids
+        action.timeout_ms = self.intent.timeout_ms
+        run.ledger.reserve(need)
+        note_degradation(run, now_ms)
+        add_daily_cost(tx, run, now_ms, need.cost.amount or 0)
+        has_token = self.asking.request.idempotency_token is not None
+        self.history.begin(self.state, need, now_ms, now_ms + action.timeout_ms, has_token=has_token)
+        trails.write_history(tx, self.trail_ids, self.history)
+        self._record("action.allowed", action, need=need, card=action.card_id, would_have=action.would_have)
+        return action
+
+    def _deny(self, verdict: Deny | Stop, card_id: str | None = None) -> Action:
+        denial = verdict if isinstance(verdict, Deny) else Deny(verdict.code, verdict.source, counts=False)
+        action = new_action(self.tx, self.run, self.intent)
+        action.denial, action.card_id = denial, card_id
+        action.need = need_of(self.intent)
+        self.run.ledger.denials += denial.counts
+        self._record("action.denied", action, reason=denial.code, source=denial.source, counts=denial.counts)
+        if isinstance(verdict, Stop):
+            stop_run(self.tx, self.run, verdict.code, asking_for=action.id)
+        return action
+
+    def _deny_after_stop(self, code: str) -> Action:
+        action = self._deny(Deny(code, counts=False))
+        offer_grant_if_still_asking(self.tx, self.run, action.id)
+        return action
+
+    def _record(self, kind: str, action: Action, **details: object) -> None:
+        record(self.tx, self.run, kind, action=action.id, name=action.name, digest=self.asking.digest, **details)

@@ -1,0 +1,103 @@
+"""A person's answer to a card."""
+
+from approvals.enforcer.concerns import accept
+from approvals.enforcer.masking import mask_optional
+from approvals.enforcer.verdicts import Deny
+from approvals.errors import Conflict, Refusal
+from approvals.service.access import amount_refusal, approver_refusal, as_user, not_found
+from approvals.service.actions import run_state
+from approvals.service.announce import announce
+from approvals.service.callers import Caller, Person
+from approvals.service.context import Db, Tx
+from approvals.service.events import record, recording_refusal
+from approvals.service.holds import end_card, release_hold
+from approvals.service.inputs import Approval, Denial, invalid
+from approvals.service.present import agreed_additions, card_view
+from approvals.service.remembered import remember
+from approvals.service.stop import current_run
+from approvals.service.views import CardView
+from approvals.service.wording import outcome_line
+from approvals.store import ids
+from approvals.store.tables.cards import Card, Vote
+from approvals.store.tables.people import User
+from approvals.store.tables.runs import Action, Run
+
+
+def approve_card(tx: Tx, caller: Caller, card_id: str, approval: Approval) -> CardView:
+    """Counts one approval. The card stays pending until its quorum of distinct people is reached."""
+    with recording_refusal(tx, caller, "approve", card_id):
+        user, run, card = _card_to_answer(tx, caller, card_id)
+        shortfall = run.ledger.holds[ids.action_id_of(card.id)].need.cost.shortfall
+        if refusal := amount_refusal(tx, user, run.profile, shortfall + (approval.add_usd or 0)):
+            raise refusal
+    if any(vote.user_id == user.id for vote in card.votes):
+        raise Conflict("already_approved", "You have already approved this card. It needs someone else as well.")
+    if approval.add_tokens and run.limits.max_tokens is None:
+        raise invalid({"add_tokens": "cannot be added to a run that has no token limit"})
+
+    comment = mask_optional(approval.comment) or None
+    vote = Vote(
+        user.id, user.email, tx.now_ms, comment, approval.add_usd or 0, approval.add_tokens or 0, approval.remember
+    )
+    card.votes = [*(earlier for earlier in card.votes if _still_counts(tx, card, earlier)), vote]
+    if profile := tx.context.policy.profiles.get(run.profile):
+        card.quorum = profile.quorum_for(card.concerns.sources)
+    if len(card.votes) >= card.quorum:
+        _approve(tx, run, card, _via(caller))
+    else:
+        record(tx, run, "card.voted", card=card.id, by=user.email, via=_via(caller))
+        announce(tx, run, "card.voted", card.id)
+    return card_view(tx, card)
+
+
+def deny_card(tx: Tx, caller: Caller, card_id: str, denial: Denial) -> CardView:
+    """One denial ends a card, whatever its quorum."""
+    with recording_refusal(tx, caller, "deny", card_id):
+        user, run, card = _card_to_answer(tx, caller, card_id)
+    card.decided_by, card.decided_via, card.comment = user.email, _via(caller), mask_optional(denial.comment) or None
+    run.ledger.denials += 1
+    release_hold(tx, run, ids.action_id_of(card.id), Deny("denied"))
+    return card_view(tx, card)
+
+
+def answer_refusal(db: Db, caller: Caller, card_id: str) -> Refusal | None:
+    """Why the caller could not answer this card now, for a door that wants to say so before they try."""
+    user, card = as_user(db, caller), db.get(Card, card_id)
+    if card is None:
+        return not_found("card")
+    if refusal := approver_refusal(db, user, card.profile, escalated=card.escalated):
+        return refusal
+    if card.status != "pending":
+        return Conflict(f"card_{card.status}", outcome_line(card_view(db, card, with_arguments=False)))
+    return None
+
+
+def _card_to_answer(tx: Tx, caller: Caller, card_id: str) -> tuple[User, Run, Card]:
+    user = as_user(tx, caller)
+    run = current_run(tx, caller, ids.run_id_of(card_id), "card")
+    if refusal := answer_refusal(tx, caller, card_id):
+        raise refusal
+    return user, run, tx.require(Card, card_id)
+
+
+def _still_counts(db: Db, card: Card, vote: Vote) -> bool:
+    voter = db.peek(User, vote.user_id)
+    return voter is not None and approver_refusal(db, voter, card.profile, escalated=card.escalated) is None
+
+
+def _approve(tx: Tx, run: Run, card: Card, via: str) -> None:
+    action = tx.require(Action, ids.action_id_of(card.id))
+    action.status, run.ledger.holds[action.id].approved = "approved", True
+    card.decided_by, card.decided_via = ", ".join(vote.email for vote in card.votes), via
+    card.comment = "\n".join(vote.comment for vote in card.votes if vote.comment) or None
+    added_cost, added_tokens = agreed_additions(card)
+    run.ledger.cost.extra += added_cost
+    run.ledger.tokens.extra += added_tokens
+    accept(run_state(run), card.concerns, "read" if action.effect == "read" else "write")
+    end_card(tx, run, card, "approved", added_cost=added_cost, added_tokens=added_tokens)
+    if all(vote.remember for vote in card.votes):
+        remember(tx, card, card.decided_by)
+
+
+def _via(caller: Caller) -> str:
+    return caller.via if isinstance(caller, Person) else "api"

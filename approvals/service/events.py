@@ -1,0 +1,50 @@
+"""Writing to the audit log, in the transaction of the change that it records."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from approvals.audit.chain import link
+from approvals.audit.sealing import seal
+from approvals.errors import Forbidden
+from approvals.service.callers import Caller, Person
+from approvals.service.context import Tx
+from approvals.store.tables.audit import Chain, Event
+from approvals.store.tables.runs import Run
+
+ADMIN_CHAIN = "admin"
+
+
+def record(tx: Tx, head: Run | Chain, kind: str, /, **details: Any) -> None:
+    """`head` must be locked. Details are identifiers, classes, figures and digests: never an agent's arguments."""
+    details = {name: value for name, value in details.items() if value is not None}
+    details["policy"] = tx.context.policy_file.in_force.version
+    sealed = seal(tx.context.keyring, tx.now_ms, details)
+    head.event_count += 1
+    head.last_event_ms = tx.now_ms
+    head.last_event_hash = link(head.last_event_hash, head.id, head.event_count, tx.now_ms, kind, sealed)
+    tx.add(
+        Event,
+        chain=head.id,
+        number=head.event_count,
+        at_ms=tx.now_ms,
+        kind=kind,
+        sealed_details=sealed,
+        hash=head.last_event_hash,
+    )
+
+
+def record_admin(tx: Tx, kind: str, /, **details: Any) -> None:
+    """For what belongs to no run."""
+    record(tx, tx.get(Chain, ADMIN_CHAIN) or tx.add(Chain, id=ADMIN_CHAIN), kind, **details)
+
+
+@contextmanager
+def recording_refusal(tx: Tx, caller: Caller, attempt: str, target_id: str) -> Iterator[None]:
+    """Leaves an event when the caller turns out not to be permitted."""
+    try:
+        yield
+    except Forbidden as refusal:
+        by, via = (caller.user_id, caller.via) if isinstance(caller, Person) else (caller.key_id, "api")
+        record_admin(tx, "access.refused", attempt=attempt, target=target_id[:64], by=by, via=via, code=refusal.code)
+        raise

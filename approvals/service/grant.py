@@ -1,0 +1,101 @@
+"""Giving a stopped run's task a fresh run with a new budget."""
+
+import msgspec
+
+from approvals.enforcer.durations import DAY_MS
+from approvals.enforcer.history import Standing
+from approvals.enforcer.masking import mask_optional
+from approvals.errors import Conflict, Refusal
+from approvals.service.access import amount_refusal, approver_refusal, as_user, visible_run
+from approvals.service.announce import announce
+from approvals.service.callers import Caller
+from approvals.service.context import Db, Tx
+from approvals.service.events import record, recording_refusal
+from approvals.service.inputs import Grant, invalid
+from approvals.service.open_run import task_row_id
+from approvals.service.present import limits_view, run_view
+from approvals.service.recommend import recommend
+from approvals.service.stop import current_run
+from approvals.service.views import RunView
+from approvals.store import ids
+from approvals.store.tables.keys import AgentKey
+from approvals.store.tables.runs import Run, Task
+
+GRANT_LAPSES_AFTER_MS = DAY_MS
+
+
+def grant_run(tx: Tx, caller: Caller, run_id: str, grant: Grant) -> RunView:
+    """Returns the successor. Its clock starts when an agent picks it up by opening the same task again."""
+    with recording_refusal(tx, caller, "grant", run_id):
+        user = as_user(tx, caller)
+        run = current_run(tx, caller, run_id)
+        if refusal := grant_refusal(tx, caller, run_id):
+            raise refusal
+        limits = msgspec.structs.replace(recommend(tx, run)[0], **(grant.limits.stated if grant.limits else {}))
+        if refusal := amount_refusal(tx, user, run.profile, limits.max_cost_usd):
+            raise refusal
+    if limits.max_time == 0:
+        raise invalid({"limits.max_time": "must be more than zero"})
+
+    standing = run.standing
+    successor = tx.add(
+        Run,
+        id=ids.successor_id(run.id),
+        key_id=run.key_id,
+        task_id=run.task_id,
+        profile=run.profile,
+        status="granted",
+        created_ms=tx.now_ms,
+        deadline_ms=tx.now_ms + GRANT_LAPSES_AFTER_MS,
+        limits=limits,
+        standing=Standing(
+            task_recipients=standing.task_recipients,
+            approved_recipients=standing.approved_recipients,
+            input_digest=standing.input_digest,
+        ),
+        shadow=tx.context.policy.profiles[run.profile].shadow,
+        purpose=run.purpose,
+        process=run.process,
+        task_class=run.task_class,
+        tenant=run.tenant,
+        entry_point=run.entry_point,
+        parent_id=run.id,
+        granted_by=user.email,
+        grant_reason=mask_optional(grant.reason) or None,
+    )
+    run.successor_id, run.needs_grant = successor.id, False
+    task = tx.require(Task, task_row_id(tx.context, run.key_id, run.task_id))
+    task.latest_run_id = successor.id
+    record(tx, run, "run.succeeded_by", successor=successor.id, by=user.email)
+    record(
+        tx,
+        successor,
+        "run.granted",
+        parent=run.id,
+        by=user.email,
+        reason=successor.grant_reason,
+        limits=limits_view(limits),
+    )
+    announce(tx, successor, "run.granted")
+    tx.wake(task.id)
+    return run_view(tx, successor)
+
+
+def grant_refusal(db: Db, caller: Caller, run_id: str) -> Refusal | None:
+    """Why the caller could not grant this run now, for a door that wants to say so before they try."""
+    user, run = as_user(db, caller), visible_run(db, caller, run_id)
+    if refusal := approver_refusal(db, user, run.profile):
+        return refusal
+    if run.status != "stopped":
+        return Conflict("run_live", "This run has not stopped. A fresh run can be granted only after it has.")
+    if run.successor_id:
+        granter = db.require(Run, run.successor_id).granted_by
+        return Conflict("already_granted", f"{granter} has already granted this task a fresh run.")
+    key = db.peek(AgentKey, run.key_id)
+    if key is None or key.revoked_ms is not None or key.halted or run.profile not in db.context.policy.profiles:
+        return Conflict(
+            "cannot_resume", "No agent could pick it up: its key is halted or revoked, or its profile is gone."
+        )
+    if ids.generation(run.id) + 1 >= ids.MAX_RUNS_PER_TASK:
+        return Conflict("cannot_resume", f"A task can have {ids.MAX_RUNS_PER_TASK:,} runs. Go on under a new task_id.")
+    return None

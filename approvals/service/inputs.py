@@ -1,0 +1,120 @@
+"""What callers send to the verbs, whichever door it comes through."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal, TypeVar
+
+from pydantic import Field, ValidationError
+
+from approvals.enforcer.fields import (
+    AnyCase,
+    Count,
+    DurationMs,
+    Input,
+    Line,
+    LowerName,
+    Name,
+    Prose,
+    Usd,
+    describe_faults,
+    field_faults,
+)
+from approvals.enforcer.requests import RecipientsField
+from approvals.errors import Invalid
+
+M = TypeVar("M", bound=Input)
+
+
+def parse(model: type[M], values: object) -> M:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise invalid(field_faults(error)) from None
+
+
+def parse_form(model: type[M], values: Mapping[str, object]) -> M:
+    """For what people type: a field left blank is a field left out."""
+    filled = {
+        name: value for name, value in values.items() if not isinstance(value, str | None) or (value or "").strip()
+    }
+    if unstorable := [name for name, value in filled.items() if isinstance(value, str) and "\0" in value]:
+        raise invalid(dict.fromkeys(unstorable, "must not contain a NUL character"))
+    return parse(model, filled)
+
+
+def invalid(faults: dict[str, str]) -> Invalid:
+    return Invalid("invalid_request", describe_faults(faults), fields=faults)
+
+
+class NoInput(Input):
+    pass
+
+
+class LimitsInput(Input):
+    max_actions: Count | None = None
+    max_time: DurationMs | None = None
+    max_cost_usd: Usd | None = None
+    max_model_calls: Count | None = None
+    max_tool_calls: Count | None = None
+    max_side_effects: Count | None = None
+    max_tokens: Count | None = None
+
+    @property
+    def stated(self) -> dict[str, int]:
+        return {name: value for name, value in vars(self).items() if value is not None}
+
+
+class Tags(Input):
+    task_class: Name | None = None
+    tenant: Name | None = None
+    entry_point: Name | None = None
+
+
+class Opening(Input):
+    profile: LowerName | None = None
+    task_id: Name | None = None
+    purpose: Line | None = None
+    process: Name | None = None
+    input_digest: Name | None = None
+    recipients: RecipientsField | None = None
+    tags: Tags | None = None
+    limits: LimitsInput | None = None
+
+
+class Finishing(Input):
+    reason: Annotated[Literal["completed", "needs_help", "unhandled_error", "cancelled"], AnyCase] = "completed"
+    note: Prose | None = None
+
+
+class Denial(Input):
+    comment: Annotated[Prose, Field(max_length=2000)] | None = None
+
+
+class Approval(Denial):
+    add_usd: Usd | None = None
+    add_tokens: Count | None = None
+    remember: bool = False
+
+
+class Grant(Input):
+    """A limit that is left out takes the handoff's recommendation."""
+
+    limits: LimitsInput | None = None
+    reason: Line | None = None
+
+
+class PageQuery(Input):
+    cursor: Name | None = None
+    limit: Annotated[Count, Field(ge=1, le=1000)] = 100
+
+
+class RunQuery(PageQuery):
+    status: Annotated[Literal["granted", "running", "stopped"], AnyCase] | None = None
+    task_id: Name | None = None
+    profile: LowerName | None = None
+
+
+class CardQuery(PageQuery):
+    """`ended` stands for every status but `pending`."""
+
+    status: Annotated[Literal["pending", "approved", "denied", "expired", "cancelled", "ended"], AnyCase] | None = None
+    run_id: Name | None = None

@@ -1,0 +1,83 @@
+"""Managing agent keys."""
+
+from pydantic import Field
+from sqlmodel import col, select
+
+from approvals.enforcer.fields import Input, LowerName, Name, safe_name
+from approvals.errors import Conflict, NotFound
+from approvals.service.access import require_admin
+from approvals.service.callers import Manager
+from approvals.service.context import Db, Tx
+from approvals.service.events import record_admin
+from approvals.service.stop import enforce_deadline, stop_run
+from approvals.service.tokens import AGENT_KEY_PREFIX, new_token, token_hash
+from approvals.store import ids
+from approvals.store.tables.keys import AgentKey
+from approvals.store.tables.runs import Run
+
+
+class NewKey(Input):
+    name: Name
+    profiles: list[LowerName] = Field(default_factory=list)
+
+
+def create_key(tx: Tx, manager: Manager, new: NewKey) -> str:
+    """Returns the token, which is not stored and cannot be shown again."""
+    by = require_admin(tx, manager)
+    if _named(tx, new.name):
+        raise Conflict("name_taken", f"There is already a key named {safe_name(new.name)}.")
+    token, profiles = new_token(AGENT_KEY_PREFIX), list(dict.fromkeys(new.profiles)) or ["default"]
+    key = tx.add(
+        AgentKey,
+        id=ids.new_id("key", tx.now_ms),
+        name=new.name,
+        token_hash=token_hash(token),
+        profiles=profiles,
+        created_ms=tx.now_ms,
+    )
+    record_admin(tx, "key.created", key=key.id, name=key.name, profiles=profiles, by=by)
+    return token
+
+
+def list_keys(db: Db, manager: Manager) -> list[AgentKey]:
+    require_admin(db, manager)
+    return db.all(select(AgentKey).where(col(AgentKey.revoked_ms).is_(None)).order_by(col(AgentKey.name)))
+
+
+def revoke_key(tx: Tx, manager: Manager, name: str) -> int:
+    """Ends the key and its run tokens for good. Returns how many runs it cancelled."""
+    by, key = require_admin(tx, manager), _existing(tx, name)
+    key.revoked_ms = tx.now_ms
+    cancelled = _cancel_runs(tx, key, by)
+    record_admin(tx, "key.revoked", key=key.id, by=by)
+    return cancelled
+
+
+def halt_key(tx: Tx, manager: Manager, name: str, *, halted: bool = True) -> int:
+    """Cancels the key's runs and refuses new ones until it is resumed. Its agents can still settle what they spent."""
+    by, key = require_admin(tx, manager), _existing(tx, name)
+    key.halted = halted
+    cancelled = _cancel_runs(tx, key, by) if halted else 0
+    record_admin(tx, "key.halted" if halted else "key.resumed", key=key.id, by=by)
+    return cancelled
+
+
+def _named(db: Db, name: str) -> AgentKey | None:
+    return db.first(select(AgentKey).where(AgentKey.name == name, col(AgentKey.revoked_ms).is_(None)))
+
+
+def _existing(db: Db, name: str) -> AgentKey:
+    key = _named(db, name.strip().replace("\0", ""))
+    if key is None:
+        raise NotFound("not_found", f"There is no key named {safe_name(name)}.")
+    return key
+
+
+def _cancel_runs(tx: Tx, key: AgentKey, by: str) -> int:
+    live = select(Run.id).where(col(Run.status).in_(("running", "granted")), Run.key_id == key.id)
+    run_ids = list(tx.execute(live).scalars())
+    tx.lock(Run, run_ids)
+    runs = [run for run_id in run_ids if (run := enforce_deadline(tx, tx.require(Run, run_id))).status != "stopped"]
+    for run in runs:
+        stop_run(tx, run, "cancelled", by=by)
+    return len(runs)

@@ -1,0 +1,126 @@
+"""Managing people and their API tokens."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+from sqlmodel import col, select
+
+from approvals.enforcer.fields import AnyCase, Input, LowerName, Name, safe_name
+from approvals.enforcer.recipients import parse_mailbox
+from approvals.errors import Conflict, NotFound
+from approvals.service.access import require_admin
+from approvals.service.callers import Manager
+from approvals.service.context import Db, Tx
+from approvals.service.events import record_admin
+from approvals.service.tokens import USER_TOKEN_PREFIX, new_token, token_hash
+from approvals.store import ids
+from approvals.store.tables.people import User, UserToken
+
+
+def _email(text: str) -> str:
+    email = parse_mailbox(text)
+    if email is None or not email.isprintable():
+        raise ValueError("must be one email address")
+    return email
+
+
+def _slack_id(text: str) -> str:
+    if not re.fullmatch(r"[UW][A-Z0-9]{2,30}", text.upper()):
+        raise ValueError("must be a Slack member id, such as U012AB3CD")
+    return text.upper()
+
+
+Email = Annotated[Name, AfterValidator(_email)]
+Role = Annotated[Literal["viewer", "approver", "admin"], AnyCase]
+
+
+class Membership(Input):
+    role: Role
+    groups: list[LowerName] = Field(default_factory=list)
+    slack_id: Annotated[Name, AfterValidator(_slack_id)] | None = None
+
+
+class NewUser(Membership):
+    email: Email
+
+
+def find_user(db: Db, email: str) -> User | None:
+    live = select(User).where(col(User.removed_ms).is_(None))
+    return db.first(live.where(User.email == (parse_mailbox(email.strip().replace("\0", "")) or "")))
+
+
+def find_slack_user(db: Db, slack_id: str) -> User | None:
+    return db.first(select(User).where(col(User.removed_ms).is_(None), User.slack_id == slack_id))
+
+
+def existing_user(db: Db, email: str) -> User:
+    user = find_user(db, email)
+    if user is None:
+        raise NotFound("not_found", f"There is nobody with the email {safe_name(email)}.")
+    return user
+
+
+def list_users(db: Db, manager: Manager) -> list[User]:
+    require_admin(db, manager)
+    return db.all(select(User).where(col(User.removed_ms).is_(None)).order_by(col(User.email)))
+
+
+def add_user(tx: Tx, manager: Manager, new: NewUser) -> User:
+    by = require_admin(tx, manager)
+    if find_user(tx, new.email):
+        raise Conflict("email_taken", f"{new.email} has already been added.")
+    _refuse_taken_slack_id(tx, new, None)
+    user = tx.add(User, id=ids.new_id("usr", tx.now_ms), email=new.email, role=new.role, created_ms=tx.now_ms)
+    _set_membership(tx, user, new, "user.added", by)
+    return user
+
+
+def change_user(tx: Tx, manager: Manager, email: str, membership: Membership) -> User:
+    by, user = require_admin(tx, manager), existing_user(tx, email)
+    _refuse_taken_slack_id(tx, membership, user)
+    _set_membership(tx, user, membership, "user.changed", by)
+    return user
+
+
+def remove_user(tx: Tx, manager: Manager, email: str) -> None:
+    """Takes effect at once: every verb looks the person up again."""
+    by, user = require_admin(tx, manager), existing_user(tx, email)
+    user.removed_ms, user.password_hash = tx.now_ms, None
+    _delete_tokens(tx, user)
+    record_admin(tx, "user.removed", user=user.id, email=user.email, by=by)
+
+
+def create_user_token(tx: Tx, manager: Manager, email: str) -> str:
+    by, user = require_admin(tx, manager), existing_user(tx, email)
+    token = new_token(USER_TOKEN_PREFIX)
+    tx.add(UserToken, id=token_hash(token), purpose="api", user_id=user.id, created_ms=tx.now_ms)
+    record_admin(tx, "user.token_created", user=user.id, by=by)
+    return token
+
+
+def revoke_user_tokens(tx: Tx, manager: Manager, email: str) -> int:
+    """Ends all of a person's tokens, links and sign-ins, and returns how many there were."""
+    by, user = require_admin(tx, manager), existing_user(tx, email)
+    record_admin(tx, "user.tokens_revoked", user=user.id, by=by)
+    return _delete_tokens(tx, user)
+
+
+def _delete_tokens(tx: Tx, user: User) -> int:
+    tokens = tx.all(select(UserToken).where(UserToken.user_id == user.id))
+    for token in tokens:
+        tx.delete(UserToken, token.id)
+    return len(tokens)
+
+
+def _refuse_taken_slack_id(db: Db, membership: Membership, user: User | None) -> None:
+    holder = find_slack_user(db, membership.slack_id) if membership.slack_id else None
+    if holder and holder is not user:
+        raise Conflict("slack_id_taken", f"That Slack id is already linked to {holder.email}.")
+
+
+def _set_membership(tx: Tx, user: User, membership: Membership, kind: str, by: str) -> None:
+    user.role, user.groups, user.slack_id = membership.role, sorted(set(membership.groups)), membership.slack_id
+    record_admin(
+        tx, kind, user=user.id, email=user.email, role=user.role, groups=user.groups, slack=user.slack_id, by=by
+    )

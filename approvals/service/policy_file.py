@@ -1,0 +1,55 @@
+"""The policy in force, and keeping it in step with its file."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from approvals.enforcer.policy import MAX_POLICY_BYTES, Policy, PolicyError, parse_policy
+from approvals.errors import SetupError
+
+
+@dataclass(frozen=True)
+class LoadedPolicy:
+    policy: Policy
+    text: str
+    version: str
+
+
+def read_policy_text(path: Path) -> str:
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(MAX_POLICY_BYTES + 1)
+    except OSError as error:
+        raise SetupError(f"{path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise SetupError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+
+
+def load_policy(path: Path, text: str | None = None) -> LoadedPolicy:
+    text = read_policy_text(path) if text is None else text
+    try:
+        return LoadedPolicy(parse_policy(text), text, hashlib.sha256(text.encode()).hexdigest()[:12])
+    except PolicyError as error:
+        raise SetupError(f"{path}: {error}") from None
+
+
+class PolicyFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.in_force = load_policy(path)
+        # Why the file as it now stands is not the policy in force.
+        self.fault: str | None = None
+        self._last_read = self.in_force.text
+
+    def edited(self) -> LoadedPolicy | None:
+        """A sound new policy, once two looks in a row have found the same text: half of a file can be valid too."""
+        try:
+            before, self._last_read = self._last_read, read_policy_text(self.path)
+            if before != self._last_read:
+                return None
+            edit = None if before == self.in_force.text else load_policy(self.path, before)
+        except SetupError as error:
+            self.fault = str(error)
+            return None
+        self.fault = None
+        return edit

@@ -1,0 +1,87 @@
+"""An open installation. A door hands it a verb: `service.write(approve_card, person, card_id, approval)`."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Concatenate, ParamSpec, Self, TypeVar
+
+from sqlmodel import col, func, select
+
+from approvals.clock import Clock
+from approvals.errors import SetupError
+from approvals.keyring import Keyring, read_or_create_secret
+from approvals.service.context import Context, Db, Tx
+from approvals.service.policy_file import PolicyFile
+from approvals.settings import Settings, load_settings
+from approvals.store.database import Database
+from approvals.store.migrate import migrate
+from approvals.store.store import Store
+from approvals.store.tables.installation import Fact
+from approvals.store.tables.runs import Run
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Service:
+    def __init__(self, environ: Mapping[str, str], clock: Clock | None = None) -> None:
+        settings = load_settings(Settings, environ)
+        policy_file = PolicyFile(settings.policy)
+        try:
+            database, secret = _open_database(settings), _secret(settings)
+        except OSError as error:
+            raise SetupError(f"cannot use {error.filename}: {error.strerror}") from None
+        migrate(database)
+        self.clock = clock or Clock()
+        self.context = Context(environ, settings, Keyring(secret), policy_file)
+        self.store = Store(database, self.clock, self.context)
+        if not self.write(_is_own_secret):
+            self.close()
+            raise SetupError(
+                "this database was set up with another secret: set APPROVALS_SECRET_KEY to it, or restore secret.key"
+            )
+        self.clock.catch_up(self.read(_latest_live_moment_ms))
+
+    def read(self, query: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        with self.store.reading() as db:
+            return query(db, *args, **kwargs)
+
+    def write(self, verb: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Runs the verb in a transaction, and returns once that is on disk. Nothing slow belongs in a verb."""
+        return self.store.write(lambda tx: verb(tx, *args, **kwargs))
+
+    def write_async(self, verb: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs) -> Awaitable[T]:
+        return self.store.write_async(lambda tx: verb(tx, *args, **kwargs))
+
+    def close(self) -> None:
+        self.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def _open_database(settings: Settings) -> Database:
+    if not (settings.database_url and settings.secret_key):
+        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    url = settings.database_url
+    return Database(url.get_secret_value() if url else f"sqlite:///{settings.data_dir.resolve() / 'approvals.db'}")
+
+
+def _secret(settings: Settings) -> str:
+    if settings.secret_key:
+        return settings.secret_key.get_secret_value()
+    return read_or_create_secret(settings.data_dir / "secret.key")
+
+
+def _is_own_secret(tx: Tx) -> bool:
+    """Under another secret no stored digest would match, and finished writes could be repeated."""
+    fingerprint = tx.context.keyring.digest("fingerprint")
+    known = tx.get(Fact, "secret") or tx.add(Fact, id="secret", value=fingerprint)
+    return known.value == fingerprint
+
+
+def _latest_live_moment_ms(db: Db) -> int:
+    """A clock that was set back while the server was down must not give live runs their time again."""
+    live = select(func.max(Run.last_event_ms)).where(col(Run.status).in_(("running", "granted")))
+    return db.execute(live).scalar() or 0

@@ -1,0 +1,109 @@
+"""Recording what an action really cost and how it went; and taking back one that is still being asked about."""
+
+from approvals.enforcer.charging import charge_for, may_correct
+from approvals.enforcer.history import Ending, Seen
+from approvals.enforcer.ledger import Need
+from approvals.enforcer.masking import mask_optional
+from approvals.enforcer.requests import Settlement
+from approvals.enforcer.verdicts import Deny
+from approvals.errors import Conflict
+from approvals.service import trails
+from approvals.service.access import as_agent, not_found
+from approvals.service.actions import run_state
+from approvals.service.callers import Caller
+from approvals.service.context import Tx
+from approvals.service.daily import add_daily_cost, daily_use_id
+from approvals.service.events import record
+from approvals.service.holds import release_hold
+from approvals.service.present import action_in_run
+from approvals.service.receipts import RequestName, once
+from approvals.service.service import Service
+from approvals.service.stop import current_run, note_degradation
+from approvals.service.views import ActionInRun
+from approvals.store import ids
+from approvals.store.tables.runs import Action, DailyUse, Run
+
+
+async def settle(
+    service: Service, caller: Caller, action_id: str, settlement: Settlement, name: RequestName | None
+) -> ActionInRun:
+    """The same settlement sent twice lands once. After the run's stop it is recorded, and reopens nothing."""
+    today = daily_use_id(as_agent(caller).key_id, service.clock.now_ms())
+    usage = settlement.usage
+    digest = service.context.keyring.digest(vars(settlement) | {"usage": usage and vars(usage)})
+
+    def work(tx: Tx) -> ActionInRun:
+        run, action = own_action(tx, caller, action_id)
+        return once(
+            tx, name, lambda: _settle(tx, run, action, settlement, digest), lambda _: action_in_run(tx, action, run)
+        )
+
+    return await service.store.write_async(
+        work, [(Run, ids.run_id_of(action_id)), (Action, action_id), (DailyUse, today)]
+    )
+
+
+def own_action(tx: Tx, caller: Caller, action_id: str) -> tuple[Run, Action]:
+    run = current_run(tx, as_agent(caller), ids.run_id_of(action_id), "action")
+    action = tx.get(Action, action_id)
+    if action is None:
+        raise not_found("action")
+    return run, action
+
+
+def _settle(tx: Tx, run: Run, action: Action, settlement: Settlement, digest: str) -> ActionInRun:
+    need, before = action.need, action.charge
+    if need is None or action.allowed_ms is None:
+        raise Conflict("not_allowed", f"This action is {action.status}. Only an allowed action can be settled.")
+    if digest == action.settlement_digest:
+        return action_in_run(tx, action, run)
+    charge = charge_for(settlement, need, before, tx.context.policy.prices, action.model)
+    if before and not may_correct(before, charge):
+        raise Conflict("already_settled", f"This action is already settled as {before.outcome}, and that is final.")
+
+    committed_before = run.ledger.committed_cost
+    run.ledger.settle(need, charge, before)
+    add_daily_cost(tx, run, action.allowed_ms, run.ledger.committed_cost - committed_before)
+    action.reference = mask_optional(settlement.reference) or action.reference
+    _update_history(tx, run, action, need, settlement)
+    action.status, action.charge, action.settlement_digest = "settled", charge, digest
+    action.settled_ms, action.late = tx.now_ms, run.status == "stopped"
+    action.remote_state = mask_optional(settlement.remote_state) or action.remote_state
+    action.status_code = settlement.status_code or action.status_code
+    note_degradation(run, tx.now_ms)
+    record(tx, run, "action.settled", action=action.id, charge=charge, late=action.late)
+    if run.ledger.holds:
+        tx.wake(run.id)
+    return action_in_run(tx, action, run)
+
+
+def _update_history(tx: Tx, run: Run, action: Action, need: Need, settlement: Settlement) -> None:
+    ending = Ending(
+        action_id=action.id,
+        outcome=settlement.outcome,
+        before=action.charge.outcome if action.charge else None,
+        reference=action.reference,
+        retry_after_ms=settlement.retry_after or 0,
+        new_result=_note_result(tx, run, settlement.result_digest),
+    )
+    trails.read_history(tx, action.trail_ids or []).end(run_state(run), need, ending, tx.now_ms)
+
+
+def _note_result(tx: Tx, run: Run, result_digest: str | None) -> bool:
+    """Whether the result is one that this run has not had before."""
+    if result_digest is None:
+        return False
+    seen_id = trails.seen_id(run.id, tx.context.keyring.digest(result_digest))
+    is_new = not trails.read_trail(tx, seen_id, Seen).seen
+    trails.write_trail(tx, seen_id, Seen(seen=True))
+    return is_new
+
+
+def withdraw(tx: Tx, caller: Caller, action_id: str) -> ActionInRun:
+    """Cancels its card, or voids an approval that has not been claimed."""
+    run, action = own_action(tx, caller, action_id)
+    if action.allowed_ms is not None:
+        raise Conflict("already_allowed", "This action was allowed. If it did not run, settle it as not_executed.")
+    if action.id in run.ledger.holds:
+        release_hold(tx, run, action.id, Deny("cancelled"))
+    return action_in_run(tx, action, run)

@@ -1,0 +1,51 @@
+"""Long-polling that is woken. A waiter holds no thread and no connection, so waiters can never starve an approval."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from approvals.service.service import Service
+from approvals.store.wakeups import Listener
+
+T = TypeVar("T")
+
+MAX_WAIT_SECONDS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Patience:
+    seconds: float
+    # Ends when the caller hangs up.
+    until_gone: Callable[[], Awaitable[object]]
+
+
+async def wait_for(
+    service: Service, topic: str, patience: Patience, attempt: Callable[[bool], Awaitable[tuple[T, float | None]]]
+) -> T:
+    """Makes the attempt again each time that the topic is woken.
+
+    The attempt is told whether it is the last. It returns its answer, and None if that is final or else the most
+    seconds to wait before looking again.
+    """
+    wakeups = service.store.wakeups
+    give_up_at = time.monotonic() + patience.seconds
+    gone: asyncio.Future[object] | None = None
+    with Listener(wakeups, topic) as listener:
+        try:
+            while True:
+                last = wakeups.closed or time.monotonic() >= give_up_at
+                answer, pause = await attempt(last)
+                if last or pause is None:
+                    return answer
+                if gone is None:
+                    gone = asyncio.ensure_future(patience.until_gone())
+                    gone.add_done_callback(lambda _: listener.wake())
+                await listener.wait(min(pause, give_up_at - time.monotonic()))
+                # An approval or a grant must not be used up by an agent that is no longer there.
+                if gone.done():
+                    return answer
+        finally:
+            if gone:
+                gone.cancel()

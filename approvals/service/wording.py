@@ -1,0 +1,110 @@
+"""A card in plain words, the same on the page, in Slack, in email and in a terminal.
+
+Whatever an agent wrote comes back with its hidden characters spelled out. Each door still escapes for its own medium.
+"""
+
+import json
+
+from approvals.enforcer.masking import visible, visible_line
+from approvals.service.views import CardView, LimitsView, RecentCall, Spend
+
+_VIA = {"web": "on the web", "slack": "in Slack", "api": "through the API"}
+
+
+def dollars(amount: object) -> str:
+    """`$1,200.50` from a view's `1200.50`."""
+    whole, _, fraction = str(amount).partition(".")
+    return f"${int(whole):,}.{fraction}"
+
+
+def shorten(text: str, length: int) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def cost_line(card: CardView) -> str:
+    impact = card.cost_impact
+    left = f"{dollars(impact.remaining_usd)} left of {dollars(impact.limit_usd)}"
+    if impact.needs_usd is None:
+        line = f"{'No upper limit' if impact.unbounded else 'Unpriced'}, with {left}."
+    else:
+        over = f" Over by {dollars(impact.over_by_usd)}." if impact.over_by_usd != "0.00" else ""
+        line = f"Needs {dollars(impact.needs_usd)}, with {left}.{over} Total after: {dollars(impact.total_after_usd)}."
+    if impact.over_by_tokens:
+        line += f" Needs {impact.needs_tokens:,} tokens, with {impact.remaining_tokens:,} left."
+    elif impact.remaining_tokens == 0:
+        line += " No tokens are left."
+    return line
+
+
+def calls_line(card: CardView) -> str:
+    calls = card.calls_so_far
+    counts = {"actions": (calls.used, calls.limit), **calls.others}
+    return ", ".join(f"{used:,} of {limit:,} {name.replace('_', ' ')}" for name, (used, limit) in counts.items())
+
+
+def recent_call_line(call: RecentCall) -> str:
+    place = f" → {call.destination}" if call.destination else ""
+    cost = f", {dollars(call.cost_usd)}" if call.cost_usd else ""
+    return visible_line(f"{call.name}{place}: {call.state.replace('_', ' ')}{cost}")
+
+
+def action_facts(card: CardView) -> dict[str, str]:
+    """Every field that the approval binds to and that is set, but for the name and the arguments."""
+    action, new = card.action, set(card.new_recipients)
+    facts = {
+        "Effect": action.effect if action.kind == "tool" else f"{action.effect} ({action.kind})",
+        "Destination": ", ".join(filter(None, [action.destination, *action.other_destinations])),
+        "Recipients": ", ".join(f"{name} (new)" if name in new else name for name in action.recipients),
+        "Environment": action.environment,
+        "Method": action.method,
+        "Credential": action.credential,
+        "Body": None if action.body_bytes is None else f"{action.body_bytes:,} bytes",
+        "Model": action.model,
+        "Usage": ", ".join(f"{count:,} {name.replace('_', ' ')}" for name, count in (action.usage or {}).items()),
+        "Most tokens": None if action.max_tokens is None else f"{action.max_tokens:,}",
+        "Idempotency token": action.idempotency_token,
+        "Marked as": ", ".join(mark for mark in ("reflection", "repeat") if getattr(action, mark)),
+    }
+    return {label: visible_line(value) for label, value in facts.items() if value}
+
+
+def arguments_text(card: CardView) -> str | None:
+    """All of the arguments, never shortened."""
+    arguments = card.action.arguments
+    return None if arguments is None else visible(json.dumps(arguments, indent=2, ensure_ascii=False))
+
+
+def asker_facts(card: CardView) -> dict[str, str]:
+    asker = card.asker
+    facts = {"Key": asker.key, "Process": asker.process, "Task": asker.task_id, "Purpose": asker.purpose}
+    return {label: visible_line(value) for label, value in facts.items() if value}
+
+
+def outcome_line(card: CardView) -> str:
+    """Where the card stands, and by whose hand."""
+    if card.status == "pending":
+        progress = f"{len(card.approved_by)} of {card.quorum} approvals"
+        so_far = f" ({', '.join(card.approved_by)})" if card.approved_by else ""
+        return f"Waiting: {progress}{so_far}." if card.quorum > 1 else "Waiting for an answer."
+    if card.status == "expired":
+        return "Expired: nobody answered before the run's deadline, so it was denied automatically."
+    if card.status == "cancelled":
+        return "Cancelled: the agent withdrew it or its run stopped, so nothing was done."
+    added = [dollars(card.added_usd)] if card.added_usd != "0.00" else []
+    added += [f"{card.added_tokens:,} tokens"] if card.added_tokens else []
+    line = f"{card.status.capitalize()} by {card.decided_by} {_VIA[card.decided_via or 'api']}"
+    line += f", adding {' and '.join(added)}." if added else "."
+    return line + (" The approval was never used, and is void." if card.approval == "void" else "")
+
+
+def spend_line(spend: Spend, limits: LimitsView) -> str:
+    """Confirmed, estimated and unpriced costs, told apart."""
+    line = f"Spent {dollars(spend.settled_usd)} of {dollars(limits['max_cost_usd'])}"
+    parts = (
+        (spend.extra_usd, " plus {} added"),
+        (spend.estimated_usd, ", of which {} is estimated"),
+        (spend.reserved_usd, "; {} more is reserved and unsettled"),
+    )
+    line += "".join(words.format(dollars(amount)) for amount, words in parts if amount != "0.00")
+    unpriced = spend.unpriced_actions
+    return line + (f"; {unpriced:,} unpriced {'action' if unpriced == 1 else 'actions'}." if unpriced else ".")

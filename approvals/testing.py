@@ -1,0 +1,207 @@
+"""A real throw-away server, and a scripted approver, for testing agents."""
+
+import tempfile
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from approvals import AsyncClient, Client
+from approvals.clock import Clock
+from approvals.errors import Conflict
+from approvals.resources import DEFAULT_POLICY
+from approvals.server import Server
+from approvals.service import keys, people
+from approvals.service.announce import INBOX_TOPIC
+from approvals.service.callers import Operator, Person
+from approvals.service.decide import approve_card, deny_card
+from approvals.service.expire import escalate_waiting, expire_overdue
+from approvals.service.grant import grant_run
+from approvals.service.inputs import Approval, CardQuery, Denial, Grant, parse
+from approvals.service.queries import list_cards, look
+from approvals.service.service import Service
+from approvals.service.stop import cancel_run
+
+__all__ = ["Approver", "TestServer"]
+
+Json = dict[str, Any]
+
+
+class TestServer:
+    """The real server on loopback and scratch data. It reads nothing from the environment.
+
+    `policy` is TOML text or a path. `settings` are `APPROVALS_` variables.
+    """
+
+    __test__ = False
+
+    def __init__(
+        self,
+        policy: str | Path = DEFAULT_POLICY,
+        *,
+        settings: Mapping[str, str] | None = None,
+        clock: Clock | None = None,
+        scheduler: bool = True,
+    ) -> None:
+        self._policy = policy
+        self._settings = settings or {}
+        self._scheduler = scheduler
+        self.clock = clock or Clock()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as parts:
+            folder = Path(parts.enter_context(tempfile.TemporaryDirectory(prefix="approvals-")))
+            self.policy_path = self._policy if isinstance(self._policy, Path) else folder / "policy.toml"
+            if isinstance(self._policy, str):
+                self.policy_path.write_text(self._policy, encoding="utf-8")
+            own = {"APPROVALS_DATA_DIR": str(folder / "data"), "APPROVALS_POLICY": str(self.policy_path)}
+            self.environ = {**own, **self._settings}
+            self._running = parts.enter_context(ExitStack())
+            self.port = 0
+            self.start()
+            profiles = self.service.context.policy.profiles
+            self.key = self.add_key("test-agent", list(profiles))
+            groups = [group for profile in profiles.values() for group in profile.approvers or ()]
+            self.approver = self.add_person("approver@example.com", role="admin", groups=groups)
+            self._parts = parts.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._parts.close()
+
+    @property
+    def service(self) -> Service:
+        return self._server.service
+
+    def start(self) -> None:
+        """Starts it again after `stop`, on the same address and data."""
+        server = Server(self.environ, port=self.port, clock=self.clock, scheduler=self._scheduler)
+        self._server = self._running.enter_context(server)
+        self.url, self.port = server.url, server.port
+
+    def stop(self) -> None:
+        self._running.close()
+
+    def client(self, **options: Any) -> Client:
+        return Client(self.url, self.key, **options)
+
+    def async_client(self, **options: Any) -> AsyncClient:
+        return AsyncClient(self.url, self.key, **options)
+
+    def add_key(self, name: str, profiles: Sequence[str] = ()) -> str:
+        return self.service.write(
+            keys.create_key, Operator(), parse(keys.NewKey, {"name": name, "profiles": [*profiles]})
+        )
+
+    def add_person(
+        self, email: str, *, role: str = "approver", groups: Sequence[str] = (), slack_id: str | None = None
+    ) -> "Approver":
+        new = parse(people.NewUser, {"email": email, "role": role, "groups": [*groups], "slack_id": slack_id})
+        user = self.service.write(people.add_user, Operator(), new)
+        token = self.service.write(people.create_user_token, Operator(), user.email)
+        return Approver(self, Person(user.id, "api"), user.email, token)
+
+    def advance(self, seconds: float) -> None:
+        """Moves the server's clock on, and expires and escalates whatever that makes due."""
+        self.clock.advance(seconds)
+        expire_overdue(self.service)
+        escalate_waiting(self.service)
+
+
+class Approver:
+    """A person who answers cards when the test says so. Cards and runs are the API's JSON documents."""
+
+    def __init__(self, server: TestServer, person: Person, email: str, token: str) -> None:
+        self._server = server
+        self.person = person
+        self.email = email
+        self.token = token
+
+    def cards(self, status: str | None = "pending") -> list[Json]:
+        query = parse(CardQuery, {"status": status, "limit": 1000})
+        return [_json(card) for card in look(self._server.service, list_cards, self.person, query).items]
+
+    def next_card(self, timeout: float = 30) -> Json:
+        """The pending card that expires soonest, once there is one."""
+        with self._watching() as changed:
+            while not (cards := self.cards()):
+                if not changed.wait(timeout):
+                    raise TimeoutError(f"no card was filed within {timeout} seconds")
+                changed.clear()
+        return cards[0]
+
+    def approve(self, card: Json | None = None, **answer: Any) -> Json:
+        """Approves the card, or else the next one. `answer` is `comment`, `add_usd`, `add_tokens` or `remember`."""
+        return self._write(approve_card, (card or self.next_card())["id"], parse(Approval, answer))
+
+    def deny(self, card: Json | None = None, comment: str | None = None) -> Json:
+        return self._write(deny_card, (card or self.next_card())["id"], parse(Denial, {"comment": comment}))
+
+    def grant(self, run_id: str, reason: str | None = None, **limits: Any) -> Json:
+        return self._write(grant_run, run_id, parse(Grant, {"limits": limits, "reason": reason}))
+
+    @contextmanager
+    def answering(self, script: Callable[[Json], bool | str | None]) -> Iterator[list[Json]]:
+        """Answers each card in the background, and yields the list of the cards that it has seen.
+
+        The script returns True to approve, False or a comment to deny, and None to leave the card.
+        """
+        seen: list[Json] = []
+        done = threading.Event()
+        with self._watching() as changed, ThreadPoolExecutor(1) as background:
+            answers = background.submit(self._answer_until, done, changed, script, seen)
+            try:
+                yield seen
+            finally:
+                done.set()
+                changed.set()
+                answers.result()
+
+    def _answer_until(
+        self,
+        done: threading.Event,
+        changed: threading.Event,
+        script: Callable[[Json], bool | str | None],
+        seen: list[Json],
+    ) -> None:
+        while not done.is_set():
+            seen_ids = {card["id"] for card in seen}
+            for card in [card for card in self.cards() if card["id"] not in seen_ids]:
+                seen.append(card)
+                with suppress(Conflict):
+                    self._answer(card, script)
+            changed.wait()
+            changed.clear()
+
+    def _answer(self, card: Json, script: Callable[[Json], bool | str | None]) -> None:
+        try:
+            answer = script(card)
+        except BaseException:
+            # Otherwise the agent would wait out its deadline before the test saw the script's error.
+            self._server.service.write(cancel_run, self.person, card["run_id"])
+            raise
+        if answer is True:
+            self.approve(card)
+        elif answer is not None:
+            self.deny(card, answer or None)
+
+    def _write(self, verb: Callable[..., object], target_id: str, body: object) -> Json:
+        return _json(self._server.service.write(verb, self.person, target_id, body))
+
+    @contextmanager
+    def _watching(self) -> Iterator[threading.Event]:
+        changed, wakeups = threading.Event(), self._server.service.store.wakeups
+        wakeups.subscribe(INBOX_TOPIC, changed.set)
+        try:
+            yield changed
+        finally:
+            wakeups.unsubscribe(INBOX_TOPIC, changed.set)
+
+
+def _json(view: object) -> Json:
+    document: Json = msgspec.to_builtins(view)
+    return document
