@@ -20,6 +20,8 @@ class User(Table, table=True):
     groups: list[str] = Field(default_factory=list, sa_type=JsonText)
     slack_id: str | None = None
     password_hash: str | None = None
+    # When they last signed in to the pages, by any means.
+    signed_in_ms: OptionalInt = None
     removed_ms: OptionalInt = None
 
 

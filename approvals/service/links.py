@@ -1,0 +1,61 @@
+"""One-time links: to create the first admin, to set a password, and to sign in without one."""
+
+from sqlalchemy import delete
+from sqlmodel import col, or_, select
+
+from approvals.enforcer.durations import DAY_MS
+from approvals.errors import NotFound
+from approvals.service.access import require_admin
+from approvals.service.callers import Manager
+from approvals.service.context import Db, Tx
+from approvals.service.events import record_admin
+from approvals.service.people import existing_user
+from approvals.service.tokens import LINK_TOKEN_PREFIX, live_user_token, new_token, token_hash
+from approvals.store.tables.people import User, UserToken
+
+# Each purpose is also the first part of its link's path.
+SETUP, INVITATION, SIGN_IN = "setup", "invitation", "sign-in"
+
+_LIFETIME_MS = {SETUP: DAY_MS, INVITATION: 7 * DAY_MS, SIGN_IN: DAY_MS // 24}
+
+
+def setup_link(tx: Tx) -> str | None:
+    """None once there is an admin who can sign in."""
+    return _new_link(tx, SETUP, None) if needs_setup(tx) else None
+
+
+def invitation_link(tx: Tx, manager: Manager, email: str) -> str:
+    """Lets the person choose a password, so it also resets one that was forgotten."""
+    return _personal_link(tx, manager, email, INVITATION)
+
+
+def sign_in_link(tx: Tx, manager: Manager, email: str) -> str:
+    return _personal_link(tx, manager, email, SIGN_IN)
+
+
+def needs_setup(db: Db) -> bool:
+    can_sign_in = or_(col(User.password_hash).is_not(None), col(User.signed_in_ms).is_not(None))
+    return db.first(select(User).where(User.role == "admin", col(User.removed_ms).is_(None), can_sign_in)) is None
+
+
+def live_link(db: Db, token: str, purpose: str) -> UserToken:
+    link = live_user_token(db, token, purpose)
+    if link is None or (purpose == SETUP and not needs_setup(db)):
+        raise NotFound("link_spent", "This link has been used, has been replaced by a newer one, or has expired.")
+    return link
+
+
+def _personal_link(tx: Tx, manager: Manager, email: str, purpose: str) -> str:
+    by, user = require_admin(tx, manager), existing_user(tx, email)
+    record_admin(tx, "user.link_created", user=user.id, purpose=purpose, by=by)
+    return _new_link(tx, purpose, user.id)
+
+
+def _new_link(tx: Tx, purpose: str, user_id: str | None) -> str:
+    """It replaces any earlier link of its kind, which may have gone astray."""
+    tx.execute(delete(UserToken).where(col(UserToken.purpose) == purpose, col(UserToken.user_id) == user_id))
+    token, expires_ms = new_token(LINK_TOKEN_PREFIX), tx.now_ms + _LIFETIME_MS[purpose]
+    tx.add(
+        UserToken, id=token_hash(token), purpose=purpose, user_id=user_id, created_ms=tx.now_ms, expires_ms=expires_ms
+    )
+    return f"{tx.context.settings.public_url}/{purpose}/{token}"
