@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import click
 
+from approvals.clock import to_datetime
 from approvals.enforcer.masking import visible_line
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -15,7 +16,25 @@ def print_json(document: object) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    lines = [list(header), *([visible_line("-" if cell is None else str(cell)) for cell in row] for row in rows)]
+    lines = [list(header), *([_cell(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         click.echo("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
+
+
+def note(text: str) -> None:
+    """On standard error, so that standard output can be piped."""
+    click.echo(visible_line(text), err=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def moment(moment_ms: int | None) -> str | None:
+    return None if moment_ms is None else f"{to_datetime(moment_ms):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def _cell(value: object) -> str:
+    text = ", ".join(value) if isinstance(value, list) else "" if value is None else str(value)
+    return visible_line(text) or "-"

@@ -1,0 +1,78 @@
+"""`approvals keys`."""
+
+import click
+
+from approvals.cli.local import open_service
+from approvals.cli.output import counted, json_option, moment, note, print_json, print_table
+from approvals.service import keys
+from approvals.service.callers import Operator
+from approvals.service.inputs import parse
+
+
+@click.group("keys")
+def command() -> None:
+    """Manage agent keys, on the server's own database."""
+
+
+@command.command()
+@click.argument("name")
+@click.option(
+    "--profile", "profiles", multiple=True, help="A profile that it may open. Repeat for more.  [default: default]"
+)
+def create(name: str, profiles: tuple[str, ...]) -> None:
+    """Create a key and print its token, which cannot be shown again."""
+    new = parse(keys.NewKey, {"name": name, "profiles": [*profiles]})
+    with open_service() as service:
+        click.echo(service.write(keys.create_key, Operator(), new))
+        policy_file = service.context.policy_file
+    for profile in sorted(set(new.profiles or ["default"]) - set(policy_file.in_force.policy.profiles)):
+        note(f"Note: {policy_file.path} has no profile {profile}. The key works once the server's policy has it.")
+
+
+@command.command("list")
+@json_option
+def list_keys(as_json: bool) -> None:
+    """List the keys that are not revoked."""
+    with open_service() as service:
+        found = service.read(keys.list_keys, Operator())
+    rows = [
+        {
+            "name": key.name,
+            "profiles": key.profiles,
+            "status": "halted" if key.halted else "active",
+            "created_at": moment(key.created_ms),
+            "last_used_at": moment(key.last_used_ms),
+        }
+        for key in found
+    ]
+    if as_json:
+        print_json(rows)
+    else:
+        print_table(["NAME", "PROFILES", "STATUS", "CREATED", "LAST USED"], [[*row.values()] for row in rows])
+
+
+@command.command()
+@click.argument("name")
+def revoke(name: str) -> None:
+    """End a key for good, and cancel its runs."""
+    with open_service() as service:
+        cancelled = service.write(keys.revoke_key, Operator(), name)
+    click.echo(f"Revoked the key, and cancelled {counted(cancelled, 'run')}.")
+
+
+@command.command()
+@click.argument("name")
+def halt(name: str) -> None:
+    """Cancel a key's runs, and refuse new ones until it is resumed."""
+    with open_service() as service:
+        cancelled = service.write(keys.halt_key, Operator(), name)
+    click.echo(f"Halted the key, and cancelled {counted(cancelled, 'run')}. `approvals keys resume` lets it go on.")
+
+
+@command.command()
+@click.argument("name")
+def resume(name: str) -> None:
+    """Let a halted key open runs again."""
+    with open_service() as service:
+        service.write(keys.halt_key, Operator(), name, halted=False)
+    click.echo("The key can open runs again.")

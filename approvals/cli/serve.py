@@ -1,0 +1,32 @@
+"""`approvals serve`."""
+
+import os
+
+import click
+
+from approvals.cli.local import remember_server
+from approvals.cli.process import log_to_stderr, raise_open_files_limit, stop_quietly_on_signals
+from approvals.server import Server
+from approvals.service.links import setup_link
+from approvals.settings import DEFAULT_PORT
+
+
+@click.command("serve")
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option(
+    "--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True, help="0 takes a free one."
+)
+@click.option("--policy", metavar="FILE", help="The policy.  [default: APPROVALS_POLICY, or the shipped one]")
+def command(host: str, port: int, policy: str | None) -> None:
+    """Run the server: the API, the pages, the notifications and the scheduler."""
+    log_to_stderr()
+    raise_open_files_limit()
+    stop_quietly_on_signals()
+    environ = {**os.environ, "APPROVALS_POLICY": policy} if policy else dict(os.environ)
+    server = Server(environ, host=host.strip(), port=port)
+    server.service.write(remember_server)
+    click.echo(f"Serving on {server.url}")
+    click.echo(f"Policy: {server.service.context.policy_file.path}")
+    if link := server.service.write(setup_link):
+        click.echo(f"Create the first admin, with this one-time link: {link}")
+    server.run()

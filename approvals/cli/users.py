@@ -1,0 +1,111 @@
+"""`approvals users`."""
+
+import click
+
+from approvals.cli.local import open_service
+from approvals.cli.output import counted, json_option, note, print_json, print_table
+from approvals.service import links, people
+from approvals.service.callers import Operator
+from approvals.service.context import Tx
+from approvals.service.inputs import parse, parse_form
+from approvals.store.tables.people import User
+
+_ROLES = "viewer|approver|admin"
+
+
+@click.group("users")
+def command() -> None:
+    """Manage people and their tokens, on the server's own database."""
+
+
+@command.command()
+@click.argument("email")
+@click.option(
+    "--role", required=True, metavar=_ROLES, help="A viewer reads, an approver also decides, an admin also manages."
+)
+@click.option(
+    "--group", "groups", multiple=True, help="A group that a profile's `approvers` may name. Repeat for more."
+)
+@click.option("--slack-id", help="Their Slack member id, so that they can answer in Slack.")
+def add(email: str, role: str, groups: tuple[str, ...], slack_id: str | None) -> None:
+    """Add a person."""
+    new = parse(people.NewUser, {"email": email, "role": role, "groups": [*groups], "slack_id": slack_id})
+    with open_service() as service:
+        user = service.write(people.add_user, Operator(), new)
+    click.echo(f"Added {_describe(user)}.")
+    note("`approvals users invite EMAIL` prints a link with which they choose a password.")
+
+
+@command.command("list")
+@json_option
+def list_users(as_json: bool) -> None:
+    """List everyone."""
+    with open_service() as service:
+        found = service.read(people.list_users, Operator())
+    rows = [{"email": user.email, **_membership(user)} for user in found]
+    if as_json:
+        print_json(rows)
+    else:
+        print_table(["EMAIL", "ROLE", "GROUPS", "SLACK ID"], [[*row.values()] for row in rows])
+
+
+@command.command("set")
+@click.argument("email")
+@click.option("--role", metavar=_ROLES)
+@click.option("--group", "groups", multiple=True, help="Replaces their groups. Repeat for more; '' leaves none.")
+@click.option("--slack-id", help="Their Slack member id; '' unlinks it.")
+def set_user(email: str, role: str | None, groups: tuple[str, ...], slack_id: str | None) -> None:
+    """Change a person's role, groups or Slack id. What is left out stays as it is."""
+    stated = {"role": role, "groups": [*filter(str.strip, groups)] if groups else None, "slack_id": slack_id}
+    changes: dict[str, object] = {name: value for name, value in stated.items() if value is not None}
+    if not changes:
+        raise click.ClickException("say what to change: --role, --group or --slack-id")
+    with open_service() as service:
+        click.echo(f"Now {_describe(service.write(_change, email, changes))}.")
+
+
+@command.command()
+@click.argument("email")
+def remove(email: str) -> None:
+    """Remove a person. Their tokens and sign-ins end at once."""
+    with open_service() as service:
+        service.write(people.remove_user, Operator(), email)
+    click.echo("Removed, with their tokens and sign-ins.")
+
+
+@command.command()
+@click.argument("email")
+def invite(email: str) -> None:
+    """Print a one-time link with which a person chooses a password, or resets one."""
+    with open_service() as service:
+        click.echo(service.write(links.invitation_link, Operator(), email))
+
+
+@command.command()
+@click.argument("email")
+def token(email: str) -> None:
+    """Print a new API token for a person (APPROVALS_USER_TOKEN). It cannot be shown again."""
+    with open_service() as service:
+        click.echo(service.write(people.create_user_token, Operator(), email))
+
+
+@command.command("revoke-tokens")
+@click.argument("email")
+def revoke_tokens(email: str) -> None:
+    """End all of a person's tokens, links and sign-ins."""
+    with open_service() as service:
+        ended = service.write(people.revoke_user_tokens, Operator(), email)
+    click.echo(f"Revoked {counted(ended, 'token')}, counting links and sign-ins.")
+
+
+def _change(tx: Tx, email: str, changes: dict[str, object]) -> User:
+    membership = parse_form(people.Membership, _membership(people.existing_user(tx, email)) | changes)
+    return people.change_user(tx, Operator(), email, membership)
+
+
+def _membership(user: User) -> dict[str, object]:
+    return {"role": user.role, "groups": user.groups, "slack_id": user.slack_id}
+
+
+def _describe(user: User) -> str:
+    return f"{user.email} as {user.role}" + (f", in {', '.join(user.groups)}" if user.groups else "")
