@@ -22,7 +22,7 @@ log = logging.getLogger("approvals")
 LONG_POLL_S = 25  # Under the idle timeout of common proxies.
 LONGEST_PAUSE_S = 1.0
 SHORTEST_WAIT_S = 0.2
-_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=jsonable).encode
+_encode = json.JSONEncoder(separators=(",", ":")).encode
 
 
 def new_key() -> str:
@@ -42,7 +42,7 @@ class Request:
         self.method = method
         self.path = path
         self.expect = expect
-        self.body = None if method == "GET" else _encode(body or {}).encode()
+        self.body = None if method == "GET" else _encode(jsonable(body or {})).encode()
         self.headers = {} if method == "GET" else {"Content-Type": "application/json", "Idempotency-Key": new_key()}
 
 
@@ -137,7 +137,8 @@ def _answer(reply: Reply, expect: Callable[[Json], bool]) -> Json:
         raise _Failure("its reply made no sense")
     problem = document if isinstance(document, dict) else {}
     message = str(problem.get("detail") or problem.get("title") or f"HTTP status {reply.status}")
-    if reply.status in (408, 429) or reply.status >= 500:
+    # A 429 that will last until tomorrow is an answer, not an outage.
+    if (reply.status in (408, 429) or reply.status >= 500) and problem.get("code") != "daily_limit":
         raise _Failure(message, float(reply.retry_after) if reply.retry_after.isdecimal() else 0)
     if reply.status < 400:
         message += ": the address redirects, and no redirect is followed. Set APPROVALS_URL to the final address."

@@ -6,7 +6,6 @@ from time import monotonic
 from typing import NoReturn
 
 from approvals.client.api import Api, Request, log, route
-from approvals.client.arguments import jsonable
 from approvals.client.errors import AlreadyDone, ApprovalsError, Denied, Pending, RunStopped
 from approvals.client.fields import Json
 from approvals.client.settling import AsyncAction, is_read, settle
@@ -15,9 +14,8 @@ from approvals.client.state import RunState, is_run
 
 async def ask(api: Api, state: RunState, body: Json, wait: float | None) -> AsyncAction:
     """Returns only on an explicit allow."""
-    if "arguments" in body:
-        body["arguments"] = jsonable(body["arguments"])
-    request = Request("POST", route("runs", state.document["id"], "actions"), body, _is_decision)
+    run_id = state.document["id"]
+    request = Request("POST", route("runs", run_id, "actions"), body, lambda answer: _is_decision(answer, run_id))
     try:
         answer = await _decision(api, state, request, math.inf if wait is None else monotonic() + wait)
     except (ApprovalsError, GeneratorExit):
@@ -42,12 +40,14 @@ async def stopped(api: Api, run: Json, message: str | None = None) -> RunStopped
     return RunStopped(message or f"The run has stopped ({reason}).", reason, run["id"], handoff)
 
 
-def _is_decision(answer: Json) -> bool:
+def _is_decision(answer: Json, run_id: str) -> bool:
+    if not is_run(answer.get("run")) or answer["run"]["id"] != run_id:
+        return False
     match answer:
         case {"decision": "allow", "action_id": str(action_id), "timeout_ms": int(ms), "run": {"status": "running"}}:
-            return bool(action_id) and ms >= 0 and is_run(answer["run"])
+            return bool(action_id) and ms >= 0
         case {"decision": "pending", "action_id": str(), "card": {"id": str()}} | {"decision": "deny", "reason": str()}:
-            return is_run(answer.get("run"))
+            return True
     return False
 
 

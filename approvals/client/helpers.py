@@ -12,10 +12,11 @@ if TYPE_CHECKING:
     from approvals.client.async_run import AsyncRun
 
 Work = Callable[[AsyncAction], Any]
+Report = Callable[[Any], Json]
 Errors = type[Exception] | tuple[type[Exception], ...]
 
 
-async def perform(run: "AsyncRun", action: AsyncAction, work: Work, report: Callable[[Any], Json] | None = None) -> Any:
+async def perform(run: "AsyncRun", action: AsyncAction, work: Work, report: Report | None = None) -> Any:
     """Does the work and settles it, with the fields that `report` reads from its result."""
     try:
         result = await run._api.transport.resolve(work(action))
@@ -34,7 +35,7 @@ async def perform(run: "AsyncRun", action: AsyncAction, work: Work, report: Call
     return result
 
 
-async def retry(run: "AsyncRun", name: str, work: Work, on: Errors, fields: Json) -> Any:
+async def retry(run: "AsyncRun", name: str, work: Work, on: Errors, fields: Json, report: Report | None = None) -> Any:
     fields = {"operation": new_key(), **stated(fields)}
     failure = None
     while True:
@@ -43,7 +44,7 @@ async def retry(run: "AsyncRun", name: str, work: Work, on: Errors, fields: Json
         except ApprovalsError as refusal:
             raise refusal from failure
         try:
-            return await perform(run, action, work)
+            return await perform(run, action, work, report)
         except ApprovalsError:
             raise
         except on as error:
@@ -52,7 +53,7 @@ async def retry(run: "AsyncRun", name: str, work: Work, on: Errors, fields: Json
 
 async def poll(run: "AsyncRun", name: str, check: Work, on: Errors, interval: float, fields: Json) -> Any:
     fields = {"kind": "poll", "operation": new_key(), **stated(fields)}
-    while (result := await retry(run, name, check, on, fields)) is None:
+    while (result := await retry(run, name, check, on, fields, _remote_state)) is None:
         await run._api.transport.sleep(min(interval, run.remaining))
     return result
 
@@ -66,6 +67,11 @@ async def once(run: "AsyncRun", name: str, work: Work, fields: Json) -> str | No
         return done.reference
     result = await perform(run, action, work, lambda result: {"reference": _reference(result)})
     return _reference(result)
+
+
+def _remote_state(result: object) -> Json:
+    """So that a handoff names the job as unfinished if the run stops first."""
+    return {"remote_state": "running" if result is None else "finished"}
 
 
 def _reference(result: object) -> str | None:

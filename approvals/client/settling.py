@@ -9,33 +9,24 @@ from approvals.client.state import RunState, is_run
 
 
 def is_read(asked: Json) -> bool:
-    declared = asked.get("kind") in ("model", "poll") or asked.get("effect") == "read"
-    return declared and (
-        asked.get("kind") == "model" or asked.get("method", "GET").upper() in ("GET", "HEAD", "OPTIONS")
-    )
+    """Going by the request alone, and in doubt not."""
+    kind, effect, method = (str(asked.get(name, "")).strip().lower() for name in ("kind", "effect", "method"))
+    safe_method = kind == "model" or method in ("", "get", "head", "options")
+    return safe_method and (effect == "read" if effect else kind in ("model", "poll"))
 
 
 async def settle(api: Api, action_id: str, settlement: Json, patience: float | None = None) -> Json:
-    try:
-        request = Request("POST", route("actions", action_id, "settle"), settlement, lambda got: is_run(got.get("run")))
-    except ValueError as error:
-        raise _unsettled(action_id, settlement, error) from error
+    request = Request("POST", route("actions", action_id, "settle"), settlement, lambda got: is_run(got.get("run")))
     try:
         return await api.call(request, patience=api.settings.persist_for if patience is None else patience)
     except ApprovalsError as error:
-        raise _unsettled(action_id, settlement, error) from error
+        message = f"Action {action_id} ended as {settlement['outcome']}, but that was not recorded; do not repeat it."
+        raise Unsettled(f"{message} {error}", action_id, settlement) from error
     except GeneratorExit:
         raise
     except BaseException:
         await api.clean_up(api.call(request, patience=0), f"settle {action_id}")
         raise
-
-
-def _unsettled(action_id: str, settlement: Json, cause: Exception) -> Unsettled:
-    message = (
-        f"Action {action_id} ended as {settlement['outcome']}, but that was not recorded; do not repeat it. {cause}"
-    )
-    return Unsettled(message, action_id, settlement)
 
 
 class AsyncAction:

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 
 import urllib3
 
+from approvals.client.errors import ApprovalsError
 from approvals.client.transport import Reply
 
 # Callers beyond this still get a connection at once; it is only not kept afterwards.
@@ -23,7 +24,7 @@ class SyncTransport:
     async def send(self, method: str, path: str, headers: dict[str, str], body: bytes | None, timeout: float) -> Reply:
         try:
             response = self._pool().urlopen(
-                method, self._prefix + path, body, headers, False, False, assert_same_host=False, timeout=timeout
+                method, self._prefix + path, body, headers, retries=False, redirect=False, timeout=timeout
             )
         except urllib3.exceptions.HTTPError as error:
             raise ConnectionError(str(error.__cause__ or error)) from error
@@ -41,7 +42,9 @@ class SyncTransport:
 
     async def resolve(self, result: Any) -> Any:
         if isinstance(result, Awaitable):
-            raise TypeError("The sync client cannot await this function's result. Use AsyncClient or run.as_async().")
+            if isinstance(result, Coroutine):
+                result.close()
+            raise ApprovalsError("The sync client cannot await this function. Use AsyncClient or run.as_async().")
         return result
 
     async def shield(self, cleanup: Coroutine[Any, Any, None]) -> None:

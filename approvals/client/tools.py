@@ -63,6 +63,9 @@ def _guard(
     signature = inspect.signature(function)
     action_name = name or function.__name__
     omitted = {omit} if isinstance(omit, str) else set(omit)
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
+    if (unknown := omitted - signature.parameters.keys()) and not takes_any:
+        raise TypeError(f"`omit` names {', '.join(sorted(unknown))}, which {action_name} does not take.")
 
     async def call(core: AsyncRun, args: tuple[Any, ...], kwargs: Json) -> Any:
         arguments = _arguments(signature, args, kwargs)

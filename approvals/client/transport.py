@@ -34,4 +34,9 @@ def block_on(coroutine: Coroutine[Any, Any, T]) -> T:
     except StopIteration as returned:
         result: T = returned.value
         return result
+    except RuntimeError as error:
+        # Python swaps a StopIteration that leaves a coroutine, but this one is the user's own error.
+        if isinstance(error.__cause__, StopIteration) and error.args == ("coroutine raised StopIteration",):
+            raise error.__cause__ from None
+        raise
     raise AssertionError("A coroutine suspended on the sync transport.")

@@ -1,0 +1,105 @@
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+
+import anyio
+import pytest
+
+from approvals import AsyncClient
+from tests.client.meddler import hang
+
+WRITE = {"effect": "write", "destination": "builds.example.com"}
+
+
+def card_statuses(server, run):
+    return [card["status"] for card in server.approver.cards(None) if card["run_id"] == run.id]
+
+
+async def cancel_task(work, when):
+    task = asyncio.create_task(work())
+    await asyncio.to_thread(when)
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+
+
+async def cancel_scope(work, when):
+    """Unlike a task's cancellation, this also cancels every await that follows."""
+    async with anyio.create_task_group() as group:
+        group.start_soon(work)
+        await asyncio.to_thread(when)
+        group.cancel_scope.cancel()
+
+
+@pytest.fixture(params=[cancel_task, cancel_scope])
+def cancelled(request, server, meddler):
+    """Starts `work(run)`, cancels it once `when()` holds, and returns the run."""
+
+    async def main(work, when):
+        async with AsyncClient(meddler.url, server.key, timeout=60) as client:
+            run = await client.run()
+            await request.param(lambda: work(run), lambda: meddler.wait_until(when))
+        return run
+
+    return lambda work, when: asyncio.run(main(work, when))
+
+
+def test_ctrl_c_withdraws_the_card(server, meddler):
+    run = server.client().run()
+    code = (
+        "import approvals, signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "approvals.Client(timeout=60).run().ask('deploy')"
+    )
+    env = os.environ | {"APPROVALS_URL": meddler.url, "APPROVALS_TOKEN": run.token}
+    with subprocess.Popen([sys.executable, "-c", code], env=env, stderr=subprocess.PIPE, text=True) as agent:
+        meddler.wait_until(lambda: len(meddler.requests("actions")) == 2)
+        agent.send_signal(signal.SIGINT)
+        assert agent.communicate()[1].endswith("KeyboardInterrupt\n")
+    assert card_statuses(server, run) == ["cancelled"]
+
+
+def test_a_broken_callback_withdraws_the_card(connect, server):
+    run = connect(on_pending=lambda card: 1 / 0).run()
+    with pytest.raises(ZeroDivisionError):
+        run.ask("deploy")
+    assert card_statuses(server, run) == ["cancelled"]
+
+
+def test_cancelling_a_wait_withdraws_the_card(cancelled, server, meddler):
+    run = cancelled(lambda run: run.ask("deploy"), lambda: len(meddler.requests("actions")) == 2)
+    assert card_statuses(server, run) == ["cancelled"]
+
+
+def test_an_allow_that_arrives_too_late_is_given_back(cancelled, meddler, recorded):
+    allowed = []
+
+    async def hold_reply(request, forward):
+        allowed.append(await forward())
+        await hang(request, forward)
+
+    meddler.first("actions", hold_reply)
+    run = cancelled(lambda run: run.ask("build", **WRITE), lambda: allowed)
+    assert recorded(run) == ["not_executed"]
+
+
+def test_a_write_cancelled_midway_is_unknown_and_its_run_cancelled(cancelled, server, recorded):
+    begun = []
+
+    async def work(run):
+        async with run, run.action("build", **WRITE):
+            begun.append(True)
+            await asyncio.Event().wait()
+
+    run = cancelled(work, lambda: begun)
+    assert (recorded(run), run.stop_reason) == (["unknown"], "cancelled")
+
+
+def test_a_cancelled_settlement_still_lands(cancelled, meddler, recorded):
+    async def work(run):
+        await (await run.ask("build", **WRITE)).settle(reference="b-1")
+
+    meddler.first("settle", hang)
+    run = cancelled(work, lambda: meddler.requests("settle"))
+    assert recorded(run, "reference") == ["b-1"]

@@ -1,0 +1,177 @@
+import asyncio
+import os
+import subprocess
+import sys
+import uuid
+
+import pytest
+
+from approvals import ApiError, ApprovalsError, AsyncClient, Client, RunStopped
+
+
+def new_task():
+    return uuid.uuid4().hex
+
+
+def test_a_run_completes_when_its_block_is_left(connect):
+    with connect().run() as run:
+        assert (run.status, run.mode) == ("running", "normal")
+        assert 3000 < run.remaining <= 3600
+    assert run.refresh().stop_reason == "completed"
+
+
+@pytest.mark.parametrize(
+    ("error", "reason"),
+    [
+        (KeyError("sk-secret"), "unhandled_error"),
+        (KeyboardInterrupt(), "cancelled"),
+        (SystemExit(0), "completed"),
+        (SystemExit(1), "unhandled_error"),
+    ],
+)
+def test_an_exception_stops_a_run_that_has_no_task_id(connect, error, reason):
+    with pytest.raises(type(error)), connect().run() as run:
+        raise error
+    assert run.stop_reason == reason
+    assert "sk-secret" not in run.handoff()["text"]
+
+
+def test_a_retried_job_meets_the_same_live_budget(connect):
+    task_id = new_task()
+    with pytest.raises(KeyError), connect().run(task_id=task_id) as first:
+        first.ask("look", effect="read").settle()
+        raise KeyError
+    second = connect().run(task_id=task_id)
+    assert (second.id, second.status, second.data["used"]["actions"]) == (first.id, "running", 1)
+
+
+def test_a_run_token_attaches_and_leaves_finishing_to_the_opener(connect):
+    opened = connect().run()
+    with connect(token=opened.token).run("another", task_id="ignored") as run:
+        run.ask("look", effect="read").settle()
+        with pytest.raises(ApprovalsError, match="run token"):
+            run.wait_for_grant()
+    assert (run.id, opened.refresh().status, opened.data["used"]["actions"]) == (opened.id, "running", 1)
+
+
+def test_attaching_needs_a_run_that_exists(connect):
+    with pytest.raises(ApprovalsError, match="run's id"):
+        connect().attach()
+    with pytest.raises(ApiError) as refusal:
+        connect().attach("run_nothing?x=1")
+    assert refusal.value.status == 404
+
+
+def test_the_same_object_goes_on_in_the_granted_run(connect, server, meddler, background):
+    with connect(meddler).run(limits={"max_actions": 1}) as run:
+        first_id, first_token, early = run.id, run.token, run.ask("look", effect="read")
+        run.finish("needs_help", "Half done")
+        with pytest.raises(RunStopped, match="no grant"):
+            run.wait_for_grant(timeout=0)
+        waiting = background.submit(run.wait_for_grant)
+        meddler.wait_until(lambda: meddler.requests("runs")[-1].wait)
+        server.approver.grant(first_id, max_actions=5)
+        waiting.result()
+        early.settle()
+        assert (run.data["parent_id"], run.status, run.data["limits"]["max_actions"]) == (first_id, "running", 5)
+        assert run.token != first_token
+        assert "Half done" in run.handoff()["text"]
+        run.ask("look", effect="read").settle()
+    assert run.stop_reason == "completed"
+
+
+def test_a_persons_token_makes_plain_requests(connect, server):
+    run, person = connect().run(), connect(token=server.approver.token)
+    assert person.request("GET", "/v1/cards", params={"run_id": run.id, "status": None})["items"] == []
+    assert person.request("post", f"/v1/runs/{run.id}/cancel")["stop_reason"] == "cancelled"
+
+
+def test_a_wrong_token_is_refused_at_once(connect):
+    with pytest.raises(ApiError) as refusal:
+        connect(token="apk_wrong").run()
+    assert refusal.value.status == 401
+
+
+def test_the_environment_may_be_untidy(server, monkeypatch):
+    monkeypatch.setenv("APPROVALS_URL", f" {server.url.upper()}/\n")
+    monkeypatch.setenv("APPROVALS_TOKEN", f"{server.key}\r\n")
+    assert Client().run().status == "running"
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"token": None}, "APPROVALS_TOKEN"),
+        ({"token": "apk_se\ncret"}, "character"),
+        ({"url": "localhost:8470"}, "APPROVALS_URL"),
+        ({"url": "http://127.0.0.1:port"}, "APPROVALS_URL"),
+        ({"url": "http://me:cret@127.0.0.1"}, "APPROVALS_URL"),
+        ({"timeout": 0}, "timeout"),
+    ],
+)
+def test_bad_settings_are_named_without_showing_secrets(options, named):
+    with pytest.raises(ApprovalsError, match=named) as error:
+        Client(**{"token": "apk_x", **options})
+    assert "cret" not in str(error.value)
+
+
+def test_one_run_serves_sync_code_and_several_event_loops(server):
+    async def look(number):
+        async with run.as_async().action("look", effect="read", arguments={"number": number}):
+            pass
+
+    run = server.client().run()
+    asyncio.run(look(1))
+    asyncio.run(look(2))
+    run.as_async().as_sync().ask("look", effect="read").settle()
+    assert run.data["used"]["actions"] == 3
+
+
+def test_an_async_client_works_again_after_closing(server):
+    async def main():
+        async with AsyncClient(server.url, server.key) as client:
+            run = await client.run()
+        return (await run.refresh()).status
+
+    assert asyncio.run(main()) == "running"
+
+
+def python(server, code):
+    env = os.environ | {"APPROVALS_URL": server.url, "APPROVALS_TOKEN": server.key}
+    done = subprocess.run([sys.executable, "-Wdefault", "-c", code], env=env, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    return done.stdout.split()
+
+
+def test_a_sync_agent_loads_no_library_but_urllib3(server):
+    code = "import sys, approvals; print('urllib3' in sys.modules); approvals.Client().run(); print(*sys.modules)"
+    early, *loaded = python(server, code)
+    assert early == "False"
+    assert not {"asyncio", "aiohttp", "flask", "sqlalchemy", "pydantic", "msgspec", "click"} & set(loaded)
+
+
+def test_an_async_client_that_is_never_closed_leaves_no_warning(server):
+    code = """
+import asyncio, gc, approvals
+kept = approvals.AsyncClient()
+async def main():
+    await kept.run()
+    (await approvals.AsyncClient().run()).as_sync()
+    gc.collect()
+    print((await approvals.AsyncClient().run()).status)
+asyncio.run(main())
+"""
+    assert python(server, code) == ["running"]
+
+
+def test_forked_workers_do_not_read_each_others_answers(server):
+    code = """
+import os, approvals
+client = approvals.Client()
+runs = [client.run(), client.run()]
+child = os.fork()
+mine = runs[bool(child)].id
+right = all(client.attach(mine).id == mine for _ in range(50))
+print(right, os.wait()[1]) if child else os._exit(not right)
+"""
+    assert python(server, code) == ["True", "0"]
