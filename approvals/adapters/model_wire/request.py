@@ -1,0 +1,95 @@
+import json
+from dataclasses import dataclass
+from typing import Self
+
+from approvals.adapters.model_wire.apis import Api, Json
+from approvals.adapters.model_wire.extras import extras
+from approvals.adapters.model_wire.prompts import input_tokens, text_tokens
+
+LARGEST_OUTPUT_TOKENS = 128_000
+_OUTPUT_CAPS: dict[Api, tuple[str, ...]] = {
+    "chat": ("max_completion_tokens", "max_tokens"),
+    "responses": ("max_output_tokens",),
+    "messages": ("max_tokens",),
+}
+
+
+@dataclass(frozen=True)
+class ModelRequest:
+    """`content` is the body to send. `usage` bounds what it can use, apart from the features named in `extras`."""
+
+    api: Api
+    model: str
+    content: bytes
+    usage: dict[str, int]
+    extras: list[str]
+
+    @classmethod
+    def read(cls, api: Api, raw: bytes, *, output_cap: int | None = None) -> Self:
+        """Raises ValueError, naming the cause, for a body that cannot be bounded.
+
+        With `output_cap`, `content` caps output where the request does not, and asks a chat stream for its usage.
+        """
+        try:
+            body = _parse(raw)
+            if output_cap:
+                _prepare(api, body, output_cap)
+            # Written afresh, so that the provider cannot read a repeated or escaped key differently.
+            content = _dump(body)
+            return cls(api, body["model"], content, _bound(api, body, content), extras(body))
+        except RecursionError:
+            raise ValueError("The body is nested too deeply.") from None
+
+    def fields(self) -> Json:
+        """What to say when asking for this call."""
+        unbounded = {"max_cost_usd": "unbounded"} if self.extras else {}
+        return {"kind": "model", "model": self.model, "usage": self.usage, **unbounded}
+
+
+def _parse(raw: bytes) -> Json:
+    try:
+        body = json.loads(raw)
+    except ValueError as fault:
+        raise ValueError(f"The body is not JSON: {fault}.") from None
+    if not isinstance(body, dict) or not isinstance(body.get("model"), str) or not body["model"].strip():
+        raise ValueError("The body must be a JSON object that names a model.")
+    return body
+
+
+def _dump(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+
+
+def _prepare(api: Api, body: Json, output_cap: int) -> None:
+    if _stated_cap(api, body) is None:
+        body[_OUTPUT_CAPS[api][0]] = output_cap
+    if api == "chat" and body.get("stream"):
+        options = body.get("stream_options")
+        body["stream_options"] = (options if isinstance(options, dict) else {}) | {"include_usage": True}
+
+
+def _bound(api: Api, body: Json, content: bytes) -> dict[str, int]:
+    taken, cap = input_tokens(api, body, content), _stated_cap(api, body)
+    given = LARGEST_OUTPUT_TOKENS if cap is None else cap
+    if body.get("prediction"):
+        given += text_tokens(_dump(body["prediction"]))  # Rejected predictions are billed as output.
+    usage = {"input_tokens": taken, "output_tokens": given * (_count(body, "n") or 1)}
+    # Writing to the cache is the dearest use of input. OpenAI does it unasked.
+    if api != "messages" or b'"cache_control":' in content:
+        usage["cache_write_tokens"] = taken
+        if b'"ttl":"1h"' in content:
+            usage["cache_write_1h_tokens"] = taken
+    return usage
+
+
+def _stated_cap(api: Api, body: Json) -> int | None:
+    return max((cap for name in _OUTPUT_CAPS[api] if (cap := _count(body, name)) is not None), default=None)
+
+
+def _count(body: Json, name: str) -> int | None:
+    value = body.get(name)
+    if value is None:
+        return None
+    if type(value) not in (int, float) or not 0 <= value <= 10**8 or value != int(value):
+        raise ValueError(f"{name} must be a whole number from 0 to 100,000,000.")
+    return int(value)
