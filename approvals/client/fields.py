@@ -44,7 +44,7 @@ class SettleFields(TypedDict, total=False):
     tokens: int | None
     model: str | None
     usage: Mapping[str, int] | None
-    reference: str | None
+    reference: str | int | None
     remote_state: str | None
     status_code: int | None
     retry_after: float | None

@@ -16,6 +16,8 @@ def is_read(asked: Json) -> bool:
 
 
 async def settle(api: Api, action_id: str, settlement: Json, patience: float | None = None) -> Json:
+    if isinstance(settlement.get("reference"), int):  # Many ids are numbers, and it is too late to refuse one.
+        settlement = settlement | {"reference": str(settlement["reference"])}
     request = Request("POST", route("actions", action_id, "settle"), settlement, lambda got: is_run(got.get("run")))
     try:
         return await api.call(request, patience=api.settings.persist_for if patience is None else patience)

@@ -12,9 +12,9 @@ def test_an_allowed_action_runs_and_settles_its_real_cost(connect, recorded):
     with connect().run() as run:
         with run.action("build", **WRITE, max_cost_usd=Decimal("8.50"), model=None) as action:
             assert (action.timeout, run.data["spend"]["remaining_usd"]) == (60, "3.50")
-            action.settle(cost_usd=Decimal("6.20"), reference="b-1")
+            action.settle(cost_usd=Decimal("6.20"), reference=41)
         assert run.data["spend"]["remaining_usd"] == "5.80"
-    assert recorded(run, "reference") == ["b-1"]
+    assert recorded(run, "reference") == ["41"]
 
 
 def test_leaving_the_block_settles_the_reservation_as_an_estimate(connect, recorded):
