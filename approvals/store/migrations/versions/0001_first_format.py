@@ -74,6 +74,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
+        "channels",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("events", sa.Text(), nullable=False),
+        sa.Column("pauses", sa.Text(), nullable=False),
+        sa.Column("sent_ms", sa.BigInteger(), nullable=True),
+        sa.Column("failed_ms", sa.BigInteger(), nullable=True),
+        sa.Column("error", sa.String(), nullable=True),
+        sa.Column("connection_error", sa.String(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "daily_use",
         sa.Column("id", ID, nullable=False),
         sa.Column("runs", sa.Text(), nullable=False),
@@ -85,14 +96,23 @@ def upgrade() -> None:
         sa.Column("id", ID, nullable=False),
         sa.Column("channel", sa.String(), nullable=False),
         sa.Column("event", sa.String(), nullable=False),
-        sa.Column("run_id", ID, nullable=False),
+        sa.Column("lane", ID, nullable=False),
+        sa.Column("subject", ID, nullable=False),
         sa.Column("created_ms", sa.BigInteger(), nullable=False),
         sa.Column("due_ms", sa.BigInteger(), nullable=False),
+        sa.Column("run_id", ID, nullable=True),
         sa.Column("card_id", ID, nullable=True),
+        sa.Column("payload", sa.Text(), nullable=True),
         sa.Column("status", sa.String(), nullable=False),
+        sa.Column("holder", sa.String(), nullable=True),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("error", sa.String(), nullable=True),
+        sa.Column("reached", sa.Text(), nullable=False),
+        sa.Column("sent_ms", sa.BigInteger(), nullable=True),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("deliveries_due", "deliveries", ["channel", "status", "due_ms"])
+    op.create_index("deliveries_by_subject", "deliveries", ["subject"])
+    op.create_index("deliveries_due", "deliveries", ["status", "lane", "due_ms", "id"])
     op.create_table(
         "events",
         sa.Column("chain", ID, nullable=False),
@@ -130,6 +150,18 @@ def upgrade() -> None:
         sa.Column("card_id", ID, nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_table(
+        "slack_messages",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("run_id", ID, nullable=False),
+        sa.Column("channel", sa.String(), nullable=False),
+        sa.Column("ts", sa.String(), nullable=False),
+        sa.Column("thread_ts", sa.String(), nullable=False),
+        sa.Column("digest", sa.String(), nullable=False),
+        sa.Column("card_id", ID, nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("slack_messages_by_run", "slack_messages", ["run_id"])
     op.create_table(
         "tasks",
         sa.Column("id", ID, nullable=False),
