@@ -1,5 +1,7 @@
 """Telling the channels, through the outbox, and the open pages."""
 
+from typing import Any
+
 from approvals.service.context import Tx
 from approvals.store import ids
 from approvals.store.tables.deliveries import Delivery
@@ -8,21 +10,66 @@ from approvals.store.tables.runs import Run
 OUTBOX_TOPIC = "outbox"
 INBOX_TOPIC = "inbox"
 
+REMINDER = "card.reminder"
+
+# A flood of expiries or reminders must not hold up a new card. Any other event travels in a lane of its noun.
+_LANES = {"card.filed": "new", "card.escalated": "notice", REMINDER: "notice"}
+
 
 def announce(tx: Tx, run: Run, event: str, card_id: str | None = None) -> None:
     """Call it straight after the `record` of the same change, whose number orders the deliveries."""
     if card_id or run.needs_grant or run.parent_id or run.successor_id:
         tx.wake(INBOX_TOPIC)
-    for channel, wanted in tx.context.channels.items():
-        if event in wanted:
-            tx.add(
-                Delivery,
-                id=f"msg_{ids.stem(run.id)}{run.event_count:08x}_{event.replace('.', '_')}_{channel}",
-                channel=channel,
-                event=event,
-                run_id=run.id,
-                card_id=card_id,
-                created_ms=tx.now_ms,
-                due_ms=tx.now_ms,
-            )
-            tx.wake(OUTBOX_TOPIC)
+    _for_each_channel(tx, run, event, card_id)
+    if event == "card.filed":
+        for reminder in _for_each_channel(tx, run, REMINDER, card_id):
+            reminder.subject = reminder_subject(reminder.subject)
+            reminder.due_ms = run.deadline_ms - (run.deadline_ms - tx.now_ms) // 4
+    elif event == "run.stopped" and run.started_ms is None:
+        _for_each_channel(tx, run, "run.unclaimed", None)
+
+
+def announce_payload(tx: Tx, event: str, payload: dict[str, Any]) -> None:
+    """For an event that belongs to no run. `payload` is JSON, and leaves the installation as it is."""
+    for channel in _channels_wanting(tx, event):
+        delivery_id = ids.new_id("msg", tx.now_ms)
+        _add(tx, delivery_id, channel, event, place="", subject=delivery_id).payload = payload
+
+
+def enqueue(tx: Tx, channel: str, run: Run, event: str, card_id: str | None, label: str) -> Delivery:
+    """`label` tells it apart from the other deliveries of the run's latest event."""
+    profile = tx.context.policy.profiles.get(run.profile)
+    # Slack limits the rate of each of its own channels apart.
+    place = profile.slack_channel if profile and channel == "slack" else None
+    delivery_id = f"msg_{ids.stem(run.id)}{run.event_count:08x}_{label}_{channel}"
+    delivery = _add(tx, delivery_id, channel, event, place=place or "", subject=card_id or ids.task_stem(run.id))
+    delivery.run_id, delivery.card_id = run.id, card_id
+    return delivery
+
+
+def reminder_subject(card_id: str) -> str:
+    """A reminder waits for its time, and the card's other deliveries must not wait with it."""
+    return f"{card_id}:reminder"
+
+
+def _for_each_channel(tx: Tx, run: Run, event: str, card_id: str | None) -> list[Delivery]:
+    label = event.replace(".", "_")
+    return [enqueue(tx, channel, run, event, card_id, label) for channel in _channels_wanting(tx, event)]
+
+
+def _channels_wanting(tx: Tx, event: str) -> list[str]:
+    return [channel for channel, wanted in tx.context.channels.items() if event in wanted]
+
+
+def _add(tx: Tx, delivery_id: str, channel: str, event: str, *, place: str, subject: str) -> Delivery:
+    tx.wake(OUTBOX_TOPIC)
+    return tx.add(
+        Delivery,
+        id=delivery_id,
+        channel=channel,
+        event=event,
+        lane=f"{channel}:{_LANES.get(event) or event.partition('.')[0]}:{place}:",
+        subject=subject,
+        created_ms=tx.now_ms,
+        due_ms=tx.now_ms,
+    )

@@ -1,0 +1,97 @@
+"""Carries one channel's deliveries from the outbox to its notifier, outside any transaction."""
+
+import asyncio
+import logging
+import secrets
+from contextlib import suppress
+
+from approvals.errors import Unavailable
+from approvals.service.announce import OUTBOX_TOPIC
+from approvals.service.outbox import LEASE_MS, Hand, Outcome, Undelivered, hand_in, next_due_ms, take_turn
+from approvals.service.service import Service
+from approvals.store.tables.deliveries import Channel, Delivery
+from approvals.store.wakeups import Listener
+
+from .notifier import Notifier
+
+# Another process's commit, or its death, wakes nobody here.
+_LOOK_AGAIN_SECONDS = 1.0
+_GRACE_SECONDS = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Sender:
+    def __init__(self, service: Service, notifier: Notifier) -> None:
+        self._service = service
+        self._notifier = notifier
+        self._holder = secrets.token_hex(8)
+        self._listener = Listener(service.store.wakeups, OUTBOX_TOPIC)
+        self._tasks: dict[asyncio.Task[Outcome], Delivery] = {}
+        self._renew_at_ms = 0
+        self._stopping = False
+
+    async def run(self) -> None:
+        with self._listener:
+            # Closed wake-ups mean that the server is stopping, and that no wait would wait.
+            while not (self._stopping or self._service.store.wakeups.closed):
+                await self._listener.wait(await self._step())
+            with suppress(Unavailable):
+                await self._hand_back()
+
+    def stop(self) -> None:
+        self._stopping = True
+        self._listener.wake()
+
+    async def _step(self) -> float:
+        """Returns the seconds until the next one."""
+        try:
+            now_ms, (hand, outcomes) = self._service.clock.now_ms(), self._in_hand()
+            if not (outcomes or (hand.sending and now_ms >= self._renew_at_ms)):
+                due_ms = await asyncio.to_thread(self._service.read, next_due_ms, hand)
+                if due_ms is None or due_ms > now_ms:
+                    return min((due_ms - now_ms) / 1000, _LOOK_AGAIN_SECONDS) if due_ms else _LOOK_AGAIN_SECONDS
+            await self._take_turn(hand, outcomes)
+            return 0
+        except Unavailable:
+            return _LOOK_AGAIN_SECONDS
+        except Exception:
+            log.exception("The outbox of %s could not be read", self._notifier.name)
+            return _LOOK_AGAIN_SECONDS
+
+    def _in_hand(self) -> tuple[Hand, dict[str, Outcome]]:
+        sending = {delivery.id: delivery.lane for task, delivery in self._tasks.items() if not task.done()}
+        outcomes = {delivery.id: task.result() for task, delivery in self._tasks.items() if task.done()}
+        return Hand(self._notifier.name, self._holder, sending), outcomes
+
+    async def _take_turn(self, hand: Hand, outcomes: dict[str, Outcome]) -> None:
+        self._renew_at_ms = self._service.clock.now_ms() + LEASE_MS // 4
+        locks = [(Channel, hand.channel)]
+        leased = await self._service.store.write_async(lambda tx: take_turn(tx, hand, outcomes), locks)
+        self._tasks = {task: delivery for task, delivery in self._tasks.items() if delivery.id not in outcomes}
+        for delivery in leased:
+            task = asyncio.create_task(self._send(delivery))
+            task.add_done_callback(lambda _: self._listener.wake())
+            self._tasks[task] = delivery
+
+    async def _send(self, delivery: Delivery) -> Outcome:
+        try:
+            return await self._notifier.send(delivery)
+        except Undelivered as failure:
+            log.warning("%s was not delivered: %s", delivery.id, failure)
+            return failure
+        except Unavailable as outage:
+            return Undelivered(outage.message, retry=True)
+        except Exception:
+            log.exception("%s was not delivered", delivery.id)
+            return Undelivered("The server could not prepare it. Its log says why.", retry=True)
+
+    async def _hand_back(self) -> None:
+        """So that the next server neither repeats what was sent nor waits for the leases of what was not."""
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=_GRACE_SECONDS)
+            hand, outcomes = self._in_hand()
+            for task in self._tasks:
+                task.cancel()
+            locks = [(Channel, hand.channel)]
+            await self._service.store.write_async(lambda tx: hand_in(tx, hand, outcomes, lease_ms=0), locks)
