@@ -13,6 +13,7 @@ from approvals.api.bearer import Bearers
 from approvals.api.routes import api_routes
 from approvals.clock import Clock
 from approvals.errors import SetupError
+from approvals.notifiers import Channels
 from approvals.scheduler import start_scheduler
 from approvals.service.service import Service
 from approvals.settings import DEFAULT_PORT
@@ -42,7 +43,8 @@ class Server:
             self.url = f"http://[{reachable}]:{self.port}" if ":" in host else f"http://{reachable}:{self.port}"
             public_url = environ.get("APPROVALS_PUBLIC_URL", "").strip() or self.url
             self.service = parts.enter_context(Service({**environ, "APPROVALS_PUBLIC_URL": public_url}, clock))
-            routes = api_routes(self.service, Bearers(self.service))
+            channels = parts.enter_context(Channels(self.service))
+            routes = [*api_routes(self.service, Bearers(self.service)), *channels.routes]
             app = Router(routes, redirect_slashes=False, default=create_site(self.service))
             if scheduler:
                 parts.callback(start_scheduler(self.service).shutdown)

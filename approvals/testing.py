@@ -110,6 +110,7 @@ class TestServer:
         self.clock.advance(seconds)
         expire_overdue(self.service)
         escalate_waiting(self.service)
+        self.service.store.wakeups.wake_everyone()
 
 
 class Approver:

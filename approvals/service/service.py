@@ -8,6 +8,7 @@ from sqlmodel import col, func, select
 from approvals.clock import Clock
 from approvals.errors import SetupError
 from approvals.keyring import Keyring, read_or_create_secret
+from approvals.service.channels import stored_channels
 from approvals.service.context import Context, Db, Tx
 from approvals.service.policy_file import PolicyFile
 from approvals.settings import Settings, load_settings
@@ -39,6 +40,7 @@ class Service:
                 "this database was set up with another secret: set APPROVALS_SECRET_KEY to it, or restore secret.key"
             )
         self.clock.catch_up(self.read(_latest_live_moment_ms))
+        self.context.channels = self.read(stored_channels)
 
     def read(self, query: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
         with self.store.reading() as db:
