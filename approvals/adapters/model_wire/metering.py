@@ -1,22 +1,24 @@
 """What a call really used, read from the answer as it passes."""
 
 import json
+import re
 from collections import Counter
 from contextlib import suppress
 from typing import Any
 
 from approvals.adapters.model_wire.apis import Api, Json, objects
 
-# Any other error, such as a 500 or a proxy's 504, may come after the model has done billed work.
-_TURNED_AWAY = (503, 529)
+HAS_USAGE = re.compile(rb'"usage":\s*\{')
+# Any other error, such as a 500 or a proxy's timeout, may come after the model has done billed work.
+_TURNED_AWAY = {*range(300, 499), 503, 529} - {408}
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
 class Meter:
     """Feed it an answer's decompressed bytes, in pieces of any size, then ask for the `settlement`."""
 
-    def __init__(self, api: Api, status: int, content_type: str) -> None:
-        self.api, self.status = api, status
+    def __init__(self, api: Api, status: int, content_type: str, *, has_extras: bool = False) -> None:
+        self.api, self.status, self._has_extras = api, status, has_extras
         self.streams = content_type.lower().startswith("text/event-stream")
         self.model: str | None = None
         self._counts: Json = {}
@@ -28,13 +30,13 @@ class Meter:
         if self.streams and b"\n" in piece:
             *lines, self._unread = self._unread.split(b"\n")
             for line in lines:
-                if line.startswith(b"data:") and b'"usage"' in line:
+                if line.startswith(b"data:") and HAS_USAGE.search(line):
                     self._read(line[5:])
 
     def settlement(self) -> Json:
         """The fields to settle with. Without `usage`, the reservation is charged as an estimate."""
         status = {"status_code": self.status}
-        if self.status in _TURNED_AWAY or 300 <= self.status < 500:
+        if self.status in _TURNED_AWAY:
             return {"outcome": "failed", "cost_usd": "0", "tokens": 0, **status}
         if not self.streams:
             self._read(self._unread)

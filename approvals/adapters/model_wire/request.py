@@ -2,8 +2,9 @@ import json
 from dataclasses import dataclass
 from typing import Self
 
-from approvals.adapters.model_wire.apis import Api, Json
+from approvals.adapters.model_wire.apis import Api, Json, objects
 from approvals.adapters.model_wire.extras import extras
+from approvals.adapters.model_wire.metering import Meter
 from approvals.adapters.model_wire.prompts import input_tokens, text_tokens
 
 LARGEST_OUTPUT_TOKENS = 128_000
@@ -23,6 +24,8 @@ class ModelRequest:
     content: bytes
     usage: dict[str, int]
     extras: list[str]
+    # Whether `content` asks a stream for usage that the caller did not ask for.
+    adds_usage: bool
 
     @classmethod
     def read(cls, api: Api, raw: bytes, *, output_cap: int | None = None) -> Self:
@@ -32,11 +35,12 @@ class ModelRequest:
         """
         try:
             body = _parse(raw)
-            if output_cap:
-                _prepare(api, body, output_cap)
+            if output_cap and _stated_cap(api, body) is None:
+                body[_OUTPUT_CAPS[api][0]] = output_cap
+            adds_usage = bool(output_cap) and api == "chat" and _ask_for_usage(body)
             # Written afresh, so that the provider cannot read a repeated or escaped key differently.
             content = _dump(body)
-            return cls(api, body["model"], content, _bound(api, body, content), extras(body))
+            return cls(api, body["model"], content, _bound(api, body, content), extras(body), adds_usage)
         except RecursionError:
             raise ValueError("The body is nested too deeply.") from None
 
@@ -44,6 +48,9 @@ class ModelRequest:
         """What to say when asking for this call."""
         unbounded = {"max_cost_usd": "unbounded"} if self.extras else {}
         return {"kind": "model", "model": self.model, "usage": self.usage, **unbounded}
+
+    def meter(self, status: int, content_type: str) -> Meter:
+        return Meter(self.api, status, content_type, has_extras=bool(self.extras))
 
 
 def _parse(raw: bytes) -> Json:
@@ -60,12 +67,12 @@ def _dump(value: object) -> bytes:
     return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
 
 
-def _prepare(api: Api, body: Json, output_cap: int) -> None:
-    if _stated_cap(api, body) is None:
-        body[_OUTPUT_CAPS[api][0]] = output_cap
-    if api == "chat" and body.get("stream"):
-        options = body.get("stream_options")
-        body["stream_options"] = (options if isinstance(options, dict) else {}) | {"include_usage": True}
+def _ask_for_usage(body: Json) -> bool:
+    [options, *_] = objects([body.get("stream_options"), {}])
+    if not body.get("stream") or options.get("include_usage"):
+        return False
+    body["stream_options"] = options | {"include_usage": True}
+    return True
 
 
 def _bound(api: Api, body: Json, content: bytes) -> dict[str, int]:

@@ -1,0 +1,101 @@
+"""Passing one allowed call to the provider, and its answer to the caller."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+
+from aiohttp import ClientResponse
+from starlette.requests import Request
+from starlette.types import Send
+
+from approvals.adapters.model_wire import Meter, ModelRequest, WholeLines
+from approvals.adapters.model_wire.apis import Json
+from approvals.api.gateway.refusals import BadGateway, TimedOut, error_event, error_reply
+from approvals.api.gateway.upstream import NotServed, returned_headers
+from approvals.errors import Refusal
+from approvals.service.views import Decision
+
+log = logging.getLogger(__name__)
+
+
+class Relay:
+    """`forward`, then settle, then `finish`: a caller that has its whole answer finds the budget up to date."""
+
+    def __init__(self, request: Request, send: Send, call: ModelRequest, decision: Decision) -> None:
+        self._request, self._send, self._call, self._decision = request, send, call, decision
+        self._meter: Meter | None = None
+        self._fault: Refusal | None = None
+        self._started = False
+        self._ending = b""
+
+    async def forward(self, answering: AbstractAsyncContextManager[ClientResponse]) -> None:
+        try:
+            async with while_wanted(self._request, (self._decision.timeout_ms or 0) / 1000), answering as answer:
+                self._meter = meter = self._call.meter(answer.status, answer.content_type)
+                await (self._stream if meter.streams else self._whole)(answer, meter)
+        except (BadGateway, TimedOut) as fault:
+            log.warning("%s: %s %s", self._decision.action_id, fault, type(fault.__cause__).__name__)
+            self._fault = fault
+
+    def settlement(self) -> Json:
+        if isinstance(self._fault, NotServed):
+            return {"outcome": "not_executed"}
+        return self._meter.settlement() if self._meter else {"outcome": "unknown"}
+
+    async def finish(self) -> None:
+        if self._fault and not self._started:
+            await error_reply(self._fault)(self._request.scope, self._request.receive, self._send)
+        else:
+            ending = self._ending or (error_event(self._fault) if self._fault else b"")
+            await self._send({"type": "http.response.body", "body": ending})
+
+    async def _whole(self, answer: ClientResponse, meter: Meter) -> None:
+        body = await answer.read()
+        meter.feed(body)
+        await self._start(answer)
+        await self._write(body)
+
+    async def _stream(self, answer: ClientResponse, meter: Meter) -> None:
+        lines = WholeLines(hide_usage=self._call.adds_usage)
+        await self._start(answer)
+        async for piece in answer.content.iter_any():
+            meter.feed(piece)
+            await self._write(lines.feed(piece))
+        self._ending = lines.rest()
+
+    async def _start(self, answer: ClientResponse) -> None:
+        ids = [
+            (b"x-approvals-run", self._decision.run.id.encode()),
+            (b"x-approvals-action", self._decision.action_id.encode()),
+        ]
+        self._started = True
+        await self._send(
+            {"type": "http.response.start", "status": answer.status, "headers": returned_headers(answer) + ids}
+        )
+
+    async def _write(self, body: bytes) -> None:
+        await self._send({"type": "http.response.body", "body": body, "more_body": True})
+
+
+@asynccontextmanager
+async def while_wanted(request: Request, seconds: float) -> AsyncIterator[None]:
+    """Cuts the block short when its time is up or the caller hangs up."""
+
+    async def cut_on_hang_up() -> None:
+        await request.receive()  # The body has been read, so the next message is the disconnect.
+        if not limit.expired():
+            limit.reschedule(0)
+
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            watcher = asyncio.create_task(cut_on_hang_up())
+            try:
+                yield
+            finally:
+                watcher.cancel()
+    except TimeoutError:
+        if limit.when() == 0:
+            raise BadGateway("caller_left", "The caller hung up.") from None
+        message = f"The call was cut off after {seconds:g} s, the lesser of model_timeout and the run's time left."
+        raise TimedOut("timeout", message) from None
