@@ -10,6 +10,7 @@ import uvicorn
 from starlette.routing import Router
 
 from approvals.api.bearer import Bearers
+from approvals.api.gateway import Gateway
 from approvals.api.routes import api_routes
 from approvals.clock import Clock
 from approvals.errors import SetupError
@@ -44,11 +45,13 @@ class Server:
             public_url = environ.get("APPROVALS_PUBLIC_URL", "").strip() or self.url
             self.service = parts.enter_context(Service({**environ, "APPROVALS_PUBLIC_URL": public_url}, clock))
             channels = parts.enter_context(Channels(self.service))
-            routes = [*api_routes(self.service, Bearers(self.service)), *channels.routes]
+            bearers = Bearers(self.service)
+            gateway = Gateway(self.service, bearers)
+            routes = [*api_routes(self.service, bearers), *gateway.routes, *channels.routes]
             app = Router(routes, redirect_slashes=False, default=create_site(self.service))
             if scheduler:
                 parts.callback(start_scheduler(self.service).shutdown)
-            self._http = _Http(app, self.service)
+            self._http = _Http(app, self.service, gateway)
             self._parts = parts.pop_all()
 
     def run(self) -> None:
@@ -67,7 +70,7 @@ class Server:
 
 
 class _Http(uvicorn.Server):
-    def __init__(self, app: Router, service: Service) -> None:
+    def __init__(self, app: Router, service: Service, gateway: Gateway) -> None:
         config = uvicorn.Config(
             app,
             ws="none",
@@ -82,11 +85,13 @@ class _Http(uvicorn.Server):
         )
         super().__init__(config)
         self._service = service
+        self._gateway = gateway
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         # Waiting agents get `pending` at once, and ask the next server.
         self._service.store.wakeups.close()
         await super().shutdown(sockets)
+        await self._gateway.close()
 
 
 def _listen(host: str, port: int) -> socket.socket:

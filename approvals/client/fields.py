@@ -48,6 +48,7 @@ class SettleFields(TypedDict, total=False):
     remote_state: str | None
     status_code: int | None
     retry_after: float | None
+    estimated: bool
     result_digest: str | None
 
 

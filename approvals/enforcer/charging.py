@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from approvals.enforcer.ledger import Charge, Need
 from approvals.enforcer.policy import Price
 from approvals.enforcer.pricing import price
@@ -20,12 +22,12 @@ def charge_for(
         # A provider may answer under a dated name that only the requested one has a price for.
         costs = (price(prices, name, usage) for name in (settlement.model, model) if name)
         cost = next((cost for cost in costs if cost is not None), None)
-    if cost is None and before and not before.estimated:
-        cost = before.cost
+    if cost is None and before and before.cost is not None:
+        return replace(before, outcome=settlement.outcome, tokens=tokens)
     reserved = need.cost.amount
     if cost is None:
         return Charge(settlement.outcome, reserved, tokens, estimated=reserved is not None)
-    return Charge(settlement.outcome, cost, tokens, overrun=reserved is not None and cost > reserved)
+    return Charge(settlement.outcome, cost, tokens, settlement.estimated, overrun=reserved is not None and cost > reserved)
 
 
 def may_correct(before: Charge, charge: Charge) -> bool:

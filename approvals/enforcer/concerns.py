@@ -34,11 +34,19 @@ def find_concerns(profile: Profile, run: RunState, history: History, intent: Int
     for place, rule in intent.rules.items():
         if rule.ask:
             sources["policy_rule"] = f"{place}.ask"
-        elif rule.ask_above_usd is not None and (intent.cost is None or intent.cost > rule.ask_above_usd):
+        elif rule.ask_above_usd is not None and (intent.unbounded or intent.cost is None or intent.cost > rule.ask_above_usd):
             sources["policy_rule"] = f"{place}.ask_above_usd"
     for reason in intent.waived:
         sources.pop(reason, None)
     return concerns
+
+
+def is_overtaken(run: RunState, history: History, intent: Intent, shown: Concerns, now_ms: int) -> bool:
+    """Whether an approved write has become a repeat since its card was filed, which its approver could not know."""
+    if not {"ambiguous_retry", "repeated_side_effect"}.isdisjoint([*shown.sources, *intent.waived]):
+        return False
+    repeats_success = intent.request.repeat and done_before(run, history, intent)
+    return bool(repeats_success) or may_happen_twice(run, history, intent, now_ms)
 
 
 def _about_recipients(

@@ -12,7 +12,8 @@ from approvals.enforcer.globs import Globs
 from approvals.enforcer.money import parse_usd
 from approvals.enforcer.policy import Policy, Profile, ToolRule
 from approvals.enforcer.pricing import is_priced, price
-from approvals.enforcer.requests import ActionRequest, Usage, read_destination, read_recipients
+from approvals.enforcer.recipients import parse_recipients
+from approvals.enforcer.requests import ActionRequest, Usage, read_destination
 
 _STRICTNESS = {"read": 0, "write": 1, "message": 2}
 _SAFE_METHODS = (None, "GET", "HEAD", "OPTIONS")
@@ -66,7 +67,8 @@ def interpret(policy: Policy, profile: Profile, request: ActionRequest) -> Inten
         not _PRODUCTION.isdisjoint(place.host.split(".")) or policy.production.touch(place)
         for place in intent.destinations
     )
-    if intent.unbounded:
+    # What is known of an unbounded cost, such as a model's tokens, is still reserved.
+    if intent.unbounded and not intent.cost:
         intent.cost = None
     return intent
 
@@ -92,7 +94,7 @@ def _apply(intent: Intent, rule: ToolRule, *, may_loosen: bool) -> list[Effect]:
             intent.destinations += stated or [UNSTATED]
         if rule.recipients_from:
             named = [text for name in rule.recipients_from for text in _texts(arguments, name)]
-            intent.recipients = read_recipients(intent.recipients + named)
+            intent.recipients = parse_recipients(intent.recipients + named)
     except ValueError as fault:
         intent.unreadable = f"A destination or recipient in its arguments cannot be checked: it {fault}."
     _raise_cost(intent, rule.cost_usd)
@@ -110,7 +112,7 @@ def _apply(intent: Intent, rule: ToolRule, *, may_loosen: bool) -> list[Effect]:
 
 def _decide_effect(intent: Intent, stated: list[Effect]) -> None:
     # Every model API is called with POST.
-    if intent.request.method not in _SAFE_METHODS and intent.kind != "model":
+    if intent.request.method not in _SAFE_METHODS and (intent.kind, intent.request.method) != ("model", "POST"):
         stated.append("write")
     intent.effect = max(stated, key=_STRICTNESS.__getitem__, default="write" if intent.kind == "tool" else "read")
     # Calling a write a poll or a model call does not make it a read.

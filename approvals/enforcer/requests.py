@@ -8,10 +8,9 @@ from approvals.enforcer.codes import Effect, Kind, Outcome
 from approvals.enforcer.destinations import Destination, parse_destination
 from approvals.enforcer.fields import AnyCase, Count, DurationMs, Input, Line, LowerName, Name, OneOrMany, Prose, Usd
 from approvals.enforcer.money import parse_usd
-from approvals.enforcer.recipients import parse_recipients
+from approvals.enforcer.recipients import MAX_RECIPIENTS, parse_recipients
 
 MAX_DESTINATION_LENGTH = 16_384
-MAX_RECIPIENTS = 1000
 
 
 def read_destination(value: object) -> Destination:
@@ -20,19 +19,12 @@ def read_destination(value: object) -> Destination:
     return parse_destination(value)
 
 
-def read_recipients(texts: list[str]) -> list[str]:
-    recipients = parse_recipients(texts)
-    if len(recipients) > MAX_RECIPIENTS:
-        raise ValueError(f"must list at most {MAX_RECIPIENTS:,} recipients")
-    return recipients
-
-
 def _max_cost(value: object) -> int | Literal["unbounded"]:
     return "unbounded" if isinstance(value, str) and value.strip().lower() == "unbounded" else parse_usd(value)
 
 
 DestinationField = Annotated[Destination, PlainValidator(read_destination, json_schema_input_type=str)]
-RecipientsField = Annotated[list[Line], Field(max_length=MAX_RECIPIENTS), OneOrMany, AfterValidator(read_recipients)]
+RecipientsField = Annotated[list[Line], Field(max_length=MAX_RECIPIENTS), OneOrMany, AfterValidator(parse_recipients)]
 MaxCost = Annotated[int | Literal["unbounded"], PlainValidator(_max_cost, json_schema_input_type=str | float)]
 Method = Annotated[str, StringConstraints(strip_whitespace=True, to_upper=True, min_length=1, max_length=32)]
 
@@ -105,6 +97,7 @@ class ActionRequest(Input):
 class Settlement(Input):
     outcome: Annotated[Outcome, AnyCase]
     cost_usd: Usd | None = None
+    estimated: bool = False
     tokens: Count | None = None
     model: Name | None = None
     usage: Usage | None = None

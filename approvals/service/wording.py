@@ -29,6 +29,7 @@ def cost_line(card: CardView) -> str:
     else:
         over = f" Over by {dollars(impact.over_by_usd)}." if impact.over_by_usd != "0.00" else ""
         line = f"Needs {dollars(impact.needs_usd)}, with {left}.{over} Total after: {dollars(impact.total_after_usd)}."
+        line += " It may cost more: there is no upper limit." if impact.unbounded else ""
     if impact.over_by_tokens:
         line += f" Needs {impact.needs_tokens:,} tokens, with {impact.remaining_tokens:,} left."
     elif impact.remaining_tokens == 0:
