@@ -1,12 +1,18 @@
 """`approvals keys`."""
 
+import os
+from pathlib import Path
+
 import click
 
-from approvals.cli.local import open_service
+from approvals.cli.local import last_served, open_service
 from approvals.cli.output import counted, json_option, moment, note, print_json, print_table
+from approvals.errors import SetupError
 from approvals.service import keys
 from approvals.service.callers import Operator
 from approvals.service.inputs import parse
+from approvals.service.policy_file import load_policy
+from approvals.settings import Settings, load_settings
 
 
 @click.group("keys")
@@ -22,18 +28,24 @@ def command() -> None:
 def create(name: str, profiles: tuple[str, ...]) -> None:
     """Create a key and print its token, which cannot be shown again."""
     new = parse(keys.NewKey, {"name": name, "profiles": [*profiles]})
-    with open_service() as service:
+    with open_service(with_policy=False) as service:
         click.echo(service.write(keys.create_key, Operator(), new))
-        policy_file = service.context.policy_file
-    for profile in sorted(set(new.profiles or ["default"]) - set(policy_file.in_force.policy.profiles)):
-        note(f"Note: {policy_file.path} has no profile {profile}. The key works once the server's policy has it.")
+        served = service.read(last_served)
+    path = Path(served.policy) if served else load_settings(Settings, os.environ).policy
+    try:
+        known = load_policy(path).policy.profiles
+    except SetupError as error:
+        note(f"Note: its profiles were not checked against the policy. {error}")
+        return
+    for profile in sorted(set(new.profiles or ["default"]) - set(known)):
+        note(f"Note: {path} has no profile {profile}. The key can open it once the server's policy has it.")
 
 
 @command.command("list")
 @json_option
 def list_keys(as_json: bool) -> None:
     """List the keys that are not revoked."""
-    with open_service() as service:
+    with open_service(with_policy=False) as service:
         found = service.read(keys.list_keys, Operator())
     rows = [
         {
@@ -55,7 +67,7 @@ def list_keys(as_json: bool) -> None:
 @click.argument("name")
 def revoke(name: str) -> None:
     """End a key for good, and cancel its runs."""
-    with open_service() as service:
+    with open_service(with_policy=False) as service:
         cancelled = service.write(keys.revoke_key, Operator(), name)
     click.echo(f"Revoked the key, and cancelled {counted(cancelled, 'run')}.")
 
@@ -64,7 +76,7 @@ def revoke(name: str) -> None:
 @click.argument("name")
 def halt(name: str) -> None:
     """Cancel a key's runs, and refuse new ones until it is resumed."""
-    with open_service() as service:
+    with open_service(with_policy=False) as service:
         cancelled = service.write(keys.halt_key, Operator(), name)
     click.echo(f"Halted the key, and cancelled {counted(cancelled, 'run')}. `approvals keys resume` lets it go on.")
 
@@ -73,6 +85,6 @@ def halt(name: str) -> None:
 @click.argument("name")
 def resume(name: str) -> None:
     """Let a halted key open runs again."""
-    with open_service() as service:
+    with open_service(with_policy=False) as service:
         service.write(keys.halt_key, Operator(), name, halted=False)
     click.echo("The key can open runs again.")

@@ -2,26 +2,42 @@
 
 import os
 
+import msgspec
+
 from approvals.service.context import Db, Tx
 from approvals.service.service import Service
 from approvals.store.tables.installation import Fact
 
 
-def open_service() -> Service:
-    """Its links point to where the server last ran, unless APPROVALS_PUBLIC_URL says otherwise."""
-    service = Service(os.environ)
-    settings = service.context.settings
-    if "public_url" not in settings.model_fields_set and (url := service.read(_served_url)):
-        service.context.settings = settings.model_copy(update={"public_url": url})
+class Served(msgspec.Struct):
+    """How the server last ran. The shell in which someone types a command seldom has all of its settings."""
+
+    public_url: str
+    policy: str
+    channels: dict[str, frozenset[str]]
+
+
+def open_service(*, with_policy: bool = True) -> Service:
+    """Its links point to the server, and its changes reach the server's channels.
+
+    Without the policy it opens even while that file is broken, as it must to halt a key or remove a person.
+    """
+    service = Service(os.environ if with_policy else {**os.environ, "APPROVALS_POLICY": ""})
+    context = service.context
+    if served := service.read(last_served):
+        context.channels.update(served.channels)
+        if "public_url" not in context.settings.model_fields_set:
+            context.settings = context.settings.model_copy(update={"public_url": served.public_url})
     return service
 
 
 def remember_server(tx: Tx) -> None:
-    url = tx.context.settings.public_url
-    fact = tx.get(Fact, "public_url") or tx.add(Fact, id="public_url", value=url)
-    fact.value = url
+    context = tx.context
+    served = Served(context.settings.public_url, str(context.policy_file.path.absolute()), context.channels)
+    fact = tx.get(Fact, "served") or tx.add(Fact, id="served", value="")
+    fact.value = msgspec.json.encode(served).decode()
 
 
-def _served_url(db: Db) -> str | None:
-    fact = db.get(Fact, "public_url")
-    return fact.value if fact else None
+def last_served(db: Db) -> Served | None:
+    fact = db.get(Fact, "served")
+    return msgspec.json.decode(fact.value, type=Served) if fact else None

@@ -1,11 +1,12 @@
 """Writing to a terminal, where an agent's text must never act as an escape sequence."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import click
 
 from approvals.clock import to_datetime
+from approvals.enforcer.durations import show_duration
 from approvals.enforcer.masking import visible_line
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -22,6 +23,15 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         click.echo("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())
 
 
+def print_facts(facts: Mapping[str, object]) -> None:
+    """Labels and values in two columns. A list takes a line for each item, and what is empty is left out."""
+    width = max(map(len, facts)) + 1
+    for label, value in facts.items():
+        lines = value if isinstance(value, list) else [value] if value else []
+        for number, line in enumerate(lines):
+            click.echo(f"{'' if number else label + ':':<{width}}  {visible_line(str(line))}")
+
+
 def note(text: str) -> None:
     """On standard error, so that standard output can be piped."""
     click.echo(visible_line(text), err=True)
@@ -33,6 +43,10 @@ def counted(count: int, noun: str) -> str:
 
 def moment(moment_ms: int | None) -> str | None:
     return None if moment_ms is None else f"{to_datetime(moment_ms):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def whole_seconds(duration_ms: float) -> str:
+    return show_duration(max(0, round(duration_ms / 1000)) * 1000)
 
 
 def _cell(value: object) -> str:

@@ -30,7 +30,7 @@ def command() -> None:
 def add(email: str, role: str, groups: tuple[str, ...], slack_id: str | None) -> None:
     """Add a person."""
     new = parse(people.NewUser, {"email": email, "role": role, "groups": [*groups], "slack_id": slack_id})
-    with open_service() as service:
+    with open_service(with_policy=False) as service:
         user = service.write(people.add_user, Operator(), new)
     click.echo(f"Added {_describe(user)}.")
     note("`approvals users invite EMAIL` prints a link with which they choose a password.")
@@ -40,7 +40,7 @@ def add(email: str, role: str, groups: tuple[str, ...], slack_id: str | None) ->
 @json_option
 def list_users(as_json: bool) -> None:
     """List everyone."""
-    with open_service() as service:
+    with open_service(with_policy=False) as service:
         found = service.read(people.list_users, Operator())
     rows = [{"email": user.email, **_membership(user)} for user in found]
     if as_json:
@@ -60,7 +60,7 @@ def set_user(email: str, role: str | None, groups: tuple[str, ...], slack_id: st
     changes: dict[str, object] = {name: value for name, value in stated.items() if value is not None}
     if not changes:
         raise click.ClickException("say what to change: --role, --group or --slack-id")
-    with open_service() as service:
+    with open_service(with_policy=False) as service:
         click.echo(f"Now {_describe(service.write(_change, email, changes))}.")
 
 
@@ -68,7 +68,7 @@ def set_user(email: str, role: str | None, groups: tuple[str, ...], slack_id: st
 @click.argument("email")
 def remove(email: str) -> None:
     """Remove a person. Their tokens and sign-ins end at once."""
-    with open_service() as service:
+    with open_service(with_policy=False) as service:
         service.write(people.remove_user, Operator(), email)
     click.echo("Removed, with their tokens and sign-ins.")
 
@@ -77,7 +77,7 @@ def remove(email: str) -> None:
 @click.argument("email")
 def invite(email: str) -> None:
     """Print a one-time link with which a person chooses a password, or resets one."""
-    with open_service() as service:
+    with open_service(with_policy=False) as service:
         click.echo(service.write(links.invitation_link, Operator(), email))
 
 
@@ -85,7 +85,7 @@ def invite(email: str) -> None:
 @click.argument("email")
 def token(email: str) -> None:
     """Print a new API token for a person (APPROVALS_USER_TOKEN). It cannot be shown again."""
-    with open_service() as service:
+    with open_service(with_policy=False) as service:
         click.echo(service.write(people.create_user_token, Operator(), email))
 
 
@@ -93,7 +93,7 @@ def token(email: str) -> None:
 @click.argument("email")
 def revoke_tokens(email: str) -> None:
     """End all of a person's tokens, links and sign-ins."""
-    with open_service() as service:
+    with open_service(with_policy=False) as service:
         ended = service.write(people.revoke_user_tokens, Operator(), email)
     click.echo(f"Revoked {counted(ended, 'token')}, counting links and sign-ins.")
 

@@ -1,0 +1,113 @@
+"""`approvals cards`."""
+
+from datetime import UTC, datetime
+
+import click
+import msgspec
+
+from approvals.cli.output import json_option, note, print_facts, print_json, print_table, whole_seconds
+from approvals.cli.remote import Json, ListsByDefault, call, fetch_list, limit_option, path_of
+from approvals.enforcer.codes import CARD_REASONS
+from approvals.service import wording
+from approvals.service.views import CardView
+
+_STATUSES = ["pending", "approved", "denied", "expired", "cancelled", "ended", "all"]
+
+
+@click.group("cards", cls=ListsByDefault)
+def command() -> None:
+    """List, show, approve and deny cards, as the person whose token is in APPROVALS_USER_TOKEN."""
+
+
+@command.command("list")
+@click.option("--status", type=click.Choice(_STATUSES, case_sensitive=False), default="pending", show_default=True)
+@click.option("--run", "run_id", metavar="RUN", help="Only this run's cards.")
+@limit_option
+@json_option
+def list_cards(status: str, run_id: str | None, limit: int, as_json: bool) -> None:
+    """List cards: pending ones soonest to expire first, others newest first."""
+    documents = fetch_list("/v1/cards", limit, status=None if status == "all" else status, run_id=run_id)
+    if as_json:
+        print_json(documents)
+    elif documents:
+        rows = [_row(msgspec.convert(document, CardView)) for document in documents]
+        print_table(["CARD", "STATUS", "ACTION", "REASONS", "COST", "TO"], rows)
+    else:
+        note("No cards are waiting." if status == "pending" else "There are no such cards.")
+
+
+@command.command()
+@click.argument("card")
+@json_option
+def show(card: str, as_json: bool) -> None:
+    """Show all of a card. CARD is its id or its link."""
+    document = call("GET", path_of("card", card))
+    if as_json:
+        print_json(document)
+    else:
+        print_facts(_facts(msgspec.convert(document, CardView)))
+
+
+@command.command()
+@click.argument("card")
+@click.option("--comment", help="Kept with the decision.")
+@click.option("--add-usd", metavar="AMOUNT", help="Also add this much to the run's budget.")
+@click.option("--add-tokens", metavar="N", help="Also add this many tokens.")
+@click.option("--remember", is_flag=True, help="Do not ask this profile about this recipient or tool again.")
+@json_option
+def approve(card: str, as_json: bool, **answer: object) -> None:
+    """Let the action go ahead once, exactly as `cards show` shows it."""
+    _print_outcome(call("POST", path_of("card", card) + "/approve", answer), as_json)
+
+
+@command.command()
+@click.argument("card")
+@click.option("--comment", help="Reaches the agent: say what to do instead.")
+@json_option
+def deny(card: str, as_json: bool, **answer: object) -> None:
+    """Refuse the action. The run goes on."""
+    _print_outcome(call("POST", path_of("card", card) + "/deny", answer), as_json)
+
+
+def _print_outcome(document: Json, as_json: bool) -> None:
+    if as_json:
+        print_json(document)
+    else:
+        click.echo(wording.outcome_line(msgspec.convert(document, CardView)))
+
+
+def _time_left(card: CardView) -> str:
+    return whole_seconds((card.expires_at - datetime.now(UTC)).total_seconds() * 1000)
+
+
+def _row(card: CardView) -> list[object]:
+    action, impact = card.action, card.cost_impact
+    unknown_cost = "unbounded" if impact.unbounded else "unpriced"
+    return [
+        card.id,
+        f"{_time_left(card)} left" if card.status == "pending" else card.status,
+        wording.shorten(action.name, 30),
+        card.reasons,
+        wording.dollars(impact.needs_usd) if impact.needs_usd else unknown_cost,
+        wording.shorten(", ".join(filter(None, [*action.recipients, action.destination])), 50),
+    ]
+
+
+def _facts(card: CardView) -> dict[str, object]:
+    waiting = f" (in {_time_left(card)})" if card.status == "pending" else ""
+    return {
+        "Card": card.id,
+        "Status": wording.outcome_line(card),
+        "Comment": (card.comment or "").splitlines(),
+        "Why": [": ".join(CARD_REASONS[reason]) for reason in card.reasons],
+        "Action": card.action.name,
+        **wording.action_facts(card),
+        "Arguments": (wording.arguments_text(card) or "").splitlines(),
+        "Cost impact": wording.cost_line(card),
+        "Calls so far": [wording.calls_line(card), *map(wording.recent_call_line, card.calls_so_far.recent)],
+        **wording.asker_facts(card),
+        "Run": f"{card.run_id} (profile {card.profile})",
+        "The agent claims": (card.justification or "").splitlines(),
+        "Expires": f"{card.expires_at:%Y-%m-%d %H:%M:%S} UTC{waiting}",
+        "Page": card.url,
+    }

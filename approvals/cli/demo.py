@@ -1,0 +1,62 @@
+"""`approvals demo`."""
+
+import logging
+import sys
+import time
+
+import click
+
+from approvals.cli.output import counted
+from approvals.cli.process import log_to_stderr, stop_quietly_on_signals
+from approvals.demo import narration
+from approvals.demo.agent import TicketAgent
+from approvals.demo.crowd import SCRIPTED_APPROVER
+from approvals.demo.shop import open_shop
+from approvals.demo.stage import HISTORY_DAYS, VISITOR, Stage, open_stage
+
+
+@click.command("demo")
+@click.option(
+    "--agents",
+    type=click.IntRange(0, 5000),
+    default=0,
+    metavar="N",
+    help="First run N sample agents, to fill the history and the charts.",
+)
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: a free one]")
+def command(agents: int, host: str, port: int) -> None:
+    """Try it out: a real server on scratch data, and a sample agent whose cards you answer.
+
+    It reads none of your settings, and deletes its data when you end it with Ctrl-C.
+    """
+    log_to_stderr(logging.WARNING)
+    stop_quietly_on_signals()
+    with open_stage(host.strip(), port) as stage, open_shop() as shop:
+        if agents:
+            _fill_the_past(stage, agents)
+        stage.reach_the_present()
+        _welcome(stage)
+        TicketAgent(stage.agent("demo-agent", "default", narration.held), shop.url).work()
+        narration.heading(
+            f"The agent has finished. The service that it worked on saw {counted(len(shop.writes), 'write')}."
+        )
+        click.echo(f"Look around at {stage.server.url}, and press Ctrl-C to end the demo.")
+        while True:
+            time.sleep(3600)
+
+
+def _fill_the_past(stage: Stage, count: int) -> None:
+    narration.heading(f"Running {counted(count, 'sample agent')} through the past {HISTORY_DAYS} days")
+    click.echo(f"Their work and costs are made up, and {SCRIPTED_APPROVER} is a script.")
+    with click.progressbar(length=count, hidden=not sys.stdout.isatty()) as progress:
+        stage.fill_the_past(count, lambda: progress.update(1))
+
+
+def _welcome(stage: Stage) -> None:
+    token = stage.add_person(VISITOR, "admin")
+    narration.heading("You are the approver. Sign in with this one-time link:")
+    click.secho(f"  {stage.sign_in_link(VISITOR)}", fg="cyan")
+    click.echo("\nOr answer from another terminal, with `approvals cards`:")
+    click.echo(f"  export APPROVALS_URL={stage.server.url} APPROVALS_USER_TOKEN={token}")
+    click.echo(f"\nThe policy is {stage.policy_path}. Ctrl-C ends the demo and deletes its data.")

@@ -1,0 +1,45 @@
+"""`approvals policy`."""
+
+from pathlib import Path
+
+import click
+
+from approvals.cli.output import counted, note, print_table
+from approvals.cli.policy_explain import explain_command
+from approvals.enforcer.durations import show_duration
+from approvals.enforcer.money import show_usd
+from approvals.enforcer.warnings import policy_warnings
+from approvals.service.policy_file import load_policy
+
+
+@click.group("policy", commands=[explain_command])
+def command() -> None:
+    """Check, explain and draft policies."""
+
+
+@command.command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--strict", is_flag=True, help="Fail on a warning too.")
+def check(file: Path, strict: bool) -> None:
+    """Read a policy as the server would, show its budgets, and warn of likely mistakes."""
+    loaded = load_policy(file)
+    rows = [
+        [
+            name,
+            f"{profile.max_actions:,}",
+            show_duration(profile.max_time),
+            show_usd(profile.max_cost_usd),
+            len(profile.tools),
+            profile.approvers or "every approver",
+        ]
+        for name, profile in loaded.policy.profiles.items()
+    ]
+    print_table(["PROFILE", "ACTIONS", "TIME", "COST", "RULES", "APPROVERS"], rows)
+    warnings = policy_warnings(loaded.policy)
+    for warning in warnings:
+        note(f"Warning: {warning}")
+    click.echo(
+        f"The policy is valid, with {counted(len(warnings), 'warning')}." if warnings else "The policy is valid."
+    )
+    if strict and warnings:
+        raise click.exceptions.Exit(1)

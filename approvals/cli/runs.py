@@ -1,0 +1,165 @@
+"""`approvals runs`."""
+
+import click
+import msgspec
+
+from approvals.cli.output import json_option, note, print_facts, print_json, print_table, whole_seconds
+from approvals.cli.remote import ListsByDefault, call, fetch_list, limit_option, path_of, stated
+from approvals.enforcer.codes import STOP_REASONS
+from approvals.enforcer.masking import visible
+from approvals.service import wording
+from approvals.service.views import ActionView, RunView
+
+
+@click.group("runs", cls=ListsByDefault)
+def command() -> None:
+    """List, show, cancel and grant runs, as the person whose token is in APPROVALS_USER_TOKEN."""
+
+
+@command.command("list")
+@click.option("--status", type=click.Choice(["granted", "running", "stopped"], case_sensitive=False))
+@click.option("--task", "task_id", metavar="ID", help="Only this task's runs.")
+@click.option("--profile", metavar="NAME", help="Only this profile's runs.")
+@limit_option
+@json_option
+def list_runs(limit: int, as_json: bool, **filters: str | None) -> None:
+    """List runs, newest first."""
+    documents = fetch_list("/v1/runs", limit, **filters)
+    if as_json:
+        print_json(documents)
+    elif documents:
+        rows = [_row(msgspec.convert(document, RunView)) for document in documents]
+        print_table(["RUN", "STATUS", "PROFILE", "ACTIONS", "SPENT", "TIME", "TASK"], rows)
+    else:
+        note("There are no such runs.")
+
+
+@command.command()
+@click.argument("run")
+@limit_option
+@json_option
+def show(run: str, limit: int, as_json: bool) -> None:
+    """Show a run and its actions. RUN is its id or its link."""
+    path = path_of("run", run)
+    document = call("GET", path)
+    actions = fetch_list(path + "/actions", limit)
+    if as_json:
+        print_json(document | {"actions": actions})
+        return
+    print_facts(_facts(msgspec.convert(document, RunView)))
+    if actions:
+        click.echo()
+        rows = map(_action_row, msgspec.convert(actions, list[ActionView]))
+        print_table(["UTC", "ACTION", "STATE", "COST", "DESTINATION"], rows)
+
+
+@command.command()
+@click.argument("run")
+@json_option
+def cancel(run: str, as_json: bool) -> None:
+    """Stop a run now, and cancel its cards."""
+    document = call("POST", path_of("run", run) + "/cancel", {})
+    if as_json:
+        print_json(document)
+    elif (reason := document["stop_reason"]) == "cancelled":
+        click.echo(STOP_REASONS[reason])
+    else:
+        click.echo(f"It had already stopped. {STOP_REASONS[reason]}")
+
+
+@command.command()
+@click.argument("run")
+@click.option("--reason", help="Why it may go on.")
+@click.option("--max-actions", metavar="N")
+@click.option("--max-time", metavar="DURATION", help="Such as 90s, 10m or '1h 30m'.")
+@click.option("--max-cost-usd", metavar="AMOUNT")
+@click.option("--max-model-calls", metavar="N")
+@click.option("--max-tool-calls", metavar="N")
+@click.option("--max-side-effects", metavar="N")
+@click.option("--max-tokens", metavar="N")
+@json_option
+def grant(run: str, reason: str | None, as_json: bool, **limits: str | None) -> None:
+    """Give a stopped run's task a fresh run. A limit that is left out takes the handoff's recommendation."""
+    document = call("POST", path_of("run", run) + "/grant", {"limits": stated(limits), "reason": reason})
+    if as_json:
+        print_json(document)
+    else:
+        successor = msgspec.convert(document, RunView)
+        print_facts({"Granted": successor.id, "Budget": _usage(successor), "Cost": _spend(successor)})
+        note("Its clock starts when the agent opens the task again.")
+
+
+@command.command()
+@click.argument("run")
+@json_option
+def handoff(run: str, as_json: bool) -> None:
+    """Show what a stopped run left behind, and the budget that is recommended for the next."""
+    document = call("GET", path_of("run", run) + "/handoff")
+    if as_json:
+        print_json(document)
+    else:
+        click.echo(visible(document["text"]))
+
+
+def _status(run: RunView) -> str:
+    marks = {"needs a grant": run.needs_grant, "unenforced": run.shadow}
+    return ", ".join([run.stop_reason or run.status, *(mark for mark, is_set in marks.items() if is_set)])
+
+
+def _spend(run: RunView) -> str:
+    return wording.spend_line(run.spend, run.limits)
+
+
+def _usage(run: RunView) -> list[str]:
+    used = msgspec.structs.asdict(run.used)
+    caps = {name: run.limits[f"max_{name}"] for name in used if f"max_{name}" in run.limits}
+    counts = [f"{used[name]:,} of {cap:,} {name.replace('_', ' ')}" for name, cap in caps.items()]
+    return [*counts, f"{whole_seconds(run.elapsed_ms)} of {whole_seconds(float(run.limits['max_time']) * 1000)}"]
+
+
+def _row(run: RunView) -> list[object]:
+    spend = run.spend
+    spent = ("~" if spend.estimated else "") + wording.dollars(spend.settled_usd)
+    return [
+        run.id,
+        _status(run),
+        run.profile,
+        f"{run.used.actions:,}/{run.limits['max_actions']:,}",
+        spent + (f" + {spend.unpriced_actions:,} unpriced" if spend.unpriced_actions else ""),
+        whole_seconds(run.elapsed_ms),
+        wording.shorten(run.task_id, 40),
+    ]
+
+
+def _facts(run: RunView) -> dict[str, object]:
+    return {
+        "Run": run.id,
+        "Status": [_status(run), *([STOP_REASONS[run.stop_reason]] if run.stop_reason else [])],
+        "Stopped by": run.stopped_by,
+        "Task": run.task_id,
+        "Purpose": run.purpose,
+        "Profile": run.profile,
+        "Key": run.key,
+        "Process": run.process,
+        "Tags": [f"{name} = {value}" for name, value in run.tags.items()],
+        "Mode": None if run.mode == "normal" else run.mode,
+        "Used": _usage(run),
+        "Cost": _spend(run),
+        "Follows": run.parent_id and f"{run.parent_id}, granted by {run.granted_by}",
+        "Grant's reason": run.grant_reason,
+        "Followed by": run.successor_id,
+    }
+
+
+def _action_row(action: ActionView) -> list[object]:
+    state = action.outcome or action.status
+    if action.would_have:
+        state += f" (would have: {', '.join(action.would_have)})"
+    elif action.reason and action.reason != state:
+        state += f" ({action.reason})"
+    if action.cost_usd:
+        cost = wording.dollars(action.cost_usd) + (" estimated" if action.cost_basis == "estimated" else "")
+    else:
+        cost = f"{wording.dollars(action.reserved_usd)} reserved" if action.reserved_usd else action.cost_basis or ""
+    place = wording.shorten(action.destination or "", 60)
+    return [f"{action.created_at:%H:%M:%S}", wording.shorten(action.name, 30), state, cost, place]

@@ -1,0 +1,58 @@
+"""What the demo says in the terminal."""
+
+import sys
+import time
+from typing import Any
+
+import click
+import msgspec
+
+from approvals import Denied, RunStopped
+from approvals.enforcer.codes import CARD_REASONS, STOP_REASONS
+from approvals.enforcer.masking import visible_line
+from approvals.service import wording
+from approvals.service.views import CardView
+
+_READING_SECONDS = 0.7
+
+
+def heading(text: str) -> None:
+    click.secho(f"\n{text}", bold=True)
+
+
+def step(label: str, color: str, text: str) -> None:
+    click.echo(f"  {click.style(label.rjust(8), fg=color, bold=True)}  {visible_line(text)}")
+    if sys.stdout.isatty():
+        time.sleep(_READING_SECONDS)
+
+
+def aside(text: str) -> None:
+    click.echo(f"{'':12}{visible_line(text)}")
+
+
+def link(text: str, url: str) -> None:
+    click.echo(f"{'':12}{text} {click.style(url, fg='cyan', underline=True)}")
+
+
+def allowed(text: str) -> None:
+    step("allowed", "green", text)
+
+
+def held(document: dict[str, Any]) -> None:
+    card = msgspec.convert(document, CardView)
+    step("held", "yellow", f"{card.action.name}. {' '.join(': '.join(CARD_REASONS[code]) for code in card.reasons)}")
+    if "over_budget" in card.reasons:
+        aside(wording.cost_line(card))
+    link("Approve or deny it:", card.url)
+
+
+def denied(name: str, denial: Denied) -> None:
+    why = f'Your comment reached the agent: "{denial.comment}"' if denial.comment else str(denial)
+    step("denied", "red", f"{name} did not run. {why}")
+
+
+def stopped(stop: RunStopped, run_url: str) -> None:
+    step("stopped", "red", f"{STOP_REASONS[stop.reason]} No budget refills itself.")
+    if stop.handoff:
+        aside(f"Its handoff lists the finished writes ({len(stop.handoff['completed'])}), so that none is done twice.")
+    link("Grant a fresh run:", run_url)

@@ -1,0 +1,59 @@
+"""The demo's server: scratch data, none of the user's settings, and a clock that can start in the past."""
+
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from approvals import Client
+from approvals.client.fields import Json
+from approvals.clock import Clock
+from approvals.demo.crowd import SCRIPTED_APPROVER, Crowd
+from approvals.demo.workloads import WORKLOADS
+from approvals.enforcer.durations import DAY_MS
+from approvals.server import Server
+from approvals.service import keys, links, people
+from approvals.service.callers import Operator
+from approvals.service.inputs import parse
+
+VISITOR = "you@example.com"
+HISTORY_DAYS = 28
+
+
+class Stage:
+    def __init__(self, folder: Path, host: str, port: int) -> None:
+        self.policy_path = Path(shutil.copy(Path(__file__).with_name("policy.toml"), folder))
+        self._behind_ms = HISTORY_DAYS * DAY_MS
+        self._clock = Clock(lambda: time.time_ns() - self._behind_ms * 1_000_000)
+        environ = {"APPROVALS_DATA_DIR": str(folder / "data"), "APPROVALS_POLICY": str(self.policy_path)}
+        self.server = Server(environ, host=host, port=port, clock=self._clock)
+
+    def fill_the_past(self, count: int, on_done: Callable[[], object]) -> None:
+        agents = {work.profile: self.agent(f"sample-{work.profile}", work.profile) for work in WORKLOADS}
+        approver = Client(self.server.url, self.add_person(SCRIPTED_APPROVER, "approver"))
+        Crowd(agents, approver).live(count, self._clock, time.time_ns() // 1_000_000, on_done)
+
+    def reach_the_present(self) -> None:
+        self._behind_ms = 0
+
+    def agent(self, name: str, profile: str, on_pending: Callable[[Json], object] | None = None) -> Client:
+        token = self.server.service.write(keys.create_key, Operator(), keys.NewKey(name=name, profiles=[profile]))
+        return Client(self.server.url, token, on_pending=on_pending or (lambda card: None))
+
+    def add_person(self, email: str, role: str) -> str:
+        """Returns their API token."""
+        self.server.service.write(people.add_user, Operator(), parse(people.NewUser, {"email": email, "role": role}))
+        return self.server.service.write(people.create_user_token, Operator(), email)
+
+    def sign_in_link(self, email: str) -> str:
+        return self.server.service.write(links.sign_in_link, Operator(), email)
+
+
+@contextmanager
+def open_stage(host: str, port: int) -> Iterator[Stage]:
+    with tempfile.TemporaryDirectory(prefix="approvals-demo-") as folder:
+        stage = Stage(Path(folder), host, port)
+        with stage.server:
+            yield stage

@@ -1,0 +1,49 @@
+"""What an action would get as the first of a fresh run, by the same `decide` that the server uses."""
+
+from msgspec import Struct
+
+from approvals.enforcer.codes import CARD_REASONS, STOP_REASONS, denial_message
+from approvals.enforcer.decide import decide
+from approvals.enforcer.history import History, RunState, Standing
+from approvals.enforcer.intent import Intent, interpret
+from approvals.enforcer.ledger import Ledger
+from approvals.enforcer.policy import Policy, Profile
+from approvals.enforcer.requests import ActionRequest
+from approvals.enforcer.verdicts import Allow, Ask, Deny, Stop, Verdict
+
+
+class Cause(Struct):
+    """`source` is the profile's key or rule that says so, where one does."""
+
+    code: str
+    source: str | None
+    message: str
+
+
+class Explanation(Struct):
+    # `allow`, `ask`, `deny` or `stop`: in shadow mode, what it would have been.
+    decision: str
+    causes: list[Cause]
+    intent: Intent
+    quorum: int | None
+
+
+def explain(policy: Policy, profile: Profile, request: ActionRequest, task_recipients: list[str]) -> Explanation:
+    intent = interpret(policy, profile, request)
+    run = RunState("", profile.limits, Ledger(), Standing(task_recipients=task_recipients), profile.max_time)
+    enforced = profile.model_copy(update={"shadow": False})
+    verdict = decide(enforced, run, History(), intent, 0) if profile.max_time else Stop("time_limit", "max_time")
+    quorum = profile.quorum_for(verdict.concerns.sources) if isinstance(verdict, Ask) else None
+    return Explanation(type(verdict).__name__.lower(), _causes(verdict), intent, quorum)
+
+
+def _causes(verdict: Verdict) -> list[Cause]:
+    match verdict:
+        case Allow():
+            return []
+        case Ask():
+            return [Cause(code, key or None, CARD_REASONS[code][1]) for code, key in verdict.concerns.sources.items()]
+        case Deny():
+            return [Cause(verdict.code, verdict.source or None, verdict.detail or denial_message(verdict.code))]
+        case Stop():
+            return [Cause(verdict.code, verdict.source, STOP_REASONS[verdict.code])]
