@@ -85,6 +85,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
+        "checkpoints",
+        sa.Column("number", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("at_ms", sa.BigInteger(), nullable=False),
+        sa.Column("previous", sa.LargeBinary(), nullable=False),
+        sa.Column("heads_hash", sa.LargeBinary(), nullable=False),
+        sa.Column("signature", sa.LargeBinary(), nullable=False),
+        sa.Column("heads", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("number"),
+    )
+    op.create_table(
+        "covered",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("event_count", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
         "daily_use",
         sa.Column("id", ID, nullable=False),
         sa.Column("runs", sa.Text(), nullable=False),
@@ -118,12 +135,13 @@ def upgrade() -> None:
         sa.Column("chain", ID, nullable=False),
         sa.Column("number", sa.BigInteger(), nullable=False),
         sa.Column("at_ms", sa.BigInteger(), nullable=False),
-        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("kind", ID, nullable=False),
         sa.Column("sealed_details", sa.LargeBinary(), nullable=False),
         sa.Column("hash", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("chain", "number"),
         sqlite_with_rowid=False,
     )
+    op.create_index("events_by_kind", "events", ["kind", "at_ms", "chain", "number"])
     op.create_table(
         "facts",
         sa.Column("id", ID, nullable=False),
