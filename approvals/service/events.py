@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from approvals.audit.chain import link
+from approvals.audit.chain import label, link
 from approvals.audit.sealing import seal
 from approvals.errors import Forbidden
 from approvals.service.callers import Caller, Person
@@ -19,10 +19,11 @@ def record(tx: Tx, head: Run | Chain, kind: str, /, **details: Any) -> None:
     """`head` must be locked. Details are identifiers, classes, figures and digests: never an agent's arguments."""
     details = {name: value for name, value in details.items() if value is not None}
     details["policy"] = tx.context.policy_file.in_force.version
-    sealed = seal(tx.context.keyring, tx.now_ms, details)
+    event_label = label(head.id, head.event_count + 1, tx.now_ms, kind)
+    sealed = seal(tx.context.keyring, tx.now_ms, event_label, details)
     head.event_count += 1
     head.last_event_ms = tx.now_ms
-    head.last_event_hash = link(head.last_event_hash, head.id, head.event_count, tx.now_ms, kind, sealed)
+    head.last_event_hash = link(head.last_event_hash, event_label, sealed)
     tx.add(
         Event,
         chain=head.id,

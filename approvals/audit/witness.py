@@ -1,0 +1,81 @@
+"""What the checkpoints say that the log must hold."""
+
+import sqlite3
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from approvals.audit.files import Flaw
+from approvals.audit.records import Checkpoint
+from approvals.audit.signing import checkpoint_hash, heads_hash, is_signed
+
+
+class Mark(NamedTuple):
+    """A checkpoint signed that event `events` of `chain` has this hash."""
+
+    chain: str
+    events: int
+    hash: bytes
+    checkpoint: int
+
+
+class Witness:
+    """Heads come by checkpoint and are needed by chain, so they are sorted in a temporary file, not in memory."""
+
+    def __init__(self, public_key: str | None) -> None:
+        self.public_key = public_key
+        self.newest_kept: Checkpoint | None = None
+        self.last_number = 0
+        self._last_hash = b""
+        self._scratch = sqlite3.connect("")
+        self._scratch.execute("CREATE TABLE marks (chain, events, hash, checkpoint)")
+        self._scratch.execute("CREATE TABLE kept (number, hash, PRIMARY KEY (number, hash))")
+
+    def keep(self, checkpoint: Checkpoint) -> None:
+        """Takes one that was kept elsewhere. Unless a public key was given, the first of them decides it."""
+        self.public_key = self.public_key or checkpoint.public_key
+        own_hash = self._accept(checkpoint, "kept checkpoint")
+        self._scratch.execute("INSERT OR IGNORE INTO kept VALUES (?, ?)", (checkpoint.number, own_hash))
+        if checkpoint.number > self.kept_number:
+            self.newest_kept = checkpoint
+
+    @property
+    def kept_number(self) -> int:
+        return self.newest_kept.number if self.newest_kept else 0
+
+    def follow(self, checkpoint: Checkpoint) -> None:
+        """Takes the log's own next checkpoint."""
+        number, expected = checkpoint.number, self.last_number + 1
+        own_hash = self._accept(checkpoint, "checkpoint")
+        previous, self._last_hash, self.last_number = self._last_hash, own_hash, number
+        if number != expected:
+            raise Flaw(f"checkpoint {expected} is missing or out of order: checkpoint {number} is in its place")
+        if checkpoint.heads is None:
+            raise Flaw(f"checkpoint {number} has lost its heads")
+        if checkpoint.previous != previous:
+            raise Flaw(f"checkpoint {number} follows another checkpoint {number - 1} than the one in the log")
+        if self._scratch.execute("SELECT 1 FROM kept WHERE number = ? AND hash != ?", (number, own_hash)).fetchone():
+            raise Flaw(f"checkpoint {number} is not the one that was kept: the log was rewritten or restored")
+
+    def require_kept(self) -> None:
+        if self.kept_number > self.last_number:
+            raise Flaw(
+                f"checkpoint {self.last_number + 1} is missing, though checkpoint {self.kept_number} was kept: "
+                "the log was cut back, or this copy is older than that checkpoint"
+            )
+
+    def marks(self) -> Iterator[Mark]:
+        return map(Mark._make, self._scratch.execute("SELECT * FROM marks ORDER BY chain, events, checkpoint"))
+
+    def close(self) -> None:
+        self._scratch.close()
+
+    def _accept(self, checkpoint: Checkpoint, noun: str) -> bytes:
+        number, heads, own_hash = checkpoint.number, checkpoint.heads, checkpoint_hash(checkpoint)
+        key = checkpoint.public_key
+        if key != self.public_key or not is_signed(key, checkpoint.signature, own_hash):
+            raise Flaw(f"{noun} {number} was altered, or signed with another key")
+        if heads is not None and heads_hash(heads) != checkpoint.heads_hash:
+            raise Flaw(f"{noun} {number} no longer lists the heads that it signed: one was altered or removed")
+        marks = [(head.chain, head.events, head.hash, number) for head in heads or ()]
+        self._scratch.executemany("INSERT INTO marks VALUES (?, ?, ?, ?)", marks)
+        return own_hash

@@ -1,0 +1,127 @@
+"""`approvals audit`."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from typing import TextIO
+
+import click
+
+from approvals.audit.files import json_lines, read_checkpoints, read_export
+from approvals.audit.records import Record
+from approvals.audit.signing import Signer
+from approvals.audit.verify import Verdict, verify
+from approvals.cli.local import open_service
+from approvals.cli.output import counted, moment
+from approvals.enforcer.masking import visible_line
+from approvals.errors import SetupError
+from approvals.service.audit_check import check_log
+from approvals.service.audit_export import export_records
+from approvals.service.audit_rows import all_checkpoints, latest_checkpoint
+from approvals.service.checkpoint import make_checkpoint
+from approvals.service.service import Service
+from approvals.settings import Settings, load_settings
+
+_TEXT_FILE = click.File(encoding="utf-8-sig", errors="replace")
+
+
+@click.group("audit")
+def command() -> None:
+    """Export and verify the audit log. All but `verify FILE` work on the server's own database."""
+
+
+@command.command()
+@click.option("--details", is_flag=True, help="Add each event's details, decrypted.")
+def export(details: bool) -> None:
+    """Print the whole log as signed JSON Lines."""
+    with _installation() as service:
+        service.read(lambda db: _print(export_records(db, details=details)))
+
+
+@command.command("public-key")
+def print_public_key() -> None:
+    """Print the key that verifies exports and checkpoints."""
+    with _installation() as service:
+        click.echo(Signer(service.context.keyring).public_key)
+
+
+@command.command()
+@click.option("--brief", is_flag=True, help="One short line. It proves as much, but may not name a removed run.")
+def checkpoint(brief: bool) -> None:
+    """Sign the log as it stands, and print the checkpoint, to be kept elsewhere."""
+    with _installation() as service:
+        make_checkpoint(service)
+        latest = service.read(latest_checkpoint)
+        if latest is None:
+            raise click.ClickException("the log is empty, so there is nothing to sign")
+        service.read(lambda db: _print([latest] if brief else all_checkpoints(db)))
+
+
+def _public_key(_context: click.Context, _option: click.Parameter, typed: str | None) -> str | None:
+    key = typed and typed.strip().lower()
+    if key is not None and not re.fullmatch("[0-9a-f]{64}", key):
+        raise click.BadParameter("must be the 64 hex digits that `approvals audit public-key` prints")
+    return key
+
+
+@command.command("verify")
+@click.argument("file", type=_TEXT_FILE, required=False)
+@click.option("--public-key", metavar="HEX", callback=_public_key, help="The key that must have signed the log.")
+@click.option(
+    "--checkpoint", "kept_files", type=_TEXT_FILE, multiple=True, help="A checkpoint kept elsewhere. Repeat for more."
+)
+def verify_log(file: TextIO | None, public_key: str | None, kept_files: tuple[TextIO, ...]) -> None:
+    """Check an export, with no secret and no database; or, without FILE, the live log and every run's figures."""
+    kept = (checkpoint for kept_file in kept_files for checkpoint in read_checkpoints(kept_file))
+    if file:
+        verdict = verify(read_export(file), public_key, kept)
+    else:
+        with _installation() as service:
+            verdict = service.read(check_log, public_key, kept)
+    if verdict.flaws:
+        for flaw in verdict.flaws:
+            click.echo(visible_line(f"FAILED: {flaw}"))
+        click.echo("Checking stops at the first bad place, so there may be others.")
+        raise SystemExit(1)
+    for line in _proved(verdict, is_live=not file):
+        click.echo(line)
+    for gap in _gaps(verdict, is_live=not file, knows_key=bool(public_key or kept_files)):
+        click.echo(f"Not checked: {gap}")
+
+
+def _proved(verdict: Verdict, *, is_live: bool) -> Iterator[str]:
+    events, chains = counted(verdict.events, "event"), counted(verdict.chains, "chain")
+    yield f"Verified {events} in {chains}, and {counted(verdict.checkpoints, 'checkpoint')}."
+    if is_live:
+        yield "Every event decrypts, and every run's figures agree with its events."
+    elif start := verdict.start:
+        plain = ", plain details included" if start.details else ""
+        yield f"The export is as it was signed at {moment(start.at_ms)}{plain}."
+    if kept := verdict.newest_kept:
+        covered = counted(verdict.kept_events, "event")
+        yield f"Kept checkpoint {kept.number}, of {moment(kept.at_ms)}, covers {covered}: none was changed or removed."
+
+
+def _gaps(verdict: Verdict, *, is_live: bool, knows_key: bool) -> Iterator[str]:
+    if not (is_live or knows_key):
+        yield "who signed it. The key came from the file itself, so anyone could have made it. Pass --public-key."
+    if verdict.newest_kept is None:
+        yield "whether runs or their last events were removed from the database. Pass a --checkpoint kept elsewhere."
+    else:
+        later = counted(verdict.events - verdict.kept_events, "later event")
+        yield f"whether anything written after that checkpoint was removed from the database. The log has {later}."
+    if not is_live:
+        yield "the runs' figures and the encrypted details. `approvals audit verify` on the server checks them."
+
+
+def _installation() -> Service:
+    """On the wrong machine, a new and empty log would verify and have a key of its own."""
+    settings = load_settings(Settings, os.environ)
+    if not (settings.database_url or (settings.data_dir / "approvals.db").exists()):
+        raise SetupError(f"there is no database in {settings.data_dir}: set APPROVALS_DATA_DIR or _DATABASE_URL")
+    return open_service(with_policy=False)
+
+
+def _print(records: Iterable[Record]) -> None:
+    for piece in json_lines(records):
+        click.echo(piece, nl=False)
