@@ -14,13 +14,13 @@ class Clock:
     def __init__(
         self, wall_ns: Callable[[], int] = time.time_ns, monotonic_ns: Callable[[], int] = time.monotonic_ns
     ) -> None:
-        self.wall_ns = wall_ns
+        self._wall_ns = wall_ns
         self._monotonic_ns = monotonic_ns
         self._offset_ns = wall_ns() - monotonic_ns()
         self._lock = threading.Lock()
 
     def now_ms(self) -> int:
-        return self._at_least(self.wall_ns()) // _NS_PER_MS
+        return self._at_least(self._wall_ns()) // _NS_PER_MS
 
     def catch_up(self, moment_ms: int) -> None:
         """Never again reads earlier than `moment_ms`."""

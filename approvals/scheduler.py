@@ -9,14 +9,22 @@ from typing import Any
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from approvals.errors import Unavailable
+from approvals.service.checkpoint import CHECKPOINT_SECONDS, make_checkpoint
 from approvals.service.expire import escalate_waiting, expire_overdue
 from approvals.service.reload_policy import reload_policy
 from approvals.service.service import Service
+from approvals.service.timekeeping import keep_time
 
 Sweep = Callable[[Service], object]
 
 # Each sweep, and the seconds between its runs.
-SWEEPS: dict[Sweep, float] = {expire_overdue: 0.5, escalate_waiting: 1, reload_policy: 0.5}
+SWEEPS: dict[Sweep, float] = {
+    expire_overdue: 0.5,
+    escalate_waiting: 1,
+    reload_policy: 0.5,
+    make_checkpoint: CHECKPOINT_SECONDS,
+    lambda service: keep_time(service.store): 2,
+}
 
 
 def start_scheduler(service: Service) -> Any:

@@ -34,16 +34,18 @@ class Server:
         *,
         host: str = "127.0.0.1",
         port: int = DEFAULT_PORT,
+        listener: socket.socket | None = None,
         clock: Clock | None = None,
         scheduler: bool = True,
     ) -> None:
         with ExitStack() as parts:
-            self._socket = parts.enter_context(_listen(host, port))
-            self.port: int = self._socket.getsockname()[1]
+            self.listener = parts.enter_context(listener or _listen(host, port))
+            self.port: int = self.listener.getsockname()[1]
             reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
             self.url = f"http://[{reachable}]:{self.port}" if ":" in host else f"http://{reachable}:{self.port}"
             public_url = environ.get("APPROVALS_PUBLIC_URL", "").strip() or self.url
             self.service = parts.enter_context(Service({**environ, "APPROVALS_PUBLIC_URL": public_url}, clock))
+            parts.enter_context(self.service.store.relay)
             channels = parts.enter_context(Channels(self.service))
             bearers = Bearers(self.service)
             gateway = Gateway(self.service, bearers)
@@ -56,7 +58,7 @@ class Server:
 
     def run(self) -> None:
         with self._parts:
-            self._http.run([self._socket])
+            self._http.run([self.listener])
 
     def __enter__(self) -> Self:
         # The socket already listens, so a request made straight away waits its turn.

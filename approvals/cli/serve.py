@@ -6,6 +6,7 @@ import click
 
 from approvals.cli.local import remember_server
 from approvals.cli.process import log_to_stderr, raise_open_files_limit, stop_quietly_on_signals
+from approvals.cli.workers import extra_workers
 from approvals.server import Server
 from approvals.service.links import setup_link
 from approvals.settings import DEFAULT_PORT
@@ -17,16 +18,22 @@ from approvals.settings import DEFAULT_PORT
     "--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True, help="0 takes a free one."
 )
 @click.option("--policy", metavar="FILE", help="The policy.  [default: APPROVALS_POLICY, or the shipped one]")
-def command(host: str, port: int, policy: str | None) -> None:
+@click.option("--workers", type=click.IntRange(1, 256), default=1, help="Processes; more than one needs PostgreSQL.")
+def command(host: str, port: int, policy: str | None, workers: int) -> None:
     """Run the server: the API, the pages, the notifications and the scheduler."""
+    _prepare_process()
+    environ = {**os.environ, "APPROVALS_POLICY": policy} if policy else dict(os.environ)
+    server = Server(environ, host=host.strip(), port=port)
+    with extra_workers(server, workers - 1, _prepare_process):
+        server.service.write(remember_server)
+        click.echo(f"Serving on {server.url}")
+        click.echo(f"Policy: {server.service.context.policy_file.path}")
+        if link := server.service.write(setup_link):
+            click.echo(f"Create the first admin, with this one-time link: {link}")
+        server.run()
+
+
+def _prepare_process() -> None:
     log_to_stderr()
     raise_open_files_limit()
     stop_quietly_on_signals()
-    environ = {**os.environ, "APPROVALS_POLICY": policy} if policy else dict(os.environ)
-    server = Server(environ, host=host.strip(), port=port)
-    server.service.write(remember_server)
-    click.echo(f"Serving on {server.url}")
-    click.echo(f"Policy: {server.service.context.policy_file.path}")
-    if link := server.service.write(setup_link):
-        click.echo(f"Create the first admin, with this one-time link: {link}")
-    server.run()

@@ -40,7 +40,7 @@ async def retry(run: "AsyncRun", name: str, work: Work, on: Errors, fields: Json
     failure = None
     while True:
         try:
-            action = await _ask_when_due(run, name, fields)
+            action = await ask_when_due(run, name, fields)
         except ApprovalsError as refusal:
             raise refusal from failure
         try:
@@ -78,7 +78,7 @@ def _reference(result: object) -> str | None:
     return None if result is None else str(result)
 
 
-async def _ask_when_due(run: "AsyncRun", name: str, fields: Json) -> AsyncAction:
+async def ask_when_due(run: "AsyncRun", name: str, fields: Json) -> AsyncAction:
     while True:
         try:
             return await run.ask(name, **fields)

@@ -22,16 +22,16 @@ def end_card(tx: Tx, run: Run, card: Card, status: str, **details: object) -> No
     tx.wake(run.id)
 
 
-def release_hold(tx: Tx, run: Run, action_id: str, denial: Deny) -> None:
+def release_hold(tx: Tx, run: Run, action_id: str, denial: Deny, *, counts: bool = False) -> None:
     """Denies an action that was waiting for a person, or whose approval has not been claimed."""
     del run.ledger.holds[action_id]
     action, card = tx.require(Action, action_id), card_of(tx, action_id)
     action.status, action.denial = "denied", denial
     if card.status == "pending":
         status = denial.code if denial.code in ("denied", "expired") else "cancelled"
-        end_card(tx, run, card, status, reason=denial.code)
+        end_card(tx, run, card, status, reason=denial.code, counts=counts)
     else:
         card.approval = "void"
-        record(tx, run, "card.voided", card=card.id, reason=denial.code)
+        record(tx, run, "card.voided", card=card.id, reason=denial.code, counts=counts)
         announce(tx, run, "card.voided", card.id)
         tx.wake(run.id)

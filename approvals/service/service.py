@@ -3,20 +3,18 @@
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Concatenate, ParamSpec, Self, TypeVar
 
-from sqlmodel import col, func, select
-
 from approvals.clock import Clock
 from approvals.errors import SetupError
 from approvals.keyring import Keyring, read_or_create_secret
 from approvals.service.channels import stored_channels
 from approvals.service.context import Context, Db, Tx
 from approvals.service.policy_file import PolicyFile
+from approvals.service.timekeeping import latest_live_moment_ms
 from approvals.settings import Settings, load_settings
 from approvals.store.database import Database
 from approvals.store.migrate import migrate
 from approvals.store.store import Store
 from approvals.store.tables.installation import Fact
-from approvals.store.tables.runs import Run
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -31,15 +29,15 @@ class Service:
         except OSError as error:
             raise SetupError(f"cannot use {error.filename}: {error.strerror}") from None
         migrate(database)
-        self.clock = clock or Clock()
         self.context = Context(environ, settings, Keyring(secret), policy_file)
-        self.store = Store(database, self.clock, self.context)
+        self.store = Store(database, clock, self.context)
+        self.clock = self.store.clock
         if not self.write(_is_own_secret):
             self.close()
             raise SetupError(
                 "this database was set up with another secret: set APPROVALS_SECRET_KEY to it, or restore secret.key"
             )
-        self.clock.catch_up(self.read(_latest_live_moment_ms))
+        self.clock.catch_up(self.read(latest_live_moment_ms))
         self.context.channels = self.read(stored_channels)
 
     def read(self, query: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -81,9 +79,3 @@ def _is_own_secret(tx: Tx) -> bool:
     fingerprint = tx.context.keyring.digest("fingerprint")
     known = tx.get(Fact, "secret") or tx.add(Fact, id="secret", value=fingerprint)
     return known.value == fingerprint
-
-
-def _latest_live_moment_ms(db: Db) -> int:
-    """A clock that was set back while the server was down must not give live runs their time again."""
-    live = select(func.max(Run.last_event_ms)).where(col(Run.status).in_(("running", "granted")))
-    return db.execute(live).scalar() or 0

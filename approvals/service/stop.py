@@ -33,6 +33,15 @@ def stop_run(tx: Tx, run: Run, reason: str, *, by: str | None = None, asking_for
     tx.wake(run.id)
 
 
+def deny_held_action(tx: Tx, run: Run, action_id: str, denial: Deny) -> None:
+    """For a card that is denied, withdrawn or cannot be claimed. It counts, or an agent could file cards for ever."""
+    release_hold(tx, run, action_id, denial, counts=denial.counts)
+    run.ledger.denials += denial.counts
+    profile = tx.context.policy.profiles.get(run.profile)
+    if profile and denial.counts and run.ledger.denials > profile.max_denials:
+        stop_run(tx, run, "denial_limit")
+
+
 def offer_grant_if_still_asking(tx: Tx, run: Run, action_id: str) -> None:
     """An agent that was between two actions when its deadline passed shows only now that it wanted to go on."""
     if run.stop_reason == "time_limit" and not (run.unanswered or run.successor_id):
@@ -46,7 +55,7 @@ def note_degradation(run: Run, now_ms: int) -> None:
 
 def enforce_deadline(tx: Tx, run: Run) -> Run:
     """Every verb calls this on the run that it has locked, so no decision depends on the scheduler having run."""
-    tx.tick()
+    tx.tick(not_before_ms=run.last_event_ms)
     if run.status != "stopped" and tx.now_ms >= run.deadline_ms:
         stop_run(tx, run, "time_limit" if run.status == "running" else "grant_lapsed")
     return run

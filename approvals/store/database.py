@@ -1,17 +1,31 @@
 """Connecting to SQLite or PostgreSQL, and the little in which they differ."""
 
+import logging
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 
-from approvals.errors import SetupError
+from approvals.errors import SetupError, Unavailable
 
 PATIENCE_SECONDS = 3
+
+# A server that has vanished from the network must look like one that is down.
+_POSTGRESQL_OPTIONS = {
+    "connect_timeout": PATIENCE_SECONDS,
+    "tcp_user_timeout": 10_000,
+    "keepalives_idle": 5,
+    "keepalives_interval": 1,
+    "client_encoding": "utf8",
+}
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -27,7 +41,8 @@ SQLITE = Dialect("?", "BEGIN", "BEGIN IMMEDIATE", "")
 POSTGRESQL = Dialect(
     "%s",
     "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
-    "BEGIN ISOLATION LEVEL READ COMMITTED",
+    # A frozen server must not keep its locks from the others.
+    "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '15s'",
     " ORDER BY id FOR NO KEY UPDATE",
 )
 
@@ -39,6 +54,30 @@ class Database:
         self.dialect = SQLITE if self.is_sqlite else POSTGRESQL
         self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgresql_engine(self.url)
 
+    @contextmanager
+    def connect(self) -> Iterator[Connection]:
+        """A pooled connection. A database that is down, locked or full becomes `Unavailable`."""
+        try:
+            with self.engine.connect() as connection:
+                try:
+                    yield connection
+                except Exception as error:
+                    if self.is_outage(error):
+                        connection.invalidate()
+                    raise
+        except Exception as error:
+            if not self.is_outage(error):
+                raise
+            log.error("The database is unavailable: %s", " ".join(str(_driver_error(error)).split()))
+            # The other pooled connections are likely to be dead too.
+            self.engine.dispose()
+            raise unavailable() from error
+
+    def connect_apart(self) -> Any:
+        """A PostgreSQL connection outside the pool."""
+        arguments, options = self.engine.dialect.create_connect_args(self.url)
+        return self.engine.dialect.connect(*arguments, **_POSTGRESQL_OPTIONS | dict(options), autocommit=True)
+
     def is_conflict(self, error: BaseException) -> bool:
         """Whether another writer got there first, so that running the work again will see what it did."""
         state = getattr(_driver_error(error), "sqlstate", None)
@@ -48,7 +87,13 @@ class Database:
         """Whether the database is down, locked or full, as against a fault of ours."""
         driver = self.engine.dialect.loaded_dbapi
         outages = (driver.OperationalError, driver.InterfaceError, PoolTimeout)
-        return isinstance(_driver_error(error), outages) and not self.is_conflict(error)
+        cause = _driver_error(error)
+        ended_as_idle = getattr(cause, "sqlstate", None) == "25P03"
+        return ended_as_idle or (isinstance(cause, outages) and not self.is_conflict(error))
+
+
+def unavailable() -> Unavailable:
+    return Unavailable("database_unavailable", "The database is unavailable. Try again shortly.")
 
 
 def _driver_error(error: BaseException) -> BaseException | None:
@@ -90,14 +135,16 @@ def _sqlite_engine(url: URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _record: object) -> None:
-        for pragma in ("journal_mode=WAL", "synchronous=FULL", "fullfsync=ON", "foreign_keys=ON"):
+        if connection.execute("PRAGMA journal_mode=WAL").fetchone() != ("wal",):
+            raise SetupError(f"SQLite cannot keep its write-ahead log beside {path}: use a local disk, or PostgreSQL")
+        for pragma in ("synchronous=FULL", "fullfsync=ON", "foreign_keys=ON"):
             connection.execute(f"PRAGMA {pragma}")
 
     return engine
 
 
 def _postgresql_engine(url: URL) -> Engine:
-    engine = _engine(url, connect_timeout=PATIENCE_SECONDS, client_encoding="utf8")
+    engine = _engine(url, **_POSTGRESQL_OPTIONS)
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _record: object) -> None:

@@ -141,9 +141,9 @@ class Transaction(Reader[C]):
         """Wakes whoever listens to `topic`, once this is on disk."""
         self.topics.add(topic)
 
-    def tick(self) -> None:
+    def tick(self, not_before_ms: int = 0) -> None:
         """Reads the clock again, as one must after waiting for a lock."""
-        self.now_ms = self._clock.now_ms()
+        self.now_ms = max(self._clock.now_ms(), not_before_ms)
 
     def flush(self) -> None:
         mark = self._dialect.mark

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import queue
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
 from approvals.errors import Refusal, Unavailable
-from approvals.store.database import Database
+from approvals.store.database import PATIENCE_SECONDS, Database, unavailable
 from approvals.store.shapes import shape_of
 from approvals.store.transaction import Transaction
 from approvals.store.wakeups import Wakeups
@@ -24,6 +25,7 @@ Locks = Sequence[tuple[type[Any], str]]
 
 MAX_BATCH = 128
 _ATTEMPTS_ON_CONFLICT = 8
+_STUCK_SECONDS = 2 * PATIENCE_SECONDS
 
 log = logging.getLogger(__name__)
 
@@ -55,12 +57,16 @@ class Writer(Generic[C]):
         self._begin = begin
         self._wakeups = wakeups
         self._jobs: queue.SimpleQueue[Job[C] | None] = queue.SimpleQueue()
+        self._batch_began: float | None = None
         self._closed = False
         self._closing = threading.Lock()
         self._thread = threading.Thread(target=self._serve, name="approvals-writer", daemon=True)
         self._thread.start()
 
     def submit(self, job: Job[C]) -> None:
+        # A database that hangs must not gather a queue of callers who will have given up by their turn.
+        if (began := self._batch_began) and time.monotonic() - began > _STUCK_SECONDS:
+            raise unavailable()
         with self._closing:
             if self._closed:
                 raise Unavailable("shutting_down", "The server is stopping. Try again shortly.")
@@ -80,7 +86,9 @@ class Writer(Generic[C]):
                 taken.append(self._jobs.get())
             batch = [job for job in taken if job]
             if batch:
+                self._batch_began = time.monotonic()
                 self._commit_or_fail(batch, _ATTEMPTS_ON_CONFLICT)
+                self._batch_began = None
                 _deliver(batch)
             if len(batch) < len(taken):
                 return
