@@ -1,5 +1,7 @@
 """What a request asks for that token counts at list prices do not pay for."""
 
+import re
+
 from approvals.adapters.model_wire.apis import Json, objects
 
 # The caller runs these itself. Any other type, including one invented later, is taken to be hosted.
@@ -15,7 +17,7 @@ _MODELS_WITH_FEES = ("-search", "-audio")
 
 
 def extras(body: Json) -> list[str]:
-    found = [f"tool {tool['type']}"[:80] for tool in objects(body.get("tools")) if _is_hosted(tool)]
+    found = [_name_of(tool) for tool in objects(body.get("tools")) if _is_hosted(tool)]
     found += [name for name, plain in _PLAIN_CHOICES.items() if body.get(name) not in (None, *plain)]
     found += [name for name in _PAID_FIELDS if body.get(name) not in (None, [])]
     if body.get("background"):
@@ -27,6 +29,15 @@ def extras(body: Json) -> list[str]:
     if _compacts(body):
         found.append("compaction")
     return list(dict.fromkeys(found))
+
+
+def has_fees(usage: Json) -> bool:
+    """An account's own defaults can choose a dearer tier that the request did not ask for."""
+    return usage.get("service_tier") in ("priority", "scale", "fast") or usage.get("inference_geo") == "us"
+
+
+def _name_of(tool: Json) -> str:
+    return "tool " + re.sub(r"[^\w.-]", "?", str(tool["type"])[:80], flags=re.ASCII)
 
 
 def _is_hosted(tool: Json) -> bool:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from approvals.adapters.model_wire.apis import Api, Json, objects
+from approvals.adapters.model_wire.extras import has_fees
 
 HAS_USAGE = re.compile(rb'"usage":\s*\{')
 # Any other error, such as a 500 or a proxy's timeout, may come after the model has done billed work.
@@ -44,7 +45,9 @@ class Meter:
         if usage is None:
             return {"outcome": "unknown", **status}
         model = {"model": self.model} if self.model else {}
-        return {"outcome": "failed" if self._failed else "succeeded", "usage": usage, **model, **status}
+        # With fees that no token count shows, the price of the tokens is only an estimate.
+        estimated = {"estimated": True} if self._has_extras or has_fees(self._counts) else {}
+        return {"outcome": "failed" if self._failed else "succeeded", "usage": usage, **model, **estimated, **status}
 
     def usage(self) -> dict[str, int] | None:
         """The provider's final counts, with cached tokens inside `input_tokens`. None unless they came and add up."""
@@ -65,7 +68,8 @@ class Meter:
             self.model = model.strip()
         for counts in objects(answer.get("usage")):
             # Anthropic's events each give running totals, of only some of the counts.
-            self._counts |= {name: count for name, count in counts.items() if count is not None}
+            stated = {"service_tier": answer.get("service_tier")} | counts
+            self._counts |= {name: count for name, count in stated.items() if count is not None}
             self._failed = answer.get("status") == "failed"
             self._final = self._ends(event) if self.streams else answer.get("status") not in ("queued", "in_progress")
 

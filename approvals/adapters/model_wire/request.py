@@ -37,7 +37,7 @@ class ModelRequest:
             body = _parse(raw)
             if output_cap and _stated_cap(api, body) is None:
                 body[_OUTPUT_CAPS[api][0]] = output_cap
-            adds_usage = bool(output_cap) and api == "chat" and _ask_for_usage(body)
+            adds_usage = api == "chat" and _ask_for_usage(body)
             # Written afresh, so that the provider cannot read a repeated or escaped key differently.
             content = _dump(body)
             return cls(api, body["model"], content, _bound(api, body, content), extras(body), adds_usage)
@@ -58,9 +58,10 @@ def _parse(raw: bytes) -> Json:
         body = json.loads(raw)
     except ValueError as fault:
         raise ValueError(f"The body is not JSON: {fault}.") from None
-    if not isinstance(body, dict) or not isinstance(body.get("model"), str) or not body["model"].strip():
+    model = body.get("model") if isinstance(body, dict) else None
+    if not (isinstance(model, str) and model.strip() and model.isprintable()):
         raise ValueError("The body must be a JSON object that names a model.")
-    return body
+    return dict(body)
 
 
 def _dump(value: object) -> bytes:
@@ -90,13 +91,15 @@ def _bound(api: Api, body: Json, content: bytes) -> dict[str, int]:
 
 
 def _stated_cap(api: Api, body: Json) -> int | None:
-    return max((cap for name in _OUTPUT_CAPS[api] if (cap := _count(body, name)) is not None), default=None)
+    # Anthropic takes 0 to mean only warming the cache. Servers that copy OpenAI's API may take it to mean no cap.
+    caps = (_count(body, name, least=int(api != "messages")) for name in _OUTPUT_CAPS[api])
+    return max((cap for cap in caps if cap is not None), default=None)
 
 
-def _count(body: Json, name: str) -> int | None:
+def _count(body: Json, name: str, least: int = 1) -> int | None:
     value = body.get(name)
     if value is None:
         return None
-    if type(value) not in (int, float) or not 0 <= value <= 10**8 or value != int(value):
-        raise ValueError(f"{name} must be a whole number from 0 to 100,000,000.")
+    if type(value) not in (int, float) or not least <= value <= 10**8 or value != int(value):
+        raise ValueError(f"{name} must be a whole number from {least} to 100,000,000.")
     return int(value)

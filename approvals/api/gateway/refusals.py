@@ -25,6 +25,10 @@ class TimedOut(Refusal):
     status = 504
 
 
+class Stopped(Refusal):
+    status = 402
+
+
 class NotAllowed(Refusal):
     status = 402
 
@@ -50,7 +54,7 @@ def _explain(decision: Decision) -> str:
     if decision.run.successor_id:
         sentences.append("A fresh run has been granted: open the task again for its token.")
     elif decision.run.stop_reason:
-        sentences.append(f"A person can grant the task a fresh run in place of {decision.run.id}.")
+        sentences.append(f"The stopped run is {decision.run.id}.")
     return " ".join(sentences)
 
 
@@ -63,7 +67,7 @@ def error_reply(refusal: Refusal) -> Response:
 
 def error_event(refusal: Refusal) -> bytes:
     """Ends a stream that has already begun, so that half an answer is never taken for a whole one."""
-    return b"\nevent: error\ndata: %b\n\n" % msgspec.json.encode(_document(refusal))
+    return b"event: error\ndata: %b\n\n" % msgspec.json.encode(_document(refusal))
 
 
 def _status(refusal: Refusal) -> int:

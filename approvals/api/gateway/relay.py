@@ -1,17 +1,16 @@
 """Passing one allowed call to the provider, and its answer to the caller."""
 
-import asyncio
 import logging
-from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import AbstractAsyncContextManager
 
 from aiohttp import ClientResponse
 from starlette.requests import Request
 from starlette.types import Send
 
-from approvals.adapters.model_wire import Meter, ModelRequest, WholeLines
+from approvals.adapters.model_wire import Meter, ModelRequest, WholeEvents
 from approvals.adapters.model_wire.apis import Json
-from approvals.api.gateway.refusals import BadGateway, TimedOut, error_event, error_reply
+from approvals.api.gateway.cutoff import Watch, cut_off, hang_up
+from approvals.api.gateway.refusals import error_event, error_reply
 from approvals.api.gateway.upstream import NotServed, returned_headers
 from approvals.errors import Refusal
 from approvals.service.views import Decision
@@ -29,13 +28,15 @@ class Relay:
         self._started = False
         self._ending = b""
 
-    async def forward(self, answering: AbstractAsyncContextManager[ClientResponse]) -> None:
+    async def forward(self, answering: AbstractAsyncContextManager[ClientResponse], cancelled: Watch) -> None:
+        seconds = (self._decision.timeout_ms or 0) / 1000
         try:
-            async with while_wanted(self._request, (self._decision.timeout_ms or 0) / 1000), answering as answer:
+            async with cut_off(seconds, hang_up(self._request), cancelled), answering as answer:
                 self._meter = meter = self._call.meter(answer.status, answer.content_type)
                 await (self._stream if meter.streams else self._whole)(answer, meter)
-        except (BadGateway, TimedOut) as fault:
-            log.warning("%s: %s %s", self._decision.action_id, fault, type(fault.__cause__).__name__)
+        except Refusal as fault:
+            cause = f" ({type(fault.__cause__).__name__})" if fault.__cause__ else ""
+            log.warning("%s: %s%s", self._decision.action_id, fault, cause)
             self._fault = fault
 
     def settlement(self) -> Json:
@@ -57,12 +58,12 @@ class Relay:
         await self._write(body)
 
     async def _stream(self, answer: ClientResponse, meter: Meter) -> None:
-        lines = WholeLines(hide_usage=self._call.adds_usage)
+        events = WholeEvents(hide_usage=self._call.adds_usage)
         await self._start(answer)
         async for piece in answer.content.iter_any():
             meter.feed(piece)
-            await self._write(lines.feed(piece))
-        self._ending = lines.rest()
+            await self._write(events.feed(piece))
+        self._ending = events.rest()
 
     async def _start(self, answer: ClientResponse) -> None:
         ids = [
@@ -76,26 +77,3 @@ class Relay:
 
     async def _write(self, body: bytes) -> None:
         await self._send({"type": "http.response.body", "body": body, "more_body": True})
-
-
-@asynccontextmanager
-async def while_wanted(request: Request, seconds: float) -> AsyncIterator[None]:
-    """Cuts the block short when its time is up or the caller hangs up."""
-
-    async def cut_on_hang_up() -> None:
-        await request.receive()  # The body has been read, so the next message is the disconnect.
-        if not limit.expired():
-            limit.reschedule(0)
-
-    try:
-        async with asyncio.timeout(seconds) as limit:
-            watcher = asyncio.create_task(cut_on_hang_up())
-            try:
-                yield
-            finally:
-                watcher.cancel()
-    except TimeoutError:
-        if limit.when() == 0:
-            raise BadGateway("caller_left", "The caller hung up.") from None
-        message = f"The call was cut off after {seconds:g} s, the lesser of model_timeout and the run's time left."
-        raise TimedOut("timeout", message) from None

@@ -13,9 +13,10 @@ from approvals.adapters.model_wire import Api, ModelRequest
 from approvals.api.bearer import Bearers
 from approvals.api.bodies import read_body
 from approvals.api.gateway.admission import Admission
+from approvals.api.gateway.cutoff import cancellation, cut_off, hang_up
 from approvals.api.gateway.providers import Provider, providers
 from approvals.api.gateway.refusals import error_reply
-from approvals.api.gateway.relay import Relay, while_wanted
+from approvals.api.gateway.relay import Relay
 from approvals.api.gateway.settings import GatewaySettings
 from approvals.api.gateway.settler import Settler
 from approvals.api.gateway.upstream import Upstream, returned_headers
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 class Gateway:
     def __init__(self, service: Service, bearers: Bearers) -> None:
         settings = load_settings(GatewaySettings, service.context.environ)
+        self._service = service
         self._output_cap = settings.max_output_tokens
         self._providers = providers(settings)
         self._admission = Admission(service, bearers, settings.wait)
@@ -91,13 +93,17 @@ class Gateway:
         decision = await self._admission.reserve(request, agent, f"{provider.name}.{call.api}", call)
         relay = Relay(request, send, call, decision)
         try:
-            await relay.forward(self._upstream.call(provider, request, call.content))
+            answering = self._upstream.call(provider, request, call.content)
+            await relay.forward(answering, cancellation(self._service, decision.run.id))
         finally:
             await self._settler.settle(agent, decision.action_id, relay.settlement())
         await relay.finish()
 
     async def _forward_free(self, request: Request, send: Send, provider: Provider, raw: bytes) -> None:
-        async with while_wanted(request, _FREE_ROUTE_SECONDS), self._upstream.call(provider, request, raw) as answer:
+        async with (
+            cut_off(_FREE_ROUTE_SECONDS, hang_up(request)),
+            self._upstream.call(provider, request, raw) as answer,
+        ):
             reply = Response(await answer.read(), answer.status)
         reply.raw_headers += returned_headers(answer)
         await reply(request.scope, request.receive, send)

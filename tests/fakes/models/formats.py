@@ -1,5 +1,6 @@
 """The three wire formats. Each gives a reply whole, or as stream events with MIDWAY after each piece of content."""
 
+import json
 import time
 from collections.abc import Iterator
 
@@ -211,3 +212,10 @@ FORMATS = {
     "/v1/messages": Messages(),
     "/v1/messages/count_tokens": CountTokens(),
 }
+
+
+def server_sent(event: dict | str) -> bytes:
+    if isinstance(event, str):
+        return f"data: {event}\n\n".encode()
+    name = f"event: {event['type']}\n" if "type" in event else ""
+    return f"{name}data: {json.dumps(event, ensure_ascii=False)}\n\n".encode()

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from tests.fakes.loopback import LoopbackServer
 
-from .formats import FORMATS, MIDWAY, CountTokens, Messages
+from .formats import FORMATS, MIDWAY, CountTokens, Messages, server_sent
 from .script import Failure, Reply, Request, ToolCall
 
 Answer = str | ToolCall | list[ToolCall] | Reply | Failure
@@ -47,6 +47,12 @@ class FakeModels(LoopbackServer):
     def script(self, *steps: Step) -> None:
         self._steps.extend(steps)
 
+    def forget(self) -> None:
+        """Start afresh, for a fake that tests share."""
+        self.release()
+        self._steps.clear()
+        self.requests.clear()
+
     def release(self) -> None:
         """Let every request that has arrived so far go past its pause."""
         released, self._released = self._released, asyncio.Event()
@@ -56,7 +62,12 @@ class FakeModels(LoopbackServer):
         return f"Last requests: {[(request.path, request.status) for request in self.requests[-10:]]}"
 
     def routes(self) -> list[web.RouteDef]:
-        return [web.post(path, self._serve) for path in FORMATS]
+        return [*(web.post(path, self._serve) for path in FORMATS), web.get("/v1/models", self._list_models)]
+
+    async def _list_models(self, http: web.Request) -> web.Response:
+        if Messages.key(http.headers) != self.api_key:
+            return web.json_response(Messages.error(401, "The API key is not valid."), status=401)
+        return web.json_response({"object": "list", "data": [{"id": "fake-model"}], "has_more": False})
 
     async def _serve(self, http: web.Request) -> web.StreamResponse:
         request = Request(http.path, http.query_string, http.headers, await _read_body(http))
@@ -98,12 +109,12 @@ class FakeModels(LoopbackServer):
         await response.prepare(http)
         for event in api.events(reply, request.body):
             if event is not MIDWAY:
-                await response.write(_server_sent(event))
+                await response.write(server_sent(event))
             elif midway == "cut":
                 self.hang_up(http)
                 break
             elif midway == "error":
-                await response.write(_server_sent(api.stream_error()))
+                await response.write(server_sent(api.stream_error()))
                 break
             elif midway == "pause":
                 await self._pause(request, released)
@@ -156,10 +167,3 @@ async def _read_body(http: web.Request) -> dict:
     except ValueError:
         return {}
     return body if isinstance(body, dict) else {}
-
-
-def _server_sent(event: dict | str) -> bytes:
-    if isinstance(event, str):
-        return f"data: {event}\n\n".encode()
-    name = f"event: {event['type']}\n" if "type" in event else ""
-    return f"{name}data: {json.dumps(event, ensure_ascii=False)}\n\n".encode()
