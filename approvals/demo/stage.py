@@ -20,11 +20,12 @@ from approvals.service.inputs import parse
 
 VISITOR = "you@example.com"
 HISTORY_DAYS = 28
+POLICY = Path(__file__).with_name("policy.toml")
 
 
 class Stage:
     def __init__(self, folder: Path, host: str, port: int) -> None:
-        self.policy_path = Path(shutil.copy(Path(__file__).with_name("policy.toml"), folder))
+        self.policy_path = Path(shutil.copy(POLICY, folder))
         self._behind_ms = HISTORY_DAYS * DAY_MS
         self._clock = Clock(lambda: time.time_ns() - self._behind_ms * 1_000_000)
         environ = {"APPROVALS_DATA_DIR": str(folder / "data"), "APPROVALS_POLICY": str(self.policy_path)}

@@ -1,0 +1,59 @@
+# Each target does its own set-up, in a virtual environment. It needs only Python 3.11 or later.
+PYTHON ?= python3
+# Passed on to the command, as in `make demo ARGS="--agents 200"` or `make test ARGS="tests/cli"`.
+ARGS ?=
+
+DEMO := .venv-demo
+DEV := .venv-dev
+
+.PHONY: help demo dev test lint bench chaos constraints clean
+
+help:
+	@echo "make demo         a real server on scratch data, with a sample agent"
+	@echo "make test         every test; it names those that it skips for want of PostgreSQL or Chromium"
+	@echo "make lint         ruff, mypy and the import rules"
+	@echo "make bench        the benchmark"
+	@echo "make chaos        crashes and outages under load"
+	@echo "make dev          only set up $(DEV)"
+	@echo "make constraints  pin the newest versions in constraints.txt"
+	@echo "make clean        delete the virtual environments"
+
+demo: $(DEMO)/ready
+	@$(DEMO)/bin/approvals demo $(ARGS)
+
+dev: $(DEV)/ready
+
+test: dev
+	$(DEV)/bin/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal $(ARGS)
+
+lint: dev
+	$(DEV)/bin/ruff check .
+	$(DEV)/bin/ruff format --check .
+	$(DEV)/bin/lint-imports
+	$(DEV)/bin/mypy
+
+bench chaos: dev
+	$(DEV)/bin/python -m tests.$@ $(ARGS)
+
+constraints:
+	$(call install,$(DEV),--editable ".[dev]")
+	$(DEV)/bin/python -m pip freeze --exclude-editable > constraints.txt
+	touch $(DEV)/ready
+
+clean:
+	rm -rf $(DEMO) $(DEV)
+
+$(DEMO)/ready: pyproject.toml constraints.txt
+	$(call install,$(DEMO),--constraint constraints.txt --editable .)
+	@touch $@
+
+$(DEV)/ready: pyproject.toml constraints.txt
+	$(call install,$(DEV),--constraint constraints.txt --editable ".[dev]")
+	@touch $@
+
+define install
+@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "This needs Python 3.11 or later: make PYTHON=python3.12 ...")'
+@echo "Installing into $(1), which takes a minute the first time."
+@$(PYTHON) -m venv --clear $(1)
+@$(1)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile $(2)
+endef

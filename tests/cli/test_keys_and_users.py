@@ -1,0 +1,109 @@
+import re
+
+import pytest
+import urllib3
+from sqlmodel import select
+
+from approvals.cli.local import remember_server
+from approvals.store.tables.deliveries import Delivery
+from tests.cli.runner import Shell
+from tests.http import Api
+
+
+@pytest.fixture
+def shell(server):
+    return Shell.beside(server)
+
+
+@pytest.mark.both_databases
+def test_a_key_is_created_halted_resumed_and_revoked(server, shell):
+    token = shell.out("keys create bot")
+    assert re.fullmatch(r"apk_\S+\n", token)
+    bot = Api(server.url, token.strip())
+    run = bot.open()
+
+    assert "cancelled 1 run." in shell.out("keys halt bot")
+    assert bot.run(run)["stop_reason"] == "cancelled"
+    assert bot.send("POST", "/v1/runs", {}).status == 403
+    assert re.search(r"bot +default +halted", shell.out("keys list"))
+
+    shell.out("keys resume bot")
+    assert bot.open()["status"] == "running"
+
+    assert "cancelled 1 run." in shell.out("keys revoke bot")
+    assert bot.send("POST", "/v1/runs", {}).status == 401
+    assert [key["name"] for key in shell.json("keys list")] == ["test-agent"]
+
+
+def test_a_profile_that_the_policy_lacks_gets_a_note_and_the_key_is_still_made(shell):
+    result = shell.run("keys create bot --profile ' Default ' --profile suport")
+    assert re.fullmatch(r"apk_\S+\n", result.stdout)
+    assert re.fullmatch(r"Note: \S+ has no profile suport\..*\n", result.stderr)
+
+
+def test_a_key_can_be_halted_and_a_person_removed_while_the_policy_is_broken(server, shell, agent, person):
+    run = agent.open()
+    server.policy_path.write_text("[profiles")
+    shell.out("keys halt test-agent")
+    assert person.run(run)["stop_reason"] == "cancelled"
+    shell.out("users remove", server.approver.email)
+    assert person.send("GET", "/v1/cards").status == 401
+    assert "not checked" in shell.run("keys create bot").stderr
+
+
+def test_a_halt_is_announced_on_the_servers_channels_without_their_settings(server, shell, agent):
+    server.service.context.channels["webhook"] = frozenset({"run.stopped"})
+    server.service.write(remember_server)
+    run = agent.open()
+    shell.out("keys halt test-agent")
+    deliveries = server.service.read(lambda db: db.all(select(Delivery)))
+    assert [(sent.channel, sent.event, sent.run_id) for sent in deliveries] == [("webhook", "run.stopped", run["id"])]
+
+
+def test_set_changes_only_what_is_stated(shell):
+    def ada():
+        return tuple(shell.json("users list")[0].values())
+
+    shell.out("users add ' ADA@Example.com ' --role Approver --group Data --group ops --slack-id u012ab3cd")
+    assert ada() == ("ada@example.com", "approver", ["data", "ops"], "U012AB3CD")
+    shell.out("users set Ada@example.com --role admin")
+    assert ada() == ("ada@example.com", "admin", ["data", "ops"], "U012AB3CD")
+    shell.out("users set ada@example.com --group '' --slack-id ''")
+    assert ada() == ("ada@example.com", "admin", [], None)
+    assert re.search(r"ada@example.com +admin +- +-", shell.out("users list"))
+
+
+def test_tokens_and_invitations_work_until_they_are_revoked(server):
+    shell = Shell.beside(server, APPROVALS_PUBLIC_URL=server.url)
+    shell.out("users add ada@example.com --role viewer")
+    token, link = shell.out("users token ada@example.com"), shell.out("users invite ada@example.com")
+    assert re.fullmatch(r"apu_\S+\n", token)
+    ada = Api(server.url, token.strip())
+
+    def statuses():
+        return ada.send("GET", "/v1/cards").status, urllib3.request("GET", link.strip()).status
+
+    assert statuses() == (200, 200)
+    assert "2 tokens" in shell.out("users revoke-tokens ada@example.com")
+    assert statuses() == (401, 404)
+
+
+def test_bad_input_is_a_one_line_error_and_changes_nothing(shell):
+    before = shell.json("keys list"), shell.json("users list")
+    for line, words in {
+        "keys create test-agent": "already a key",
+        "keys create ' '": "name must",
+        "keys create '\udcff'": "name must",
+        "keys halt '\x1b[2J'": r"no key named \x1b[2J",
+        "keys halt '\udcff'": "no key named",
+        "users add ada --role admin": "email must be one email address",
+        "users add ada@example.com --role boss": "role must be 'viewer', 'approver' or 'admin'",
+        "users add ada@example.com --role admin --slack-id @ada": "slack_id must",
+        "users add Approver@example.com --role viewer": "already been added",
+        "users set approver@example.com": "say what to change",
+        "users set approver@example.com --role boss": "role must",
+        "users token nobody@example.com": "nobody with the email",
+        "users token '\udcff@example.com'": "nobody with the email",
+    }.items():
+        assert words in shell.error(line), line
+    assert (shell.json("keys list"), shell.json("users list")) == before
