@@ -1,0 +1,122 @@
+"""Searching the audit log. Every page is read from an index, so it costs the same however long the log is."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import starmap
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, PlainValidator
+from sqlalchemy import Select, func, literal, select, tuple_
+from sqlmodel import col
+
+from approvals.audit import records
+from approvals.audit.sealing import unseal
+from approvals.enforcer.fields import Count, LowerName
+from approvals.service.access import require_admin
+from approvals.service.audit_rows import EVENTS
+from approvals.service.callers import Manager
+from approvals.service.context import Db
+from approvals.service.events import ADMIN_CHAIN
+from approvals.service.inputs import PageQuery
+from approvals.service.paging import bad_cursor
+from approvals.service.views import Page
+from approvals.store import ids
+from approvals.store.tables.audit import Event
+
+_CURSOR = re.compile(r"(\d{1,16})\.(\w+)\.(\d{1,16})", re.ASCII)
+_ID = re.compile(r"(?:run|act|card)_[0-9a-f]{24,}")
+
+
+def _moment_ms(typed: object) -> int:
+    try:
+        moment = datetime.fromisoformat(str(typed).strip().upper())
+    except ValueError:
+        raise ValueError("must be a date or a time, such as 2026-03-31 or 2026-03-31 14:30") from None
+    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
+
+
+def _chain(typed: str) -> str:
+    """A card's or an action's id, or a link with one in it, stands for its run."""
+    if found := _ID.search(typed):
+        return ids.run_id_of(found[0])
+    if typed != ADMIN_CHAIN:
+        raise ValueError(f"must be the whole id of a run, card or action, or the word {ADMIN_CHAIN}")
+    return typed
+
+
+class EventQuery(PageQuery):
+    run: Annotated[LowerName, AfterValidator(_chain)] | None = None
+    kind: LowerName | None = None
+    since: Annotated[int, PlainValidator(_moment_ms)] | None = None
+    before: Annotated[int, PlainValidator(_moment_ms)] | None = None
+    limit: Annotated[Count, Field(ge=1, le=200)] = 50
+
+
+@dataclass(frozen=True)
+class Found:
+    kinds: list[str]
+    page: Page[records.Event]
+
+
+def search_events(db: Db, manager: Manager, query: EventQuery) -> Found:
+    """Newest first, and decrypted. An event that has been altered has no details."""
+    require_admin(db, manager)
+    kinds = _kinds(db)
+    if query.run:
+        events = _in_chain(db, query)
+    else:
+        events = [event for kind in kinds if query.kind in (None, kind) for event in _of_kind(db, query, kind)]
+        events.sort(key=_place, reverse=True)
+    shown = events[: query.limit]
+    for event in shown:
+        event.details = unseal(db.context.keyring, event)
+    return Found(kinds, Page(shown, ".".join(map(str, _place(shown[-1]))) if len(events) > query.limit else None))
+
+
+def _kinds(db: Db) -> list[str]:
+    """Hops through the index, where DISTINCT would read all of it."""
+    kinds = [""]
+    while kind := db.execute(select(func.min(Event.kind)).where(col(Event.kind) > kinds[-1])).scalar():
+        kinds.append(kind)
+    return kinds[1:]
+
+
+def _in_chain(db: Db, query: EventQuery) -> list[records.Event]:
+    """By number, since two servers' clocks may disagree."""
+    events = EVENTS.where(col(Event.chain) == query.run).order_by(col(Event.number).desc())
+    if query.kind:
+        # As an expression, so that the planner is not drawn to the index of kinds.
+        events = events.where(func.lower(Event.kind) == query.kind)
+    if query.cursor:
+        events = events.where(col(Event.number) < _read_cursor(query.cursor)[2])
+    return _fetch(db, query, events)
+
+
+def _of_kind(db: Db, query: EventQuery, kind: str) -> list[records.Event]:
+    place = (col(Event.at_ms), col(Event.chain), col(Event.number))
+    events = EVENTS.where(col(Event.kind) == kind).order_by(*(column.desc() for column in place))
+    if query.cursor:
+        # The cursor is the tighter bound, and SQLite would seek by only one of the two.
+        query = query.model_copy(update={"before": None})
+        events = events.where(tuple_(*place) < tuple_(*map(literal, _read_cursor(query.cursor or ""))))
+    return _fetch(db, query, events)
+
+
+def _fetch(db: Db, query: EventQuery, events: Select[Any]) -> list[records.Event]:
+    if query.since is not None:
+        events = events.where(col(Event.at_ms) >= query.since)
+    if query.before is not None:
+        events = events.where(col(Event.at_ms) < query.before)
+    return list(starmap(records.Event, db.execute(events.limit(query.limit + 1))))
+
+
+def _place(event: records.Event) -> tuple[int, str, int]:
+    return event.at_ms, event.chain, event.number
+
+
+def _read_cursor(cursor: str) -> tuple[int, str, int]:
+    place = _CURSOR.fullmatch(cursor)
+    if place is None:
+        raise bad_cursor()
+    return int(place[1]), place[2], int(place[3])
