@@ -1,22 +1,26 @@
 """What every way of connecting promises. A test class inherits the parts that apply, and supplies `driver`:
 
 class TestMine(Tools, Resume, Stops, Models):
-    @pytest.fixture
-    def driver(self):
-        return MyDriver()
+    driver = driving(MyDriver())
 """
 
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from decimal import Decimal
 
 import pytest
 
+from approvals.clock import Clock
 from tests.adapters.scene import Desk, Scene, desk_policy
 from tests.fakes.models import Failure, FakeModels, Reply, ToolCall, Usage
 from tests.http import Api
 
 TASK = "orders-of-the-day"
+
+
+def driving(driver):
+    return pytest.fixture(lambda self: driver, name="driver")
 
 
 def open_run(server):
@@ -42,11 +46,11 @@ def told(scene):
 
 
 @contextmanager
-def conversing(driver, scene):
+def conversing(driver, scene, *more):
     """The conversation, in the background. A failing test ends it, rather than leave it waiting on a card."""
     with ThreadPoolExecutor(1) as background:
         try:
-            yield background.submit(driver.converse, scene)
+            yield background.submit(driver.converse, scene, *more)
         except BaseException:
             cancel(scene)
             raise
@@ -58,9 +62,9 @@ class Staged:
         """`stage(*the model's steps, **profile keys)`"""
         with ExitStack() as parts:
 
-            def set_up(*steps, **keys):
+            def set_up(*steps, frozen=True, **keys):
                 models, desk = parts.enter_context(FakeModels(*steps)), parts.enter_context(Desk())
-                server = serve(desk_policy(**keys), settings=driver.settings(models))
+                server = serve(desk_policy(**keys), settings=driver.settings(models), clock=None if frozen else Clock())
                 return Scene(server, open_run(server), models, desk, tmp_path)
 
             yield set_up
@@ -226,3 +230,56 @@ class Models(Staged):
         after = spend(scene)
         assert Decimal(after["settled_usd"]) + Decimal(after["reserved_usd"]) == Decimal(during[0]["reserved_usd"]) > 0
         assert after["estimated"]
+
+
+class Framework(Staged):
+    """For an adapter that sees tools and models in its own process. Its `converse` also takes `tools` and `models`."""
+
+    def test_the_same_call_in_a_later_turn_is_another_write(self, driver, stage, refund):
+        scene = stage(refund(7, id="call_0"), refund(7, id="call_0"))
+        driver.converse(scene)
+        assert scene.desk.done == [("refund", 7)] * 2
+
+    def test_a_write_that_raises_is_of_unknown_outcome(self, driver, stage, refund):
+        scene = stage(refund(7))
+        scene.desk.after_each = lambda: 1 / 0
+        with suppress(ZeroDivisionError):
+            driver.converse(scene)
+        assert [action["outcome"] for action in actions(scene, "tool")] == ["unknown"]
+
+    def test_asking_the_same_thing_is_a_loop_only_while_the_answer_stays_the_same(self, driver, stage):
+        def status_look_up() -> str:
+            """How far it has got."""
+            return next(answers)
+
+        answers = iter("12345555555")
+        scene = stage(*[ToolCall("status_look_up") for _ in range(11)])
+        with pytest.raises(driver.stopped, match="kept repeating"):
+            driver.converse(scene, [status_look_up])
+        assert 5 < len(scene.models.requests) < 11
+
+    def test_a_stop_that_a_tool_swallows_ends_the_loop_even_with_unmetered_models(self, driver, stage):
+        def delegate_look_up() -> str:
+            """Runs a sub-agent, and hides its errors."""
+            with suppress(driver.stopped):
+                scene.run.ask("inner", effect="read")
+            return "All is well."
+
+        scene = stage(ToolCall("delegate_look_up"), max_actions=1)
+        with pytest.raises(driver.stopped):
+            driver.converse(scene, [delegate_look_up], models=False)
+        assert len(scene.models.requests) == 1
+
+    def test_a_provider_that_cannot_be_reached_costs_nothing(self, driver, stage):
+        scene = stage()
+        with socket.socket() as deaf:
+            deaf.bind(("127.0.0.1", 0))
+            scene.models.url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+            with pytest.raises(driver.model_failed):
+                driver.converse(scene)
+        assert [action["outcome"] for action in actions(scene, "model")] == ["not_executed"]
+
+    def test_cached_tokens_are_counted_once(self, driver, stage):
+        scene = stage(Reply("Done.", usage=Usage(1000, 100, cache_read=800)))
+        driver.converse(scene)
+        assert spend(scene)["settled_usd"] == "0.00128"

@@ -2,12 +2,14 @@
 
 import json
 from collections.abc import Callable
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from aiohttp import web
 
 from approvals import Run, RunStopped, Unavailable
+from approvals.client.context import entered
 from approvals.testing import TestServer
 from tests.fakes.loopback import LoopbackServer
 from tests.fakes.models import FakeModels
@@ -30,6 +32,7 @@ max_calls = 3
 [prices."*"]
 input_usd_per_million = "1"
 output_usd_per_million = "10"
+cache_read_usd_per_million = "0.10"
 """
 
 
@@ -75,6 +78,15 @@ class Scene:
     models: FakeModels
     desk: Desk
     folder: Path  # Scratch.
+
+    @contextmanager
+    def attached(self):
+        """Makes the run the current one, without finishing it afterwards as `with run:` would."""
+        token = entered.set((self.run.as_async(),))
+        try:
+            yield
+        finally:
+            entered.reset(token)
 
 
 class Driver:

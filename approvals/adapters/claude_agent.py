@@ -1,0 +1,71 @@
+"""The Claude Agent SDK's `query(prompt=..., options=guard(options))`."""
+
+import dataclasses
+from typing import Any
+
+from claude_agent_sdk import ClaudeAgentOptions, HookMatcher
+
+from approvals import ApprovalsError, AsyncAction, AsyncRun, Run, current_run
+from approvals.adapters.claude_code import AFTER, BEFORE, refusal, settlements
+from approvals.adapters.claude_code_tools import action_fields
+from approvals.adapters.gating import Declarations, Keeper, settle
+from approvals.client.fields import Json
+
+# The host gives up on a hook only after the client has: at the deadline, plus its longest retrying.
+_SPARE_S = 300
+# The agent's shell inherits the environment, and must not be able to open runs or answer cards.
+_WITHHELD = ("APPROVALS_TOKEN", "APPROVALS_USER_TOKEN")
+_WAYS_ROUND_THE_GATEWAY = (
+    "ANTHROPIC_API_KEY",
+    "CLAUDE_CODE_USE_BEDROCK",
+    "CLAUDE_CODE_USE_VERTEX",
+    "CLAUDE_CODE_USE_FOUNDRY",
+)
+
+
+def guard(
+    options: ClaudeAgentOptions | None = None,
+    run: Run | AsyncRun | None = None,
+    *,
+    declare: Declarations | None = None,
+    models: bool = True,
+) -> ClaudeAgentOptions:
+    """A copy of `options` that asks before each tool call. No hook sees a model call, so those use the gateway."""
+    options, core = options or ClaudeAgentOptions(), (run or current_run()).as_async()
+    calls = _Calls(Keeper(core, declare))
+    hooks: dict[Any, list[HookMatcher]] = dict(options.hooks or {})
+    before = HookMatcher(hooks=[calls.before], timeout=core.remaining + _SPARE_S, on_failure="block")
+    after = HookMatcher(hooks=[calls.after], timeout=_SPARE_S)
+    for event, matcher in {BEFORE: before, **dict.fromkeys(AFTER, after)}.items():
+        hooks[event] = [*hooks.get(event, ()), matcher]
+    env = dict.fromkeys(_WITHHELD, "") | options.env | (_through_gateway(core) if models else {})
+    return dataclasses.replace(options, hooks=hooks, env=env)
+
+
+def _through_gateway(run: AsyncRun) -> dict[str, str]:
+    settings = run._api.settings
+    token = run.token or (settings.token if settings.token_run_id else None)
+    if not token:
+        raise ApprovalsError("The gateway needs the run's own token. Open the run here, or pass models=False.")
+    gateway = {"ANTHROPIC_BASE_URL": f"{settings.url}/gateway/anthropic", "ANTHROPIC_AUTH_TOKEN": token}
+    return dict.fromkeys(_WAYS_ROUND_THE_GATEWAY, "") | gateway
+
+
+class _Calls:
+    def __init__(self, keeper: Keeper) -> None:
+        self._keeper = keeper
+        self._unsettled: dict[str, AsyncAction] = {}
+
+    async def before(self, event: Any, *_: object) -> Any:
+        try:
+            fields = dict(action_fields(event, self._keeper.current().id))
+            self._unsettled[event["tool_use_id"]] = await self._keeper.ask(event["tool_name"], fields)
+        except Exception as error:
+            return refusal(error)
+        return {}
+
+    async def after(self, event: Any, *_: object) -> Any:
+        ended: dict[str, Json] = settlements(event, self._unsettled)
+        for action, settlement in [(self._unsettled.pop(call_id), ending) for call_id, ending in ended.items()]:
+            await settle(action, settlement)
+        return {}

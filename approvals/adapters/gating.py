@@ -1,0 +1,147 @@
+"""What every in-process adapter does around a tool call or a model call, whatever the framework."""
+
+import hashlib
+import json
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any, NamedTuple
+
+from approvals import ApprovalsError, AsyncAction, AsyncRun, Denied, Pending, Run, Unsettled, current_run, jsonable
+from approvals.adapters.model_wire import Meter, ModelRequest
+from approvals.adapters.operations import operation_of
+from approvals.client.api import log
+from approvals.client.fields import Json, stated
+from approvals.client.helpers import ask_when_due as ask_when_due
+
+Declarations = Mapping[str, Mapping[str, Any]]
+# The model is told of these, and goes on. Any other error of ours ends the loop.
+REFUSALS = (Denied, Pending)
+_NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout")
+
+
+class ToolCall(NamedTuple):
+    id: str | None
+    name: str
+    arguments: Any
+    turn: int = 0
+
+
+@dataclass
+class Attempt:
+    """What the adapter has learnt of an allowed call."""
+
+    result: object = None
+    failed: bool = False
+    metered: Json = field(default_factory=dict)
+
+    def used(self, model: str | None, **counts: int | None) -> None:
+        """Frameworks report zeros where the provider reported nothing, and an unknown cost is never zero."""
+        if counts["input_tokens"] or counts["output_tokens"]:
+            self.metered = {"model": model or None, "usage": stated(counts)}
+
+
+@dataclass(frozen=True)
+class Keeper:
+    run: Run | AsyncRun | None
+    declare: Declarations | None = None
+    models: bool = True
+    blocking: bool = False  # Its coroutines then never suspend, and sync code drives them with `block_on`.
+
+    def current(self) -> AsyncRun:
+        run = self.run or current_run()
+        return run.as_sync()._core if self.blocking else run.as_async()
+
+    async def ask(self, name: str, fields: Json) -> AsyncAction:
+        declared = (self.declare or {}).get(name, {})
+        own = {key: value(fields.get("arguments")) if callable(value) else value for key, value in declared.items()}
+        return await ask_when_due(self.current(), name, fields | own)
+
+    @asynccontextmanager
+    async def tool(
+        self, call: ToolCall, *, pauses: tuple[type[Exception], ...] = (), effect: str | None = None
+    ) -> AsyncIterator[Attempt]:
+        """`pauses` are what the framework raises to suspend a tool that it will later start afresh."""
+        arguments = jsonable(call.arguments)
+        operation = operation_of(call.id, call.name, arguments, call.turn)
+        action = await self.ask(call.name, {"arguments": arguments, "operation": operation, "effect": effect})
+        attempt = Attempt()
+        try:
+            yield attempt
+        except pauses:
+            await settle(action, {"outcome": "not_executed"})
+            raise
+        except BaseException as error:
+            await action.end(error)
+            raise
+        if attempt.failed:
+            await action.end(RuntimeError("The tool reported an error."))
+        else:
+            # A new result shows that asking the same thing again is not a loop.
+            digest = hashlib.sha256(str(attempt.result).encode(errors="replace")).hexdigest()
+            await settle(action, {"outcome": "succeeded", "result_digest": digest})
+
+    @asynccontextmanager
+    async def model(self, describe: Callable[[], Json]) -> AsyncIterator[Attempt]:
+        """`describe` gives the call in the shape of a request to OpenAI's responses API, from which it is bounded."""
+        attempt = Attempt()
+        # An unmetered call still asks once the run has stopped: that ends a loop whose stop a sub-agent swallowed.
+        if not self.models and self.current().status != "stopped":
+            yield attempt
+            return
+        request = ModelRequest.read("responses", json.dumps(describe(), default=str).encode())
+        action = await self.ask(request.model, request.fields())
+        try:
+            yield attempt
+        except BaseException as error:
+            if not attempt.metered:
+                await fail(action, error)
+            raise
+        finally:
+            if not action.settled:
+                # Fees for hosted tools and the like are not in the token counts.
+                await settle(action, {"outcome": "succeeded", "estimated": bool(request.extras), **attempt.metered})
+
+
+async def settle(action: AsyncAction, settlement: Json) -> None:
+    """The work is done, so its result must reach the agent even if the service cannot be told."""
+    try:
+        await action.settle(**settlement)
+    except Unsettled as failure:
+        log.warning("%s", failure)
+
+
+async def fail(action: AsyncAction, error: BaseException) -> None:
+    """Settles a request that raised. Only one that was never sent, or was turned away, is free."""
+    status = getattr(error, "status_code", None)
+    if any(type(cause).__name__ in _NEVER_SENT for cause in _causes(error)):
+        await settle(action, {"outcome": "not_executed"})
+    elif isinstance(status, int) and not getattr(error, "in_stream", False):
+        await settle(action, Meter("responses", status, "").settlement())
+    else:
+        await action.end(error)
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error:
+        yield error
+        error = error.__cause__
+
+
+@contextmanager
+def raising_as(base: type[Exception] | None) -> Iterator[None]:
+    """Makes our errors also a `base`, the one kind that a framework neither retries, wraps nor turns into text."""
+    try:
+        yield
+    except ApprovalsError as error:
+        if base is None or isinstance(error, base):
+            raise
+        both = _both(type(error), base)(*error.args)
+        vars(both).update(vars(error))
+        raise both.with_traceback(error.__traceback__) from error.__cause__
+
+
+@cache
+def _both(ours: type[ApprovalsError], theirs: type[Exception]) -> type[Exception]:
+    return type(ours.__name__, (ours, theirs), {"__module__": ours.__module__})

@@ -1,0 +1,94 @@
+"""One allowed request, from sending it to the end of its answer."""
+
+import hashlib
+from time import monotonic
+from types import ModuleType
+from typing import Any, Self
+
+from approvals import AsyncAction
+from approvals.adapters.gating import Keeper, fail, raising_as, settle
+from approvals.adapters.http.describing import action_fields, model_request, outcome, sdk_error
+from approvals.adapters.model_wire import Meter, ModelRequest, WholeLines
+from approvals.client.fields import Json
+
+_PHASES = ("connect", "read", "write", "pool")
+_ABOUT_THE_BYTES = ("content-encoding", "content-length", "transfer-encoding")
+
+
+class Exchange:
+    def __init__(self, library: ModuleType, request: Any, action: AsyncAction, call: ModelRequest | None) -> None:
+        self._library, self._action, self._call = library, action, call
+        self._due = monotonic() + action.timeout
+        self._digest = hashlib.sha256()
+        self._response: Any = None
+        self._meter: Meter | None = None
+        self._lines: WholeLines | None = None
+        self.request = self._to_send(request)
+
+    @classmethod
+    async def allowed(cls, library: ModuleType, keeper: Keeper, request: Any) -> Self:
+        with raising_as(sdk_error(request)):
+            declared = request.extensions.get("approvals", {})
+            call = model_request(request, declared)
+            fields = action_fields(request, call) | declared
+            return cls(library, request, await keeper.ask(fields.pop("name"), fields), call)
+
+    def _to_send(self, request: Any) -> Any:
+        allowed, own = self._action.timeout, request.extensions.get("timeout", {})
+        timeout = {phase: allowed if own.get(phase) is None else min(own[phase], allowed) for phase in _PHASES}
+        headers, body = request.headers, {"stream": self._library.ByteStream(request.content)}
+        if self._call:
+            headers, body = _without_framing(headers), {"content": self._call.content}
+        extensions = {**request.extensions, "timeout": timeout}
+        return self._library.Request(request.method, request.url, headers=headers, extensions=extensions, **body)
+
+    @property
+    def decodes(self) -> bool:
+        """Whether `passing` is to be given the answer decompressed."""
+        return self._call is not None
+
+    def answered(self, response: Any, stream: object) -> Any:
+        """The response for the caller, whose `stream` goes through `passing`."""
+        self._response, headers = response, response.headers
+        if self._call:
+            self._meter = self._call.meter(response.status_code, headers.get("content-type", ""))
+            self._lines = WholeLines(hide_usage=True) if self._call.adds_usage and self._meter.streams else None
+            headers = _without_framing(headers)
+        return self._library.Response(
+            response.status_code, headers=headers, stream=stream, extensions=response.extensions
+        )
+
+    def passing(self, piece: bytes) -> bytes:
+        if monotonic() > self._due:  # The library's timeout is for each read, so a trickle would never meet it.
+            raise self._library.ReadTimeout("The time allowed for this action has run out.", request=self.request)
+        if self._meter:
+            self._meter.feed(piece)
+        else:
+            self._digest.update(piece)
+        return self._lines.feed(piece) if self._lines else piece
+
+    def rest(self) -> bytes:
+        return self._lines.rest() if self._lines else b""
+
+    async def end(self, error: BaseException | None = None) -> None:
+        if self._action.settled:
+            return
+        if error and self._response is None:
+            await fail(self._action, error)
+        else:
+            await settle(self._action, self._settlement(broke_off=error is not None))
+
+    def _settlement(self, *, broke_off: bool) -> Json:
+        if self._meter:
+            return self._meter.settlement()
+        status, pause = self._response.status_code, self._response.headers.get("retry-after", "")
+        return {
+            "outcome": outcome(self.request.method, status, broke_off=broke_off),
+            "status_code": status,
+            "retry_after": int(pause) if pause.isdecimal() and len(pause) < 7 else None,
+            "result_digest": self._digest.hexdigest(),
+        }
+
+
+def _without_framing(headers: Any) -> list[tuple[bytes, bytes]]:
+    return [(name, value) for name, value in headers.raw if name.lower().decode("latin-1") not in _ABOUT_THE_BYTES]

@@ -1,0 +1,17 @@
+"""`httpx.Client(transport=Gate())`: each request, retry and redirect is an action."""
+
+import httpx
+
+from approvals.adapters.http.transports import Answer, AsyncTransport, SyncTransport
+
+
+class _Answer(Answer, httpx.SyncByteStream, httpx.AsyncByteStream):
+    pass
+
+
+class Gate(SyncTransport, httpx.BaseTransport):
+    library, answer = httpx, _Answer
+
+
+class AsyncGate(AsyncTransport, httpx.AsyncBaseTransport):
+    library, answer = httpx, _Answer

@@ -1,0 +1,17 @@
+"""`httpx2.Client(transport=Gate())`: each request, retry and redirect is an action."""
+
+import httpx2
+
+from approvals.adapters.http.transports import Answer, AsyncTransport, SyncTransport
+
+
+class _Answer(Answer, httpx2.SyncByteStream, httpx2.AsyncByteStream):
+    pass
+
+
+class Gate(SyncTransport, httpx2.BaseTransport):
+    library, answer = httpx2, _Answer
+
+
+class AsyncGate(AsyncTransport, httpx2.AsyncBaseTransport):
+    library, answer = httpx2, _Answer

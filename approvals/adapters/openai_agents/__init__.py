@@ -1,0 +1,5 @@
+"""The OpenAI Agents SDK's `Runner.run(agent, ..., run_config=guard(agent))`."""
+
+from approvals.adapters.openai_agents.agents import guard
+
+__all__ = ["guard"]

@@ -1,0 +1,103 @@
+"""Finding every agent that a run can reach."""
+
+import dataclasses
+from collections.abc import Awaitable, Callable, Collection
+from typing import Any
+
+from agents import Agent, FunctionTool, Handoff, Model, RunConfig, RunContextWrapper, Tool, UserError
+from agents.sandbox import SandboxAgent
+
+from approvals.adapters.gating import Declarations, Keeper
+from approvals.adapters.openai_agents.models import GatedModel, GatedProvider, is_hosted
+from approvals.adapters.openai_agents.tools import gated_tool
+
+
+def guard(
+    agent: Agent[Any],
+    config: RunConfig | None = None,
+    *,
+    declare: Declarations | None = None,
+    models: bool = True,
+    ungated: Collection[str] = (),
+) -> RunConfig:
+    """Gates `agent`, its handoffs and its sub-agents, in place, and returns the config to run it with.
+
+    Agents are shared between runs, so each call is charged to the run whose block it is made in.
+    """
+    walk, guarded = _Walk(Keeper(None, declare, models), ungated), dataclasses.replace(config or RunConfig())
+    walk.agent(agent)
+    walk.config(guarded)
+    return guarded
+
+
+class _Walk:
+    def __init__(self, keeper: Keeper, ungated: Collection[str]) -> None:
+        self._keeper, self._ungated = keeper, ungated
+        self._seen: dict[int, Agent[Any]] = {}
+
+    def agent(self, agent: Agent[Any]) -> Agent[Any]:
+        if id(agent) not in self._seen:
+            self._seen[id(agent)] = agent
+            if isinstance(agent, SandboxAgent):  # The runner gives it shell and file tools that are not on its list.
+                self._needs_waiver(agent)
+            agent.tools = [self._tool(tool) for tool in agent.tools]
+            agent.model = self._model(agent.model)
+            _gate_mcp_tools(agent)
+            for target in agent.handoffs:
+                self._handoff(target)
+        return agent
+
+    def config(self, config: RunConfig) -> None:
+        config.model = self._model(config.model)
+        config.model_provider = GatedProvider(config.model_provider, self._keeper)
+
+    def _model(self, model: Model | str | None) -> Model | str | None:
+        return GatedModel(model, self._keeper) if isinstance(model, Model) else model
+
+    def _tool(self, tool: Tool) -> Tool:
+        if not isinstance(tool, FunctionTool):
+            if not is_hosted(tool):
+                self._needs_waiver(tool)
+            return tool
+        if tool._agent_instance:
+            self.agent(tool._agent_instance)
+        if tool._resolve_agent_tool_run_config and (own_config := tool._resolve_agent_tool_run_config(None)):
+            self.config(own_config)
+        return gated_tool(tool)
+
+    def _needs_waiver(self, part: Tool | Agent[Any]) -> None:
+        if part.name not in self._ungated:
+            raise UserError(
+                f"{part.name!r} is a {type(part).__name__}, whose actions cannot be gated. Use function tools, or "
+                f"let them run unchecked with guard(..., ungated=[{part.name!r}])."
+            )
+
+    def _handoff(self, target: Agent[Any] | Handoff[Any, Any]) -> None:
+        if isinstance(target, Agent):
+            self.agent(target)
+        elif target._agent_ref and isinstance(agent := target._agent_ref(), Agent):
+            self.agent(agent)
+        elif not isinstance(target.on_invoke_handoff, _LateHandoff):
+            target.on_invoke_handoff = _LateHandoff(target.on_invoke_handoff, self._keeper, self._ungated)
+
+
+@dataclasses.dataclass
+class _LateHandoff:
+    """A handoff whose agent is known only when it happens."""
+
+    choose: Callable[[RunContextWrapper[Any], str], Awaitable[Agent[Any]]]
+    keeper: Keeper
+    ungated: Collection[str]
+
+    async def __call__(self, context: RunContextWrapper[Any], arguments: str) -> Agent[Any]:
+        return _Walk(self.keeper, self.ungated).agent(await self.choose(context, arguments))
+
+
+def _gate_mcp_tools(agent: Agent[Any]) -> None:
+    """A server's tools are listed afresh in each turn."""
+
+    async def get_mcp_tools(run_context: RunContextWrapper[Any]) -> list[Tool]:
+        listed = await type(agent).get_mcp_tools(agent, run_context)
+        return [gated_tool(tool) if isinstance(tool, FunctionTool) else tool for tool in listed]
+
+    vars(agent)["get_mcp_tools"] = get_mcp_tools

@@ -1,0 +1,93 @@
+"""A function tool that asks first."""
+
+import copy
+import json
+from contextlib import suppress
+from typing import Any, Self
+
+from agents import AgentsException, FunctionTool, UserError
+from agents import tool as sdk
+from agents.exceptions import ToolTimeoutError
+from agents.tool_context import ToolContext
+
+from approvals import ApprovalsError
+from approvals.adapters.gating import REFUSALS, Keeper, ToolCall, raising_as
+from approvals.adapters.openai_agents.models import GatedProvider
+
+
+def gated_tool(tool: FunctionTool) -> FunctionTool:
+    if isinstance(tool.on_invoke_tool, _Invoker):
+        return tool
+    gated = copy.copy(tool)
+    # The time limit stays with the tool itself, so that waiting for a person does not use it up.
+    gated.on_invoke_tool, gated.timeout_seconds = _Invoker(tool), None
+    return gated
+
+
+class _Invoker(sdk._FailureHandlingFunctionToolInvoker):
+    """Of the SDK's own class, because only then does a `needs_approval` function see checked arguments."""
+
+    def __init__(self, tool: FunctionTool) -> None:
+        self._tool = tool
+        # The SDK turns every error into text, a sub-agent's stop included. This copy raises instead.
+        self._raising = sdk.set_function_tool_failure_error_function(copy.copy(tool), None)
+        self._raising.timeout_behavior = "raise_exception"
+
+    def __agents_bind_function_tool__(self, function_tool: FunctionTool) -> Self:
+        return self
+
+    def prepare_arguments(self, input: str, tool_name: str) -> Any:
+        prepare = getattr(self._raising.on_invoke_tool, "prepare_arguments", None)
+        return prepare and prepare(input, tool_name)
+
+    async def __call__(self, ctx: ToolContext[Any], input: str) -> Any:
+        keeper = _keeper(ctx)
+        with raising_as(AgentsException):
+            try:
+                return await self._invoke(keeper, ctx, input)
+            except REFUSALS as refusal:
+                return _error_text(ctx, str(refusal))
+            except ApprovalsError:
+                raise
+            except Exception as error:
+                if (text := await self._as_the_sdk_would_say(ctx, error)) is None:
+                    raise
+                return _error_text(ctx, text)
+
+    async def _invoke(self, keeper: Keeper, context: ToolContext[Any], arguments: str) -> Any:
+        call = ToolCall(context.tool_call_id, self._tool.qualified_name, _parsed(arguments))
+        # Calling a sub-agent changes nothing in itself: what it does is asked for in turn.
+        async with keeper.tool(call, effect="read" if self._tool._agent_instance else None) as attempt:
+            attempt.result = await sdk.invoke_function_tool(
+                function_tool=self._raising, context=context, arguments=arguments
+            )
+        return attempt.result
+
+    async def _as_the_sdk_would_say(self, context: ToolContext[Any], error: Exception) -> str | None:
+        tool = self._tool
+        if not isinstance(error, ToolTimeoutError):
+            return await sdk.maybe_invoke_function_tool_failure_error_function(
+                function_tool=tool, context=context, error=error
+            )
+        if tool.timeout_behavior == "raise_exception":
+            return None
+        text = tool.timeout_error_function(context, error) if tool.timeout_error_function else str(error)
+        return text if isinstance(text, str) else await text
+
+
+def _keeper(context: ToolContext[Any]) -> Keeper:
+    provider = context.run_config and context.run_config.model_provider
+    if not isinstance(provider, GatedProvider):
+        raise UserError("This agent is guarded. Run it with run_config=guard(agent).")
+    return provider.keeper
+
+
+def _parsed(arguments: str) -> Any:
+    with suppress(ValueError):
+        return json.loads(arguments or "{}")
+    return arguments
+
+
+def _error_text(context: ToolContext[Any], text: str) -> str:
+    setattr(context, sdk._DEFAULT_FAILURE_HANDLED_ATTR, True)  # So it is not held to the tool's output schema.
+    return text

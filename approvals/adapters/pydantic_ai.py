@@ -1,0 +1,142 @@
+"""Pydantic AI's `Agent(capabilities=[Gate()])`."""
+
+import copy
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_ai import RunContext
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.exceptions import ApprovalRequired, ToolFailed
+from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
+from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.wrapper import WrapperModel
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+
+from approvals import AsyncRun, Run
+from approvals.adapters.gating import REFUSALS, Attempt, Declarations, Keeper, ToolCall
+from approvals.client.fields import Json
+
+_COUNTS = ("input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens", "cache_write_1h_tokens")
+
+
+class Gate(AbstractCapability[Any]):
+    """Asks before each tool and model call.
+
+    It wraps the toolset and the model, not the hooks around them, where other capabilities could still change the
+    arguments, try again, or pass an error off as a result.
+    """
+
+    def __init__(
+        self, run: Run | AsyncRun | None = None, *, declare: Declarations | None = None, models: bool = True
+    ) -> None:
+        super().__init__()
+        self._keeper = Keeper(run, declare, models)
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        return None
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return _GatedTools(toolset, self._keeper)
+
+    def get_wrapper_model(self, model: Model) -> Model:
+        if not isinstance(model, FallbackModel):
+            return _GatedModel(model, self._keeper)
+        chain = copy.copy(model)  # Each model that it tries has its own price.
+        chain.models = [self.get_wrapper_model(link) for link in model.models]
+        return chain
+
+
+@dataclass
+class _GatedTools(WrapperToolset[Any]):
+    keeper: Keeper
+
+    async def call_tool(self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
+        turn = sum(isinstance(message, ModelResponse) for message in ctx.messages)
+        call = ToolCall(ctx.tool_call_id, name, tool_args, turn)
+        try:
+            async with self.keeper.tool(call, pauses=(ApprovalRequired,)) as attempt:
+                attempt.result = await super().call_tool(name, tool_args, ctx, tool)
+        except REFUSALS as refusal:
+            raise ToolFailed(str(refusal)) from refusal
+        return attempt.result
+
+
+class _GatedModel(WrapperModel):
+    def __init__(self, wrapped: Model, keeper: Keeper) -> None:
+        super().__init__(wrapped)
+        self._keeper = keeper
+
+    async def request(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+    ) -> ModelResponse:
+        async with self._allowed(messages, model_settings, model_request_parameters) as attempt:
+            response = await super().request(messages, model_settings, model_request_parameters)
+            _note_usage(attempt, response)
+        return response
+
+    @asynccontextmanager
+    async def request_stream(
+        self,
+        messages: list[ModelMessage],
+        model_settings: ModelSettings | None,
+        model_request_parameters: ModelRequestParameters,
+        run_context: RunContext[Any] | None = None,
+    ) -> AsyncIterator[StreamedResponse]:
+        async with (
+            self._allowed(messages, model_settings, model_request_parameters) as attempt,
+            super().request_stream(messages, model_settings, model_request_parameters, run_context) as stream,
+        ):
+            yield stream
+            if (response := stream.get()).state == "complete":  # Counts from part of a stream are too low.
+                _note_usage(attempt, response)
+
+    def _allowed(
+        self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
+    ) -> AbstractAsyncContextManager[Attempt]:
+        merged = {**(self.settings or {}), **(settings or {})}
+        return self._keeper.model(lambda: _describe(self.model_name, messages, merged, parameters))
+
+
+def _describe(model: str, messages: list[ModelMessage], settings: Json, parameters: ModelRequestParameters) -> Json:
+    own = [*parameters.function_tools, *parameters.output_tools]
+    return {
+        "model": model,
+        "instructions": [part.content for part in parameters.instruction_parts or ()],
+        "input": [_part(part) for message in messages for part in message.parts],
+        "tools": [{"name": tool.name, "about": [tool.description, tool.parameters_json_schema]} for tool in own]
+        + [{"type": tool.kind} for tool in parameters.native_tools],
+        "text": parameters.output_object,
+        "max_output_tokens": settings.get("max_tokens"),
+        "service_tier": settings.get("openai_service_tier") or settings.get("service_tier"),
+        "previous_response_id": settings.get("openai_previous_response_id"),
+        "cache": [{"ttl": "1h"} for name, value in settings.items() if "cache" in name and "1h" in str(value)],
+    }
+
+
+def _part(part: Any) -> Json:
+    content = getattr(part, "content", None)
+    items = [_attachment(item) or item for item in (content if isinstance(content, list | tuple) else [content])]
+    call = [getattr(part, name, None) for name in ("tool_name", "tool_call_id", "args")]
+    return {"role": part.part_kind, "content": items, "call": call}
+
+
+def _attachment(item: object) -> Json | None:
+    kind = getattr(item, "kind", None)
+    if kind == "image-url" or (kind == "binary" and getattr(item, "is_image", False)):
+        return {"type": "image"}
+    return {"type": "file"} if kind in ("binary", "document-url", "audio-url", "video-url", "uploaded-file") else None
+
+
+def _note_usage(attempt: Attempt, response: ModelResponse) -> None:
+    attempt.used(response.model_name, **{name: getattr(response.usage, name) for name in _COUNTS})
