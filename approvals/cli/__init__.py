@@ -44,6 +44,9 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except (ApprovalsError, Refusal, SetupError) as error:
             raise click.ClickException(str(error)) from None
+        except UnicodeEncodeError as error:
+            unreadable = error.object[error.start : error.end]
+            raise click.ClickException(f"{unreadable!a} is not valid {error.encoding} text") from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

@@ -71,7 +71,7 @@ class Reader(Generic[C]):
     def first(self, statement: SelectOfScalar[T]) -> T | None:
         return next(iter(self.all(statement.limit(1))), None)
 
-    def execute(self, statement: Executable) -> Result[Any]:
+    def execute(self, statement: Executable) -> Result[*tuple[Any, ...]]:
         """Any other statement. JSON columns come back as text."""
         return self._connection.execute(statement)
 
@@ -133,7 +133,7 @@ class Transaction(Reader[C]):
         self._records[shape][row_id] = None
         self._stored[shape].pop(row_id, None)
 
-    def execute(self, statement: Executable) -> Result[Any]:
+    def execute(self, statement: Executable) -> Result[*tuple[Any, ...]]:
         self.flush()
         return super().execute(statement)
 

@@ -31,7 +31,7 @@ class ModelRequest:
     def read(cls, api: Api, raw: bytes, *, output_cap: int | None = None) -> Self:
         """Raises ValueError, naming the cause, for a body that cannot be bounded.
 
-        With `output_cap`, `content` caps output where the request does not, and asks a chat stream for its usage.
+        `content` asks a chat stream for its usage and, with `output_cap`, caps output where the request does not.
         """
         try:
             body = _parse(raw)
