@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from approvals.adapters.claude_code_tools import action_fields
 from approvals.demo.stage import POLICY as DEMO_POLICY
 from approvals.enforcer.policy import parse_policy
 from approvals.enforcer.warnings import policy_warnings
@@ -83,17 +84,20 @@ def test_a_coding_agent_works_in_its_project_and_asks_beyond_it(start):
         ("Grep", {"pattern": "TODO"}, "allow"),
         ("WebFetch", {"url": "https://docs.example.com/3/"}, "allow"),
         ("Edit", {"file_path": "/workspace/shop/cart.py"}, "allow"),
-        ("Bash", {"command": "pytest -q && git commit -am 'Fix the product list'"}, "allow"),
+        ("Bash", {"command": "pytest -q && git commit -am 'Fix push notices'"}, "allow"),
         ("Write", {"file_path": "/workspace/../etc/hosts"}, ["new_destination"]),
-        ("Edit", {"file_path": "/workspace/shop/.claude/settings.json"}, ["policy_rule"]),
+        ("Edit", {"file_path": ".claude/settings.json"}, ["policy_rule"]),
         ("Bash", {"command": "cd shop && git -C . push --force"}, ["policy_rule"]),
         ("Bash", {"command": "kubectl --context prod delete pod web"}, ["production_write"]),
+        ("mcp__github__get_issue", {"number": 7}, "allow"),
         ("mcp__mail__send", {}, ["unknown_tool"]),
         ("Read", {"file_path": "/home/ada/.ssh/id_ed25519"}, "blocked"),
         ("Read", {"file_path": "/workspace/shop/.env"}, "blocked"),
         ("Bash", {"command": "cat ~/.aws/credentials"}, "blocked"),
     ]:
-        assert outcome(call(agent, agent.open(profile="coding"), name, **arguments)) == expected, arguments
+        run = agent.open(profile="coding")
+        event = {"tool_name": name, "tool_input": arguments, "tool_use_id": "toolu_1", "cwd": "/workspace/shop"}
+        assert outcome(agent.ask(run, name, **{"effect": None} | action_fields(event, run["id"]))) == expected, event
 
 
 def test_the_nightly_job_exports_alone_needs_two_people_for_the_ledger_and_stops_when_its_money_is_gone(start):

@@ -30,12 +30,11 @@ def command(agents: int, host: str, port: int) -> None:
 
     It reads none of your settings, and deletes its data when you end it with Ctrl-C.
     """
-    log_to_stderr(logging.WARNING)
+    log_to_stderr(logging.ERROR)
     stop_quietly_on_signals()
-    with open_stage(host.strip(), port) as stage, open_shop() as shop:
+    with open_stage(host.strip(), port, HISTORY_DAYS if agents else 0) as stage, open_shop() as shop:
         if agents:
             _fill_the_past(stage, agents)
-        stage.reach_the_present()
         _welcome(stage)
         TicketAgent(stage.agent("demo-agent", "default", narration.held), shop.url).work()
         narration.heading(

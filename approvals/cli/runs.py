@@ -85,7 +85,8 @@ def grant(run: str, reason: str | None, as_json: bool, **limits: str | None) -> 
         print_json(document)
     else:
         successor = msgspec.convert(document, RunView)
-        print_facts({"Granted": successor.id, "Budget": _usage(successor), "Cost": _spend(successor)})
+        budget = [*_usage(successor), f"up to {wording.dollars(successor.limits['max_cost_usd'])}"]
+        print_facts({"Granted": successor.id, "Budget": budget})
         note("Its clock starts when the agent opens the task again.")
 
 
@@ -104,10 +105,6 @@ def handoff(run: str, as_json: bool) -> None:
 def _status(run: RunView) -> str:
     marks = {"needs a grant": run.needs_grant, "unenforced": run.shadow}
     return ", ".join([run.stop_reason or run.status, *(mark for mark, is_set in marks.items() if is_set)])
-
-
-def _spend(run: RunView) -> str:
-    return wording.spend_line(run.spend, run.limits)
 
 
 def _usage(run: RunView) -> list[str]:
@@ -144,7 +141,7 @@ def _facts(run: RunView) -> dict[str, object]:
         "Tags": [f"{name} = {value}" for name, value in run.tags.items()],
         "Mode": None if run.mode == "normal" else run.mode,
         "Used": _usage(run),
-        "Cost": _spend(run),
+        "Cost": wording.spend_line(run.spend, run.limits),
         "Follows": run.parent_id and f"{run.parent_id}, granted by {run.granted_by}",
         "Grant's reason": run.grant_reason,
         "Followed by": run.successor_id,
@@ -159,7 +156,9 @@ def _action_row(action: ActionView) -> list[object]:
         state += f" ({action.reason})"
     if action.cost_usd:
         cost = wording.dollars(action.cost_usd) + (" estimated" if action.cost_basis == "estimated" else "")
+    elif action.reserved_usd:
+        cost = f"{wording.dollars(action.reserved_usd)} {'reserved' if action.status == 'allowed' else 'asked for'}"
     else:
-        cost = f"{wording.dollars(action.reserved_usd)} reserved" if action.reserved_usd else action.cost_basis or ""
+        cost = action.cost_basis or ""
     place = wording.shorten(action.destination or "", 60)
     return [f"{action.created_at:%H:%M:%S}", wording.shorten(action.name, 30), state, cost, place]

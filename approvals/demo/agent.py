@@ -117,7 +117,9 @@ class TicketAgent:
     def _get(self, name: str, path: str) -> Json:
         url = self._shop_url + path
         with self._run.action(name, effect="read", method="GET", destination=url, max_cost_usd=0) as action:
-            return _send("GET", url, None, action.timeout)
+            page = _send("GET", url, None, action.timeout)
+            action.settle(cost_usd=0)
+        return page
 
     def _post(self, name: str, path: str, body: Json, **fields: Unpack[ActionFields]) -> Json:
         url = self._shop_url + path

@@ -24,24 +24,23 @@ POLICY = Path(__file__).with_name("policy.toml")
 
 
 class Stage:
-    def __init__(self, folder: Path, host: str, port: int) -> None:
+    def __init__(self, folder: Path, host: str, port: int, days_ago: int) -> None:
         self.policy_path = Path(shutil.copy(POLICY, folder))
-        self._behind_ms = HISTORY_DAYS * DAY_MS
+        self._behind_ms = days_ago * DAY_MS
         self._clock = Clock(lambda: time.time_ns() - self._behind_ms * 1_000_000)
         environ = {"APPROVALS_DATA_DIR": str(folder / "data"), "APPROVALS_POLICY": str(self.policy_path)}
         self.server = Server(environ, host=host, port=port, clock=self._clock)
 
     def fill_the_past(self, count: int, on_done: Callable[[], object]) -> None:
+        """Leaves the clock in the present."""
         agents = {work.profile: self.agent(f"sample-{work.profile}", work.profile) for work in WORKLOADS}
         approver = Client(self.server.url, self.add_person(SCRIPTED_APPROVER, "approver"))
         Crowd(agents, approver).live(count, self._clock, time.time_ns() // 1_000_000, on_done)
-
-    def reach_the_present(self) -> None:
         self._behind_ms = 0
 
     def agent(self, name: str, profile: str, on_pending: Callable[[Json], object] | None = None) -> Client:
         token = self.server.service.write(keys.create_key, Operator(), keys.NewKey(name=name, profiles=[profile]))
-        return Client(self.server.url, token, on_pending=on_pending or (lambda card: None))
+        return Client(self.server.url, token, on_pending=on_pending)
 
     def add_person(self, email: str, role: str) -> str:
         """Returns their API token."""
@@ -53,8 +52,8 @@ class Stage:
 
 
 @contextmanager
-def open_stage(host: str, port: int) -> Iterator[Stage]:
+def open_stage(host: str, port: int, days_ago: int) -> Iterator[Stage]:
     with tempfile.TemporaryDirectory(prefix="approvals-demo-") as folder:
-        stage = Stage(Path(folder), host, port)
+        stage = Stage(Path(folder), host, port, days_ago)
         with stage.server:
             yield stage

@@ -39,6 +39,7 @@ def test_a_denials_comment_reaches_the_agent(shell, agent):
     card = agent.ask(run, max_cost_usd="17")["card"]
     assert shell.json("cards deny --comment 'Too dear'", card["id"])["status"] == "denied"
     assert agent.ask(run, max_cost_usd="17")["comment"] == "Too dear"
+    assert re.search(r"denied +\$17.00 asked for", shell.out("runs show", run["id"]))
 
 
 def test_a_run_is_shown_cancelled_and_granted(shell, agent):

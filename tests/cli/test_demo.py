@@ -60,9 +60,8 @@ def test_what_is_denied_never_reaches_the_service_and_a_grant_repeats_nothing(se
 
 
 def test_the_sample_agents_leave_a_varied_history_and_the_clock_in_the_present():
-    with open_stage("127.0.0.1", 0) as stage:
+    with open_stage("127.0.0.1", 0, days_ago=28) as stage:
         stage.fill_the_past(80, lambda: None)
-        stage.reach_the_present()
         you = Api(stage.server.url, stage.add_person("you@example.com", "admin"))
         runs, cards = (you.get(f"/v1/{noun}?limit=1000")["items"] for noun in ("runs", "cards"))
         present = stage.agent("new", "default").run().data["created_at"]
