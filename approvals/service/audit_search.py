@@ -12,9 +12,10 @@ from sqlmodel import col
 
 from approvals.audit import records
 from approvals.audit.sealing import unseal
+from approvals.audit.signing import Signer
 from approvals.enforcer.fields import Count, LowerName
 from approvals.service.access import require_admin
-from approvals.service.audit_rows import EVENTS
+from approvals.service.audit_rows import EVENTS, latest_checkpoint
 from approvals.service.callers import Manager
 from approvals.service.context import Db
 from approvals.service.events import ADMIN_CHAIN
@@ -54,24 +55,29 @@ class EventQuery(PageQuery):
 
 
 @dataclass(frozen=True)
-class Found:
+class LogSummary:
     kinds: list[str]
-    page: Page[records.Event]
+    checkpoint: records.Checkpoint | None
+    public_key: str
 
 
-def search_events(db: Db, manager: Manager, query: EventQuery) -> Found:
+def summarise_log(db: Db, manager: Manager) -> LogSummary:
+    require_admin(db, manager)
+    return LogSummary(_kinds(db), latest_checkpoint(db), Signer(db.context.keyring).public_key)
+
+
+def search_events(db: Db, manager: Manager, query: EventQuery) -> Page[records.Event]:
     """Newest first, and decrypted. An event that has been altered has no details."""
     require_admin(db, manager)
-    kinds = _kinds(db)
     if query.run:
         events = _in_chain(db, query)
     else:
-        events = [event for kind in kinds if query.kind in (None, kind) for event in _of_kind(db, query, kind)]
-        events.sort(key=_place, reverse=True)
+        kinds = [query.kind] if query.kind else _kinds(db)
+        events = sorted((event for kind in kinds for event in _of_kind(db, query, kind)), key=_place, reverse=True)
     shown = events[: query.limit]
     for event in shown:
         event.details = unseal(db.context.keyring, event)
-    return Found(kinds, Page(shown, ".".join(map(str, _place(shown[-1]))) if len(events) > query.limit else None))
+    return Page(shown, ".".join(map(str, _place(shown[-1]))) if len(events) > query.limit else None)
 
 
 def _kinds(db: Db) -> list[str]:

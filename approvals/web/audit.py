@@ -1,0 +1,45 @@
+"""The audit page: searching the log."""
+
+from collections.abc import Iterator
+
+from flask import Blueprint, render_template
+from flask.typing import ResponseReturnValue
+
+from approvals.audit.records import Details
+from approvals.enforcer.money import show_usd
+from approvals.errors import Invalid
+from approvals.service.audit_search import EventQuery, search_events, summarise_log
+from approvals.web.door import asked, look
+from approvals.web.extend import add_navigation
+
+pages = Blueprint("audit", __name__)
+add_navigation(pages, "Audit", "index", position=90, admin_only=True)
+
+_MONEY = ("need.cost.amount", "need.cost.shortfall", "charge.cost", "added_cost")
+
+
+@pages.get("/audit")
+def index() -> ResponseReturnValue:
+    log = look(summarise_log)
+    try:
+        page = look(search_events, asked(EventQuery))
+    except Invalid as invalid:
+        return render_template("pages/audit.html", log=log, page=None, errors=invalid.fields), 422
+    return render_template("pages/audit.html", log=log, page=page, errors={}, flat=_flat)
+
+
+def _flat(details: Details | None) -> dict[str, str]:
+    return dict(_leaves(details or {}, ""))
+
+
+def _leaves(details: Details, prefix: str) -> Iterator[tuple[str, str]]:
+    for name, value in details.items():
+        path = prefix + name
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{path}.")
+        elif isinstance(value, list):
+            yield path, ", ".join(map(str, value))
+        elif isinstance(value, bool):
+            yield path, "yes" if value else "no"
+        elif value is not None:
+            yield path, show_usd(value) if path in _MONEY else str(value)
