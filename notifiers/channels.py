@@ -13,6 +13,7 @@ from approvals.service.service import Service
 
 from .notifier import Notifier
 from .sender import Sender
+from .settings import SlackSettings, SmtpSettings, WebhookSettings, load_if_set
 
 
 class Channels:
@@ -22,6 +23,22 @@ class Channels:
         self._service = service
         self._notifiers: list[Notifier] = []
         self.routes: list[Route] = []
+        environ = service.context.environ
+        # Each channel's libraries take a while to load, so a server loads only those that it uses.
+        if slack_settings := load_if_set(SlackSettings, environ):
+            from .slack.notifier import SlackNotifier
+
+            slack = SlackNotifier(service, slack_settings)
+            self._notifiers.append(slack)
+            self.routes += slack.routes
+        if webhook_settings := load_if_set(WebhookSettings, environ):
+            from .webhook import WebhookNotifier
+
+            self._notifiers.append(WebhookNotifier(service, webhook_settings))
+        if smtp_settings := load_if_set(SmtpSettings, environ):
+            from .mail import MailNotifier
+
+            self._notifiers.append(MailNotifier(service, smtp_settings))
 
     def __enter__(self) -> Self:
         wanted = {notifier.name: notifier.events for notifier in self._notifiers}

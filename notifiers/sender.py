@@ -69,7 +69,8 @@ class Sender:
         locks = [(Channel, hand.channel)]
         leased = await self._service.store.write_async(lambda tx: take_turn(tx, hand, outcomes), locks)
         self._tasks = {task: delivery for task, delivery in self._tasks.items() if delivery.id not in outcomes}
-        for delivery in leased:
+        # A lease that lapsed may have come back while its first attempt is still under way.
+        for delivery in (delivery for delivery in leased if delivery.id not in hand.sending):
             task = asyncio.create_task(self._send(delivery))
             task.add_done_callback(lambda _: self._listener.wake())
             self._tasks[task] = delivery

@@ -41,7 +41,7 @@ def note_connection(tx: Tx, name: str, error: str | None) -> None:
     tx.require(Channel, name).connection_error = error
 
 
-def in_channel(name: str, *, after: str | None = None) -> ColumnElement[bool]:
+def in_channel(name: str, *, after: str = "") -> ColumnElement[bool]:
     """A channel's deliveries, as a range that the index of lanes can serve."""
     return and_(col(Delivery.lane) > (after or f"{name}:"), col(Delivery.lane) < f"{name};")
 

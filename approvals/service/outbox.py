@@ -139,7 +139,8 @@ def _open_lanes(db: Db, hand: Hand) -> dict[str, int]:
     pauses, busy = db.require(Channel, hand.channel).pauses, Counter(hand.sending.values())
     front = select(Delivery.lane, Delivery.due_ms).where(Delivery.status == "waiting")
     front = front.order_by(col(Delivery.lane), col(Delivery.due_ms)).limit(1)
-    lanes, lane = {}, None
+    lanes: dict[str, int] = {}
+    lane = ""
     while first := db.execute(front.where(in_channel(hand.channel, after=lane))).first():
         lane, due_ms = first
         if busy[lane] < AT_ONCE_PER_LANE:

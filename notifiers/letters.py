@@ -1,0 +1,96 @@
+"""Writing an email. Its links only open a page, and no agent text reaches a header as it was written."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from email.message import EmailMessage
+from email.utils import formatdate, parseaddr
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
+
+from approvals.enforcer.codes import CARD_REASONS
+from approvals.enforcer.masking import visible_line
+from approvals.resources import TEMPLATES
+from approvals.service import wording
+from approvals.service.announce import REMINDER
+from approvals.service.handoff_views import Handoff
+from approvals.service.views import CardView
+
+from .scene import Scene, card_line, handoff_facts, run_facts, stopped_line
+
+CARD_TITLES = {"card.filed": "Approval needed", "card.escalated": "Escalated to you", REMINDER: "Expiring soon"}
+
+_LONGEST_FACT = 2000
+
+_templates = Environment(
+    loader=FileSystemLoader(TEMPLATES / "email"),
+    autoescape=select_autoescape(["html"]),
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    keep_trailing_newline=True,
+)
+# Mail programs make a link of whatever looks like one.
+_templates.filters["inert"] = lambda text: wording.shorten(text, _LONGEST_FACT).replace("://", "[:]//")
+
+
+@dataclass(frozen=True)
+class Letter:
+    subject: str
+    lead: list[str]
+    facts: dict[str, str]
+    link_label: str
+    url: str
+    arguments: str | None = None
+
+
+def card_letter(card: CardView, event: str) -> Letter:
+    facts = {
+        "Action": visible_line(card.action.name),
+        **wording.action_facts(card),
+        "Cost": wording.cost_line(card),
+        "Calls so far": wording.calls_line(card),
+        "Last calls": "; ".join(map(wording.recent_call_line, card.calls_so_far.recent)),
+        **wording.asker_facts(card),
+        "Run": card.run_id,
+        "The agent's own claim": visible_line(card.justification or ""),
+    }
+    return Letter(
+        subject=f"{CARD_TITLES[event]}: {card_line(card)}",
+        lead=[
+            *(": ".join(CARD_REASONS[reason]) for reason in card.reasons),
+            f"{wording.outcome_line(card)} It is denied automatically at {_utc(card.expires_at)}.",
+        ],
+        facts={label: value for label, value in facts.items() if value},
+        link_label="Review and answer",
+        url=card.url,
+        arguments=wording.arguments_text(card),
+    )
+
+
+def grant_letter(scene: Scene, handoff: Handoff) -> Letter:
+    return Letter(
+        subject=stopped_line(scene.run),
+        lead=["It can go on only if you grant it a fresh run."],
+        facts=run_facts(scene.run) | handoff_facts(handoff),
+        link_label="Review the run",
+        url=scene.run_url,
+    )
+
+
+def as_email(letter: Letter, sender: str, recipient: str, message_id: str) -> EmailMessage:
+    message = EmailMessage()
+    message["From"], message["To"], message["Subject"] = sender, recipient, letter.subject
+    message["Date"] = formatdate(usegmt=True)
+    # The same on every attempt, so that a mailbox can drop a repeat.
+    message["Message-ID"] = f"<{message_id}@{parseaddr(sender)[1].rpartition('@')[2]}>"
+    message["Auto-Submitted"] = "auto-generated"
+    message.set_content(_render("letter.txt", letter), cte="quoted-printable")
+    message.add_alternative(_render("letter.html", letter), subtype="html", cte="quoted-printable")
+    return message
+
+
+def _render(template: str, letter: Letter) -> str:
+    return _templates.get_template(template).render(letter=letter)
+
+
+def _utc(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%d %H:%M} UTC"

@@ -1,0 +1,100 @@
+"""Email over SMTP, to the people who may decide."""
+
+import asyncio
+import ssl
+from contextlib import AbstractAsyncContextManager, nullcontext
+
+import aiosmtplib
+
+from approvals.errors import SetupError
+from approvals.service.context import Db
+from approvals.service.deciders import added_by_escalation, deciders
+from approvals.service.outbox import Undelivered
+from approvals.service.service import Service
+from approvals.store.tables.deliveries import Delivery
+
+from .letters import CARD_TITLES, Letter, as_email, card_letter, grant_letter
+from .notifier import TIMEOUT_SECONDS
+from .scene import Scene, current_scene
+from .settings import SmtpSettings
+
+_FIRST_PERMANENT_CODE = 500
+
+
+class MailNotifier:
+    name = "email"
+    events = frozenset({*CARD_TITLES, "run.needs_grant"})
+
+    def __init__(self, service: Service, settings: SmtpSettings) -> None:
+        self._service = service
+        self._settings = settings
+        try:
+            self._tls = ssl.create_default_context(cafile=settings.ca_file)
+        except OSError:
+            raise SetupError(f"{settings.prefix}CA_FILE must be a readable file of PEM certificates") from None
+
+    def connected(self) -> AbstractAsyncContextManager[None]:
+        return nullcontext()
+
+    async def send(self, delivery: Delivery) -> bool:
+        scene = await current_scene(self._service, delivery.run_id, delivery.card_id)
+        if scene is None or not (letter := await asyncio.to_thread(_letter, scene, delivery.event)):
+            return False
+        emails = await asyncio.to_thread(self._service.read, _recipients, scene, delivery.event)
+        if not emails and delivery.event == "card.filed":
+            raise Undelivered(f"Nobody may decide for {scene.run.profile}. An admin can add approvers.", retry=False)
+        if left := [email for email in emails if email not in delivery.reached]:
+            await self._send_each(letter, left, delivery.id)
+        return bool(emails)
+
+    async def _send_each(self, letter: Letter, emails: list[str], message_id: str) -> None:
+        """One refused mailbox keeps the letter from no other, and a retry goes only to those who lack it."""
+        reached: list[str] = []
+        refused: dict[str, aiosmtplib.SMTPResponseException] = {}
+        try:
+            async with self._smtp() as smtp:
+                for email in emails:
+                    try:
+                        await smtp.send_message(as_email(letter, self._settings.sender, email, message_id))
+                        reached.append(email)
+                    except aiosmtplib.SMTPRecipientsRefused as error:
+                        refused[email] = error.recipients[0]
+        except (aiosmtplib.SMTPException, OSError) as error:
+            raise Undelivered(f"Mail failed: {error}", retry=_may_pass(error), reached=reached) from None
+        if refused:
+            listed = ", ".join(f"{email} ({refusal.code} {refusal.message})" for email, refusal in refused.items())
+            retry = any(map(_may_pass, refused.values()))
+            raise Undelivered(f"The mail server refused {listed}.", retry=retry, reached=reached)
+
+    def _smtp(self) -> aiosmtplib.SMTP:
+        settings = self._settings
+        return aiosmtplib.SMTP(
+            hostname=settings.host,
+            port=settings.port,
+            username=settings.username,
+            password=settings.password.get_secret_value() if settings.password else None,
+            use_tls=settings.security == "implicit",
+            start_tls=settings.security == "starttls",
+            tls_context=self._tls,
+            timeout=TIMEOUT_SECONDS,
+        )
+
+
+def _letter(scene: Scene, event: str) -> Letter | None:
+    """None if there is no longer anything to decide."""
+    if scene.card:
+        return card_letter(scene.card, event) if scene.card.status == "pending" else None
+    return grant_letter(scene, scene.handoff) if scene.handoff and scene.run.needs_grant else None
+
+
+def _recipients(db: Db, scene: Scene, event: str) -> list[str]:
+    profile, card = scene.run.profile, scene.card
+    if event == "card.escalated":
+        users = added_by_escalation(db, profile)
+    else:
+        users = deciders(db, profile, escalated=bool(card and card.escalated))
+    return [user.email for user in users if not (card and user.email in card.approved_by)]
+
+
+def _may_pass(error: Exception) -> bool:
+    return not (isinstance(error, aiosmtplib.SMTPResponseException) and error.code >= _FIRST_PERMANENT_CODE)

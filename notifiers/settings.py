@@ -1,0 +1,133 @@
+"""Each channel's settings. A channel is off while none of its own is set, and half of them is an error."""
+
+import base64
+import ipaddress
+from collections.abc import Mapping
+from email.utils import parseaddr
+from fnmatch import filter as matching
+from typing import Annotated, ClassVar, Literal, Self, TypeVar
+
+from pydantic import AfterValidator, AnyHttpUrl, BeforeValidator, Field, FilePath, SecretStr, model_validator
+
+from approvals.enforcer.fields import AnyCase, safe_name
+from approvals.enforcer.recipients import parse_mailbox
+from approvals.settings import HttpUrl, SettingsGroup, load_settings
+
+WEBHOOK_EVENTS = (
+    *(f"card.{name}" for name in ("filed", "voted", "escalated", "approved", "denied", "expired", "cancelled")),
+    *("card.claimed", "card.voided"),
+    *(f"run.{name}" for name in ("opened", "stopped", "needs_grant", "granted", "started", "unclaimed")),
+    "audit.checkpoint",
+)
+_IMPLICIT_TLS_PORT = 465
+_SHORTEST_WEBHOOK_KEY = 24
+
+S = TypeVar("S", bound=SettingsGroup)
+
+
+def _token(prefix: str) -> AfterValidator:
+    def validate(secret: SecretStr) -> SecretStr:
+        token = secret.get_secret_value()
+        if not (token.startswith(prefix) and token.isascii() and token.isprintable()):
+            raise ValueError(f"must be the token that begins with {prefix}")
+        return secret
+
+    return AfterValidator(validate)
+
+
+class SlackSettings(SettingsGroup):
+    prefix: ClassVar[str] = "APPROVALS_SLACK_"
+
+    bot_token: Annotated[SecretStr, _token("xoxb-")]
+    channel: str
+    app_token: Annotated[SecretStr, _token("xapp-")] | None = None
+    signing_secret: SecretStr | None = None
+    api_url: HttpUrl = "https://slack.com/api"
+
+    @model_validator(mode="after")
+    def _can_hear_answers(self) -> Self:
+        if not (self.app_token or self.signing_secret):
+            raise ValueError(
+                f"Slack's buttons need {self.prefix}APP_TOKEN (Socket Mode) or {self.prefix}SIGNING_SECRET (HTTP)"
+            )
+        return self
+
+
+def _webhook_secret(secret: SecretStr) -> SecretStr:
+    how = f"must be whsec_ and then at least {_SHORTEST_WEBHOOK_KEY} random bytes in base64: openssl rand -base64 32"
+    try:
+        key = base64.b64decode(secret.get_secret_value().removeprefix("whsec_"), validate=True)
+    except ValueError:
+        raise ValueError(how) from None
+    if len(key) < _SHORTEST_WEBHOOK_KEY:
+        raise ValueError(how)
+    return secret
+
+
+def _webhook_events(text: str) -> set[str]:
+    events: set[str] = set()
+    for pattern in text.lower().replace(",", " ").split() or [text]:
+        if not (found := matching(WEBHOOK_EVENTS, pattern)):
+            raise ValueError(f"has {safe_name(pattern)}, which matches none of {', '.join(WEBHOOK_EVENTS)}")
+        events.update(found)
+    return events
+
+
+class WebhookSettings(SettingsGroup):
+    prefix: ClassVar[str] = "APPROVALS_WEBHOOK_"
+
+    url: AnyHttpUrl
+    secret: Annotated[SecretStr, AfterValidator(_webhook_secret)]
+    events: Annotated[frozenset[str], BeforeValidator(_webhook_events)] = frozenset(WEBHOOK_EVENTS)
+
+
+def _sender(text: str) -> str:
+    if not (text.isprintable() and parse_mailbox(parseaddr(text)[1])):
+        raise ValueError("must be one email address, such as approvals@example.com")
+    return text
+
+
+class SmtpSettings(SettingsGroup):
+    prefix: ClassVar[str] = "APPROVALS_SMTP_"
+
+    host: str
+    sender: Annotated[str, AfterValidator(_sender)]
+    port: Annotated[int, Field(ge=1, le=65535)] = 587
+    username: str | None = None
+    password: SecretStr | None = None
+    tls: Annotated[Literal["starttls", "implicit", "off"], AnyCase] | None = None
+    ca_file: FilePath | None = None
+
+    @model_validator(mode="after")
+    def _sign_in_is_whole_and_private(self) -> Self:
+        if (self.username is None) != (self.password is None):
+            raise ValueError(f"set both {self.prefix}USERNAME and {self.prefix}PASSWORD, or neither")
+        if self.password and self.tls == "off" and not _is_loopback(self.host):
+            raise ValueError(f"{self.prefix}TLS=off would send {self.prefix}PASSWORD over the network in the clear")
+        return self
+
+    @property
+    def security(self) -> str:
+        if self.tls:
+            return self.tls
+        if self.port == _IMPLICIT_TLS_PORT:
+            return "implicit"
+        return "off" if _is_loopback(self.host) else "starttls"
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+def load_if_set(group: type[S], environ: Mapping[str, str]) -> S | None:
+    is_set = any(environ.get(group.prefix + name.upper(), "").strip() for name in group.model_fields)
+    return load_settings(group, environ) if is_set else None
+
+
+def check_settings(environ: Mapping[str, str]) -> list[str]:
+    """The names of the channels that are set up. Raises `SetupError` for one that is set up wrongly."""
+    groups: dict[str, type[SettingsGroup]] = {"slack": SlackSettings, "webhook": WebhookSettings, "email": SmtpSettings}
+    return [name for name, group in groups.items() if load_if_set(group, environ)]

@@ -1,0 +1,1 @@
+"""Cards in Slack, and the answers that come back."""

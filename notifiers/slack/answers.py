@@ -1,0 +1,70 @@
+"""What each button and form does, once the person is known. The rules are all the service's."""
+
+import asyncio
+
+from approvals.enforcer.money import show_usd
+from approvals.errors import Forbidden
+from approvals.service.access import as_user
+from approvals.service.callers import Person
+from approvals.service.context import Db
+from approvals.service.decide import answer_refusal, approve_card, deny_card
+from approvals.service.deciders import cards_waiting_for
+from approvals.service.grant import grant_refusal, grant_run
+from approvals.service.handoff import get_handoff
+from approvals.service.inputs import Approval, Denial, Grant, LimitsInput, parse_form
+from approvals.service.queries import get_card, get_run, look
+from approvals.service.service import Service
+from approvals.service.slack_people import refuse_in_slack
+
+from . import modals, notices
+from .blocks import Json
+
+# The name under which each button's refusal is recorded, as at every other door.
+ATTEMPTS = {"approve": "approve", "remember": "approve", "add_budget": "approve", "deny": "deny", "grant": "grant"}
+
+
+async def press(service: Service, person: Person, button: str, target_id: str) -> Json | None:
+    """Decides, or returns the form to open."""
+    if button in ("approve", "remember"):
+        await service.write_async(approve_card, person, target_id, Approval(remember=button == "remember"))
+        return None
+    try:
+        return await asyncio.to_thread(look, service, _form, person, button, target_id)
+    except Forbidden as refusal:
+        await service.write_async(refuse_in_slack, person.user_id, ATTEMPTS[button], target_id, refusal)
+        raise
+
+
+async def submit(service: Service, person: Person, form: str, target_id: str, values: dict[str, object]) -> None:
+    if form == "grant":
+        reason = values.pop("reason")
+        grant = parse_form(Grant, {"limits": parse_form(LimitsInput, values), "reason": reason})
+        await service.write_async(grant_run, person, target_id, grant)
+    elif form == "deny":
+        await service.write_async(deny_card, person, target_id, parse_form(Denial, values))
+    else:
+        await service.write_async(approve_card, person, target_id, parse_form(Approval, values))
+
+
+async def waiting_for(service: Service, person: Person) -> Json:
+    cards = await asyncio.to_thread(look, service, cards_waiting_for, person, notices.MOST_LISTED + 1)
+    return notices.waiting_list(cards, f"{service.context.settings.public_url}/")
+
+
+def _form(db: Db, person: Person, button: str, target_id: str) -> Json:
+    if refusal := (grant_refusal if button == "grant" else answer_refusal)(db, person, target_id):
+        raise refusal
+    if button == "grant":
+        hint = _ceiling_hint(db, person, get_run(db, person, target_id).profile)
+        return modals.grant_form(get_handoff(db, person, target_id), hint)
+    card = get_card(db, person, target_id)
+    if button == "deny":
+        return modals.denial_form(card)
+    return modals.budget_form(card, _ceiling_hint(db, person, card.profile))
+
+
+def _ceiling_hint(db: Db, person: Person, profile_name: str) -> str:
+    profile = db.context.policy.profiles.get(profile_name)
+    if profile is None or as_user(db, person).role == "admin":
+        return ""
+    return f"More than {show_usd(profile.grant_ceiling)} at once needs an admin."

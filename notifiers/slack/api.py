@@ -1,0 +1,102 @@
+"""Slack's Web API, with every failure put in words that say how to mend it."""
+
+import logging
+from collections.abc import Awaitable, Mapping
+from http import HTTPStatus
+from typing import Any
+
+import aiohttp
+from slack_sdk.errors import SlackApiError
+from slack_sdk.web.async_client import AsyncWebClient
+from slack_sdk.web.async_slack_response import AsyncSlackResponse
+
+from approvals.service.outbox import Undelivered
+
+from ..outside import retry_after_s, why_unreachable
+from ..settings import SlackSettings
+from .blocks import Json
+
+_NEW_TOKEN = "Copy the token again from the app's settings in Slack."
+# Trying these again changes nothing until a person has acted.
+_LASTING = {
+    "not_in_channel": "Invite the app: type /invite @approvals in the channel.",
+    "channel_not_found": "Check the channel's id, and if it is private type /invite @approvals in it.",
+    "is_archived": "Unarchive the channel, or choose another.",
+    "is_inactive": "Unarchive the channel.",
+    "restricted_action": "Let the app post in the channel, or choose another.",
+    "missing_scope": "Update the app from `approvals slack manifest`, and reinstall it.",
+    "edit_window_closed": "The workspace does not let a message this old be edited.",
+    **dict.fromkeys(("invalid_auth", "not_authed", "token_revoked", "token_expired"), _NEW_TOKEN),
+    **dict.fromkeys(("account_inactive", "not_allowed_token_type"), _NEW_TOKEN),
+    **dict.fromkeys(("invalid_blocks", "msg_blocks_too_long", "msg_too_long"), "Answer on the page instead."),
+}
+_RATE_LIMITED = ("ratelimited", "rate_limited")
+# A message is sent as written: no link is found in it, and none is previewed.
+_AS_WRITTEN: Json = {"parse": "none"}
+_NO_PREVIEWS: Json = {"unfurl_links": False, "unfurl_media": False}
+
+# At debug level the library logs whole requests.
+sdk_log = logging.getLogger(f"{__name__}.sdk")
+sdk_log.setLevel(logging.WARNING)
+
+
+class SlackFailure(Undelivered):
+    """`code` is Slack's own, where it gave one."""
+
+    def __init__(self, code: str | None, message: str, *, retry_after_s: float | None = None) -> None:
+        super().__init__(message, retry=code not in _LASTING, retry_after_s=retry_after_s)
+        self.code = code
+
+
+class SlackApi:
+    def __init__(self, settings: SlackSettings, environ: Mapping[str, str], session: aiohttp.ClientSession) -> None:
+        token = settings.bot_token.get_secret_value()
+        # The library's own retry can post a message twice.
+        self.web = AsyncWebClient(token, settings.api_url, session=session, retry_handlers=[], logger=sdk_log)
+        # Left to itself it would read the process's environment.
+        proxy = environ.get("HTTPS_PROXY") or environ.get("https_proxy")
+        self.web.proxy = proxy if proxy and settings.api_url.startswith("https:") else None
+        self._session = session
+
+    async def post(self, channel: str, message: Json, thread_ts: str | None = None) -> tuple[str, str]:
+        """Returns its channel's id and its `ts`. A reply is shown in the channel too."""
+        thread: Json = {"thread_ts": thread_ts, "reply_broadcast": True} if thread_ts else {}
+        fields = message | thread | _AS_WRITTEN | _NO_PREVIEWS
+        reply = await answer_to(self.web.chat_postMessage(channel=channel, **fields))
+        return reply["channel"], reply["ts"]
+
+    async def update(self, channel: str, ts: str, message: Json) -> None:
+        try:
+            await answer_to(self.web.chat_update(channel=channel, ts=ts, **message, **_AS_WRITTEN))
+        except SlackFailure as failure:
+            # Someone has deleted it, so it shows nothing stale.
+            if failure.code != "message_not_found":
+                raise
+
+    async def tell_privately(self, response_url: str, message: Json) -> None:
+        private = message | _AS_WRITTEN | {"response_type": "ephemeral", "replace_original": False}
+        try:
+            posting = self._session.post(response_url, json=private, proxy=self.web.proxy, allow_redirects=False)
+            async with posting as response:
+                response.raise_for_status()
+        except (aiohttp.ClientError, TimeoutError):
+            raise SlackFailure(None, "Slack did not take a private reply.") from None
+
+
+async def answer_to(call: Awaitable[AsyncSlackResponse]) -> AsyncSlackResponse:
+    try:
+        return await call
+    except SlackApiError as error:
+        raise _refusal(error.response) from None
+    except (aiohttp.ClientError, TimeoutError) as error:
+        raise SlackFailure(None, f"Slack {why_unreachable(error)}.") from None
+
+
+def _refusal(response: Any) -> SlackFailure:
+    if not isinstance(response, AsyncSlackResponse):
+        return SlackFailure(None, "Slack's answer could not be read.")
+    code = response.data.get("error") if isinstance(response.data, dict) else None
+    if response.status_code == HTTPStatus.TOO_MANY_REQUESTS or code in _RATE_LIMITED:
+        wait_s = retry_after_s(response.headers) or 1
+        return SlackFailure(code, "Slack is limiting the rate of messages (ratelimited).", retry_after_s=wait_s)
+    return SlackFailure(code, f"Slack answered {code or response.status_code}. {_LASTING.get(code or '', '')}".strip())

@@ -1,0 +1,132 @@
+"""A card, and a stopped run's offer of a grant, as Block Kit messages."""
+
+from approvals.enforcer.codes import CARD_REASONS
+from approvals.enforcer.masking import visible_line
+from approvals.service import wording
+from approvals.service.handoff_views import Handoff
+from approvals.service.views import CardView, RunView
+
+from ..scene import Scene, card_line, handoff_facts, inert_name, reason_titles, run_facts, stopped_line
+from . import blocks
+from .blocks import Json, button, fit, footer, labelled, link, literal, local_time, paragraph, rich, size
+
+# Slack has refused messages of about 11,000 characters in all. One with a shortened action stays under 10,000.
+_MESSAGE_ROOM = 8000
+_SHORTENED_ROOM = 700
+_ASKER_FACT_ROOM = 150
+_HANDOFF_FACT_ROOM = 300
+_CLAIM_ROOM = 500
+
+_TOO_LONG = "This action is too long to show here in full, so it can be approved only on its page."
+
+
+def message_of(scene: Scene) -> Json:
+    offer = _offer_blocks(scene, scene.handoff) if scene.handoff else []
+    if scene.card:
+        return _card_message(scene.card, offer)
+    facts = rich(labelled(run_facts(scene.run), _ASKER_FACT_ROOM))
+    return {"text": stopped_line(scene.run), "blocks": [blocks.header("Run stopped", scene.run.id), facts, *offer]}
+
+
+def _card_message(card: CardView, offer: list[Json]) -> Json:
+    """Approve is offered only beside everything that an approval binds to."""
+    status = "Approval needed" if card.status == "pending" else card.status.capitalize()
+    heading = blocks.header(f"{status}: {reason_titles(card)}", card.id)
+    facts, arguments = (
+        {"Action": visible_line(card.action.name), **wording.action_facts(card)},
+        wording.arguments_text(card),
+    )
+
+    def drawn(fact_room: int, arguments_room: int, *, is_whole: bool) -> list[Json]:
+        action = [labelled(facts, fact_room), *([blocks.code(fit(arguments, arguments_room))] if arguments else [])]
+        return [heading, *(_ended(card, action) if card.ended_at else _pending(card, action, is_whole)), *offer]
+
+    # A part that has to be cut to the size of a whole message makes that message too large by itself.
+    shown = drawn(_MESSAGE_ROOM, _MESSAGE_ROOM, is_whole=True)
+    if size(shown) > _MESSAGE_ROOM:
+        shown = drawn(_SHORTENED_ROOM // len(facts), _SHORTENED_ROOM, is_whole=False)
+    return {"text": f"{status}: {card_line(card)}", "blocks": shown}
+
+
+def _pending(card: CardView, action: list[Json], is_whole: bool) -> list[Json]:
+    progress = [_outcome(card)] if card.quorum > 1 else []
+    reasons = labelled(dict(CARD_REASONS[reason] for reason in card.reasons), _CLAIM_ROOM)
+    deny = button("Deny", "deny", card.id, style="danger")
+    return [
+        rich(*progress, reasons, *action, _circumstances(card)),
+        *([] if is_whole else [blocks.notice(_TOO_LONG)]),
+        {"type": "actions", "elements": [*(_approve_buttons(card) if is_whole else []), deny]},
+        _footer(card, f"{'Escalated · ' * card.escalated}Expires {local_time(card.expires_at)}"),
+    ]
+
+
+def _ended(card: CardView, action: list[Json]) -> list[Json]:
+    when = f"{card.status.capitalize()} {local_time(card.ended_at or card.expires_at)}"
+    return [rich(_outcome(card), *action, _circumstances(card)), _footer(card, when)]
+
+
+def _footer(card: CardView, when: str) -> Json:
+    return footer(when, link(card.url, "Open the card"), card.run_id)
+
+
+def _circumstances(card: CardView) -> Json:
+    recent = "; ".join(fit(wording.recent_call_line(call), 90) for call in card.calls_so_far.recent)
+    facts = {
+        "Cost": wording.cost_line(card),
+        "Calls so far": wording.calls_line(card),
+        "Last calls": recent,
+        **{label: fit(value, _ASKER_FACT_ROOM) for label, value in wording.asker_facts(card).items()},
+        "The agent's own claim": visible_line(card.justification or ""),
+    }
+    return labelled({label: value for label, value in facts.items() if value}, _CLAIM_ROOM)
+
+
+def _outcome(card: CardView) -> Json:
+    comment = [literal(f"Comment: {fit(visible_line(card.comment), 500)}\n")] if card.comment else []
+    return paragraph(literal(f"{fit(visible_line(wording.outcome_line(card)), 500)}\n", bold=True), *comment)
+
+
+def _approve_buttons(card: CardView) -> list[Json]:
+    warning = production_warning(card)
+    production = warning and blocks.confirmation("Approve a production write?", warning)
+    buttons = [
+        button("Approve", "approve", card.id, style="primary", confirm=production),
+        button("Approve and add budget", "add_budget", card.id),
+    ]
+    if card.can_remember:
+        remembering = blocks.confirmation("Approve and stop asking?", f"{warning or ''} {remember_line(card)}".strip())
+        buttons.append(button("Approve and remember", "remember", card.id, confirm=remembering))
+    return buttons
+
+
+def production_warning(card: CardView) -> str | None:
+    if "production_write" not in card.reasons:
+        return None
+    return f"{inert_name(card.action.name)} changes something in production."
+
+
+def remember_line(card: CardView) -> str:
+    names = {"new_recipient": "the new recipients", "unknown_tool": "this tool"}
+    what = " or ".join(name for reason, name in names.items() if reason in card.reasons)
+    return f"No run of this profile will ask about {what} again."
+
+
+def _offer_blocks(scene: Scene, handoff: Handoff) -> list[Json]:
+    summary = labelled(handoff_facts(handoff), _HANDOFF_FACT_ROOM)
+    page = footer(link(scene.run_url, "Open the run and its whole handoff"))
+    if scene.successor:
+        granted = literal(fit(visible_line(_grant_line(scene.successor)), 500), bold=True)
+        return [rich(summary, paragraph(granted)), page]
+    grant = button("Grant a fresh run", "grant", scene.run.id, style="primary")
+    return [rich(summary), {"type": "actions", "elements": [grant]}, page]
+
+
+def _grant_line(successor: RunView) -> str:
+    if successor.started_at:
+        fate = "The agent has picked it up."
+    elif successor.status == "granted":
+        fate = "Waiting for the agent to pick it up."
+    else:
+        fate = f"It {'lapsed' if successor.stop_reason == 'grant_lapsed' else 'was cancelled'} before an agent took it."
+    budget = wording.dollars(successor.limits["max_cost_usd"])
+    return f"{successor.granted_by} granted a fresh run with {budget}. {fate}"

@@ -1,0 +1,84 @@
+"""The forms. Each input's block is named after the field of the service's input that it fills."""
+
+from approvals.enforcer.durations import parse_duration, show_duration
+from approvals.enforcer.masking import visible_line
+from approvals.service.handoff_views import Handoff
+from approvals.service.views import CardView
+from approvals.service.wording import cost_line, dollars
+
+from ..scene import handoff_facts
+from .blocks import Json, labelled, modal, notice, plain, rich, text_input
+from .messages import production_warning, remember_line
+
+_LIMIT_LABELS = {
+    "max_cost_usd": "Budget in dollars",
+    "max_time": "Time, such as 30m or 1h",
+    "max_actions": "Actions",
+    "max_model_calls": "Model calls",
+    "max_tool_calls": "Tool calls",
+    "max_side_effects": "Writes",
+    "max_tokens": "Tokens",
+}
+
+
+def denial_form(card: CardView) -> Json:
+    return _form("Deny", "deny", card.id, "Deny", [_summary(card), _comment("Say what it should do instead.")])
+
+
+def budget_form(card: CardView, ceiling_hint: str) -> Json:
+    hint = f"For later actions: approving already covers this one. {ceiling_hint}".strip()
+    counts_tokens = card.cost_impact.remaining_tokens is not None
+    warning = production_warning(card)
+    fields = [
+        _summary(card),
+        *([notice(warning)] if warning else []),
+        text_input("add_usd", "Dollars to add to the run", hint=hint, optional=counts_tokens),
+        *([text_input("add_tokens", "Tokens to add to the run")] if counts_tokens else []),
+        *([_remember(card)] if card.can_remember else []),
+        _comment("It goes with the approval."),
+    ]
+    return _form("Approve and add budget", "add_budget", card.id, "Approve", fields)
+
+
+def grant_form(handoff: Handoff, ceiling_hint: str) -> Json:
+    limits = {name: str(value) for name, value in handoff.recommended.limits.items()}
+    limits["max_time"] = show_duration(parse_duration(limits["max_time"]))
+    limits["max_cost_usd"] = dollars(limits["max_cost_usd"])
+    inputs = [
+        text_input(name, label, initial=limits[name], hint=ceiling_hint * (name == "max_cost_usd"), optional=False)
+        for name, label in _LIMIT_LABELS.items()
+        if name in limits
+    ]
+    fields = [rich(labelled(handoff_facts(handoff), 2500)), *inputs, text_input("reason", "Reason", max_length=2000)]
+    return _form("Grant a fresh run", "grant", handoff.run_id, "Grant", fields)
+
+
+def outcome_view(text: str) -> Json:
+    return modal("Approvals", [notice(visible_line(text))])
+
+
+def entered_values(view: Json) -> dict[str, object]:
+    entries = {name: next(iter(block.values())) for name, block in view["state"]["values"].items()}
+    return {
+        name: bool(entry.get("selected_options")) if entry["type"] == "checkboxes" else entry.get("value")
+        for name, entry in entries.items()
+    }
+
+
+def _form(title: str, callback_id: str, target_id: str, submit: str, fields: list[Json]) -> Json:
+    return modal(title, fields, submit=plain(submit), callback_id=callback_id, private_metadata=target_id)
+
+
+def _summary(card: CardView) -> Json:
+    return rich(labelled({"Action": visible_line(card.action.name), "Cost": cost_line(card)}, 500))
+
+
+def _comment(hint: str) -> Json:
+    return text_input("comment", "Comment", hint=f"The agent reads this. {hint}", multiline=True, max_length=2000)
+
+
+def _remember(card: CardView) -> Json:
+    option = {"text": plain("Remember"), "value": "remember"}
+    element = {"type": "checkboxes", "action_id": "remember", "options": [option]}
+    block = {"type": "input", "block_id": "remember", "label": plain("Stop asking"), "optional": True}
+    return block | {"element": element, "hint": plain(remember_line(card))}

@@ -1,0 +1,51 @@
+"""The short messages: a reminder, an escalation, a private explanation, and someone's list of cards."""
+
+from collections.abc import Sequence
+
+from approvals.enforcer.masking import visible_line
+from approvals.service.views import CardView
+from approvals.service.wording import cost_line
+
+from ..scene import card_line, inert_name, reason_titles
+from .blocks import Json, fit, footer, link, literal, local_time, markup, notice, paragraph, rich
+
+MOST_LISTED = 10
+_MOST_MENTIONED = 30
+
+
+def reminder(card: CardView) -> Json:
+    return _about(card, "Reminder", "is still unanswered.", [])
+
+
+def escalation(card: CardView, groups: Sequence[str], slack_ids: Sequence[str]) -> Json:
+    mentions = " ".join(f"<@{slack_id}>" for slack_id in slack_ids[:_MOST_MENTIONED])
+    called = [{"type": "section", "text": markup(mentions)}] if mentions else []
+    who = fit(" or ".join(map(inert_name, groups)), 500)
+    return _about(card, "Escalated", f"has waited a while, so members of {who} can now decide too.", called)
+
+
+def _about(card: CardView, title: str, news: str, more: list[Json]) -> Json:
+    text = f"{title}: {card_line(card)} {news}"
+    return {"text": text, "blocks": [notice(text), *more, _expiry(card)]}
+
+
+def explanation(text: str) -> Json:
+    return {"text": "About your answer", "blocks": [notice(visible_line(text))]}
+
+
+def waiting_list(cards: Sequence[CardView], inbox_url: str) -> Json:
+    """`cards` may hold one more than is listed, to show that there are more."""
+    title = "Waiting for you, soonest to expire first" if cards else "Nothing is waiting for you."
+    listed = [block for card in cards[:MOST_LISTED] for block in (_entry(card), _expiry(card))]
+    more = [footer(f"There are more. {link(inbox_url, 'Open the inbox')}")] if len(cards) > MOST_LISTED else []
+    return {"text": title, "blocks": [notice(title), *listed, *more]}
+
+
+def _entry(card: CardView) -> Json:
+    name = literal(fit(visible_line(card.action.name), 80), bold=True)
+    details = f" for {inert_name(card.asker.key)}: {reason_titles(card)}. {cost_line(card)}"
+    return rich(paragraph(name, literal(fit(details, 220))))
+
+
+def _expiry(card: CardView) -> Json:
+    return footer(f"Expires {local_time(card.expires_at)}", link(card.url, "Open the card"))

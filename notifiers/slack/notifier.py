@@ -1,0 +1,60 @@
+"""Slack as a channel."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from approvals.service.announce import REMINDER
+from approvals.service.service import Service
+from approvals.service.slack_messages import SLACK
+from approvals.store.tables.deliveries import Delivery
+
+from ..outside import http_session
+from ..settings import SlackSettings
+from .api import SlackApi
+from .blocks import Json
+from .board import GRANT_EVENTS, Board
+from .interactions import Interactions
+from .signed_http import signed_route
+from .socket_mode import SocketMode
+
+_CARD_EVENTS = ("filed", "voted", "escalated", "approved", "denied", "expired", "cancelled", "voided")
+
+
+class SlackNotifier:
+    name = SLACK
+    events = frozenset({*(f"card.{event}" for event in _CARD_EVENTS), REMINDER, "run.needs_grant", *GRANT_EVENTS})
+
+    def __init__(self, service: Service, settings: SlackSettings) -> None:
+        self._service = service
+        self._settings = settings
+        secret = settings.signing_secret
+        self.routes = [signed_route(secret.get_secret_value(), self._hand_over)] if secret else []
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        service, settings = self._service, self._settings
+        async with http_session() as session:
+            api = SlackApi(settings, service.context.environ, session)
+            self._loop = asyncio.get_running_loop()
+            self._board = Board(service, api, settings.channel)
+            self._interactions = Interactions(service, api)
+            listening = []
+            if settings.app_token:
+                socket = SocketMode(service, api, settings.app_token.get_secret_value(), self._interactions.handle)
+                listening.append(asyncio.create_task(socket.listen()))
+            try:
+                yield
+            finally:
+                for task in listening:
+                    task.cancel()
+                await asyncio.gather(*listening, self._interactions.close(), return_exceptions=True)
+
+    async def send(self, delivery: Delivery) -> bool:
+        return await self._board.tell(delivery)
+
+    async def _hand_over(self, payload: Json) -> Json | None:
+        """From the HTTP server's event loop to the channels'."""
+        return await asyncio.wrap_future(
+            asyncio.run_coroutine_threadsafe(self._interactions.handle(payload), self._loop)
+        )

@@ -1,0 +1,53 @@
+"""Interactions that Slack posts to us, signed."""
+
+import json
+from collections.abc import Awaitable, Callable
+from urllib.parse import parse_qsl
+
+from slack_sdk.signature import SignatureVerifier
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+
+from .blocks import Json
+from .manifest import PATH
+
+_MAX_BODY_BYTES = 1024 * 1024
+
+
+def signed_route(signing_secret: str, handle: Callable[[Json], Awaitable[Json | None]]) -> Route:
+    verifier = SignatureVerifier(signing_secret)
+
+    async def receive(request: Request) -> Response:
+        try:
+            body = await _read(request)
+        except ClientDisconnect:
+            return Response(status_code=400)
+        if body is None:
+            return PlainTextResponse("The body is larger than 1 MiB.", 413)
+        if not _is_signed(verifier, body, request):
+            return PlainTextResponse("The signature is wrong, or more than five minutes old.", 401)
+        try:
+            form = dict(parse_qsl(body.decode()))
+            answer = await handle(json.loads(form["payload"]) if "payload" in form else form)
+        except (ValueError, LookupError, TypeError, AttributeError):
+            return PlainTextResponse("This is not an interaction as Slack sends them.", 400)
+        return JSONResponse(answer) if answer else Response()
+
+    return Route(PATH, receive, methods=["POST"])
+
+
+async def _read(request: Request) -> bytes | None:
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > _MAX_BODY_BYTES:
+            return None
+    return bytes(body)
+
+
+def _is_signed(verifier: SignatureVerifier, body: bytes, request: Request) -> bool:
+    try:
+        return verifier.is_valid_request(body, dict(request.headers))
+    except (ValueError, TypeError, OverflowError):
+        return False

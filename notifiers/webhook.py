@@ -1,0 +1,80 @@
+"""Card and run events as Standard Webhooks."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from http import HTTPStatus
+from typing import Any
+
+import aiohttp
+import msgspec
+from standardwebhooks import Webhook
+
+from approvals.clock import to_datetime
+from approvals.enforcer.masking import mask, mask_text
+from approvals.service.context import Db
+from approvals.service.outbox import Undelivered
+from approvals.service.present import card_view, run_view
+from approvals.service.service import Service
+from approvals.store.tables.cards import Card
+from approvals.store.tables.deliveries import Delivery
+from approvals.store.tables.runs import Run
+
+from .outside import http_session, retry_after_s, why_unreachable
+from .settings import WebhookSettings
+
+
+class WebhookNotifier:
+    name = "webhook"
+
+    def __init__(self, service: Service, settings: WebhookSettings) -> None:
+        self.events = settings.events
+        self._service = service
+        self._url = str(settings.url)
+        self._signer = Webhook(settings.secret.get_secret_value())
+
+    @asynccontextmanager
+    async def connected(self) -> AsyncIterator[None]:
+        async with http_session() as self._session:
+            yield
+
+    async def send(self, delivery: Delivery) -> bool:
+        data = await asyncio.to_thread(self._service.read, _data, delivery)
+        if data is None:
+            return False
+        event = {"type": delivery.event, "timestamp": to_datetime(delivery.created_ms), "data": data}
+        await self._post(delivery.id, msgspec.json.encode(event).decode())
+        return True
+
+    async def _post(self, message_id: str, body: str) -> None:
+        # The receiver compares it with its own clock.
+        now = datetime.now(UTC)
+        headers = {
+            "Content-Type": "application/json",
+            "webhook-id": message_id,
+            "webhook-timestamp": str(int(now.timestamp())),
+            "webhook-signature": self._signer.sign(message_id, now, body),
+        }
+        try:
+            async with self._session.post(self._url, data=body, headers=headers, allow_redirects=False) as response:
+                status, wait_s = response.status, retry_after_s(response.headers)
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise Undelivered(f"The webhook's receiver {why_unreachable(error)}.", retry=True) from None
+        if not 200 <= status < 300:
+            advice = " Redirects are not followed: set APPROVALS_WEBHOOK_URL to the final URL." * (300 <= status < 400)
+            message = f"The webhook's receiver answered {status}.{advice}"
+            raise Undelivered(message, retry=status != HTTPStatus.GONE, retry_after_s=wait_s, whole_channel=True)
+
+
+def _data(db: Db, delivery: Delivery) -> dict[str, Any] | None:
+    """A card's arguments stay inside: a receiver that needs them can ask the API."""
+    if delivery.run_id is None:
+        return delivery.payload
+    run = db.peek(Run, delivery.run_id)
+    if run is None:
+        return None
+    view = run_view(db, run)
+    view.task_id, view.tags = mask_text(view.task_id), mask(view.tags)
+    card = db.peek(Card, delivery.card_id) if delivery.card_id else None
+    return {"run": view, **({"card": card_view(db, card, with_arguments=False)} if card else {})}

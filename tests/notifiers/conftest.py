@@ -1,0 +1,50 @@
+import pytest
+
+from tests.fakes.slack import FakeSlack
+from tests.notifiers.receivers import Mailbox, Receiver
+from tests.notifiers.stage import Stage, slack_settings
+
+
+@pytest.fixture
+def slack():
+    with FakeSlack() as fake:
+        yield fake
+
+
+@pytest.fixture
+def receiver():
+    with Receiver() as server:
+        yield server
+
+
+@pytest.fixture
+def mailbox():
+    with Mailbox() as server:
+        yield server
+
+
+@pytest.fixture
+def transport():
+    return "http"
+
+
+@pytest.fixture
+def with_slack(slack, serve, transport):
+    """Starts a server that talks to the fake. `stage.ann` is an approver, known by her email."""
+
+    def start(policy_text=None, *, settings=None, **options):
+        stage = Stage(serve(policy_text, settings=slack_settings(slack, transport) | (settings or {}), **options))
+        if transport == "http":
+            slack.request_url = f"{stage.server.url}/slack/events"
+        else:
+            slack.wait_until(lambda: slack.connections)
+        stage.server.add_person("ann@example.com", groups=["platform"])
+        stage.ann = slack.add_user("Ann@Example.com")
+        return stage
+
+    return start
+
+
+@pytest.fixture
+def stage(with_slack):
+    return with_slack()
