@@ -6,7 +6,7 @@ from itertools import islice
 import pytest
 
 from tests.fakes.models import Reply
-from tests.gateway.rig import CHAT, EVERY_WAY, MESSAGES, PLAIN, RESPONSES, SDK_ERRORS, STREAMS
+from tests.gateway.rig import CHAT, EVERY_WAY, MESSAGES, MODEL, PLAIN, RESPONSES, SDK_ERRORS, STREAMS
 from tests.postgres import Postgres
 
 NO_WAIT = {"X-Approvals-Wait": "0"}
@@ -132,7 +132,8 @@ def test_a_run_token_cannot_choose_another_run(rig):
 
 def test_the_profile_header_and_the_daily_limit_on_runs_hold(own_rig):
     rig = own_rig('[profiles.small]\nmax_actions = 5\nmax_time = "1m"\nmax_cost_usd = "1"\ndaily_runs = 1\n')
-    rig.say(token=rig.server.key, headers={"X-Approvals-Task": "tâche".encode(), "X-Approvals-Profile": "Small"})
+    chosen = {"X-Approvals-Task": "tâche".encode(), "X-Approvals-Profile": "Small"}
+    rig.send("openai/v1/responses", {"model": MODEL, "input": "Hi"}, Authorization=f"Bearer {rig.server.key}", **chosen)
     run = rig.agent.open(task_id="tâche")
     assert (run["profile"], run["used"]["model_calls"]) == ("small", 1)
     headers = {"X-Approvals-Task": "another", "X-Approvals-Profile": "small"}

@@ -112,6 +112,9 @@ def test_input_is_bounded_as_a_cache_write_of_the_dearest_kind_asked_for():
         {"tools": [{"type": "web_search_20250305"}]},
         {"tools": [{"type": "invented_next_year"}]},
         {"tools": [{"type": "shell", "environment": {"type": "container_auto"}}]},
+        {"input": [{"type": "additional_tools", "tools": [{"type": "web_search"}]}]},
+        {"messages": [{"content": [{"type": "tool_addition", "tool": {"definition": {"type": "web_fetch_1"}}}]}]},
+        {"reasoning": {"mode": "pro"}},
         {"service_tier": "priority"},
         {"speed": "fast"},
         {"web_search_options": {}},
@@ -176,9 +179,14 @@ def test_every_turn_and_one_hour_cache_write_of_an_anthropic_answer_is_counted()
     assert list(counted.values()) == [30, 2, 0, 10, 5]
 
 
-def test_a_dearer_tier_that_the_provider_chose_makes_the_cost_an_estimate():
-    answer = {"service_tier": "priority", "usage": {"input_tokens": 5, "output_tokens": 5}}
-    assert settlement_of("responses", answer, content_type="application/json")["estimated"]
+def test_a_fee_that_only_the_answer_reveals_makes_the_cost_an_estimate():
+    def is_estimate(api, usage, **answer):
+        answer["usage"] = usage | {"input_tokens": 5, "output_tokens": 5}
+        return "estimated" in settlement_of(api, answer, content_type="application/json")
+
+    assert is_estimate("responses", {}, service_tier="priority")
+    assert is_estimate("messages", {"server_tool_use": {"web_search_requests": 1}})
+    assert not is_estimate("messages", {"server_tool_use": {"web_search_requests": 0}, "service_tier": "standard"})
 
 
 def test_it_loads_no_server_library():

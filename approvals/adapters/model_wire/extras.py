@@ -3,6 +3,7 @@
 import re
 
 from approvals.adapters.model_wire.apis import Json, objects
+from approvals.adapters.model_wire.prompts import tools_of
 
 # The caller runs these itself. Any other type, including one invented later, is taken to be hosted.
 _OWN_OPENAI_TOOLS = ("function", "custom", "namespace", "local_shell", "apply_patch", "computer")
@@ -11,21 +12,29 @@ _PLAIN_CHOICES = {
     "service_tier": ("auto", "default", "flex", "standard_only"),
     "speed": ("standard",),
     "inference_geo": ("global",),
+    "background": (False,),
+    "reasoning.mode": ("standard",),
+    "prompt_cache_options.ttl": ("30m",),
 }
-_PAID_FIELDS = ("web_search_options", "audio", "mcp_servers", "container", "fallbacks", "compaction", "prompt")
+_PAID_FIELDS = (
+    "web_search_options",
+    "audio",
+    "mcp_servers",
+    "container",
+    "fallbacks",
+    "compaction",
+    "prompt",
+    "multi_agent",
+)
 _MODELS_WITH_FEES = ("-search", "-audio")
 
 
 def extras(body: Json) -> list[str]:
-    found = [_name_of(tool) for tool in objects(body.get("tools")) if _is_hosted(tool)]
-    found += [name for name, plain in _PLAIN_CHOICES.items() if body.get(name) not in (None, *plain)]
+    found = [_name_of(tool) for tool in tools_of(body) if _is_hosted(tool)]
+    found += [path for path, plain in _PLAIN_CHOICES.items() if _at(body, path) not in (None, *plain)]
     found += [name for name in _PAID_FIELDS if body.get(name) not in (None, [])]
-    if body.get("background"):
-        found.append("background")
     if any(mark in body["model"] for mark in _MODELS_WITH_FEES):
         found.append("a search or audio model")
-    if any(options.get("ttl") not in (None, "30m") for options in objects(body.get("prompt_cache_options"))):
-        found.append("prompt_cache_options.ttl")
     if _compacts(body):
         found.append("compaction")
     return list(dict.fromkeys(found))
@@ -33,7 +42,14 @@ def extras(body: Json) -> list[str]:
 
 def has_fees(usage: Json) -> bool:
     """An account's own defaults can choose a dearer tier that the request did not ask for."""
-    return usage.get("service_tier") in ("priority", "scale", "fast") or usage.get("inference_geo") == "us"
+    dearer = usage.get("service_tier") in ("priority", "scale", "fast") or usage.get("inference_geo") == "us"
+    return dearer or any(any(uses.values()) for uses in objects(usage.get("server_tool_use")))
+
+
+def _at(value: object, path: str) -> object:
+    for name in path.split("."):
+        value = value.get(name) if isinstance(value, dict) else None
+    return value
 
 
 def _name_of(tool: Json) -> str:

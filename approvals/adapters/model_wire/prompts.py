@@ -23,17 +23,33 @@ def text_tokens(text: str | bytes) -> int:
 def input_tokens(api: Api, body: Json, content: bytes) -> int:
     """Input that the request only points to, or holds compressed, may fill the model's context window."""
     tokens = _FRAMING_TOKENS + text_tokens(content)
-    if tools := objects(body.get("tools")):
+    if tools := tools_of(body):
         built_in = sum(tool.get("type") not in (None, "function", "custom") for tool in tools)
         tokens += _TOOL_USE_TOKENS + built_in * _BUILT_IN_TOOL_TOKENS
     unknown = any(body.get(name) for name in _STORED_HISTORY)
-    for part in _parts(body.get("input" if api == "responses" else "messages")):
+    for part in _conversation(body):
         if part.get("type") in _IMAGES:
             tokens += _image_tokens(api, body["model"]) - _inline_length(part)
         elif _is_of_unknown_size(part):
             unknown = True
             tokens -= _inline_length(part)
     return max(tokens, _context_tokens(body["model"])) if unknown else tokens
+
+
+def tools_of(body: Json) -> list[Json]:
+    """A tool can also be added in the middle of the conversation."""
+    tools = objects(body.get("tools"))
+    for part in _conversation(body):
+        if part.get("type") == "tool_addition":
+            tools += objects([added.get("definition") for added in objects(part.get("tool"))])
+        elif "tools" in part:
+            tools += objects(part["tools"])
+    return tools
+
+
+def _conversation(body: Json) -> Iterator[Json]:
+    yield from _parts(body.get("messages"))
+    yield from _parts(body.get("input"))
 
 
 def _parts(items: object) -> Iterator[Json]:
