@@ -14,26 +14,23 @@ class Served(msgspec.Struct):
 
     public_url: str
     policy: str
-    channels: dict[str, frozenset[str]]
 
 
 def open_service(*, with_policy: bool = True) -> Service:
-    """Its links point to the server, and its changes reach the server's channels.
+    """Its links point to where the server last ran, unless APPROVALS_PUBLIC_URL says otherwise.
 
     Without the policy it opens even while that file is broken, as it must to halt a key or remove a person.
     """
     service = Service(os.environ if with_policy else {**os.environ, "APPROVALS_POLICY": ""})
     context = service.context
-    if served := service.read(last_served):
-        context.channels.update(served.channels)
-        if "public_url" not in context.settings.model_fields_set:
-            context.settings = context.settings.model_copy(update={"public_url": served.public_url})
+    if "public_url" not in context.settings.model_fields_set and (served := service.read(last_served)):
+        context.settings = context.settings.model_copy(update={"public_url": served.public_url})
     return service
 
 
 def remember_server(tx: Tx) -> None:
     context = tx.context
-    served = Served(context.settings.public_url, str(context.policy_file.path.absolute()), context.channels)
+    served = Served(context.settings.public_url, str(context.policy_file.path.absolute()))
     fact = tx.get(Fact, "served") or tx.add(Fact, id="served", value="")
     fact.value = msgspec.json.encode(served).decode()
 

@@ -109,7 +109,7 @@ def test_bad_input_is_a_one_line_error_and_decides_nothing(server, shell, agent)
         f"cards approve {card} --add-usd=-1": "add_usd must not be negative",
         f"cards approve {card} --comment '\udcff'": "",
         f"runs grant {run['id']} --max-time soon": "limits.max_time must be seconds",
-        "runs --task '\udcff'": "",
+        "runs --task '\udcff'": "not valid utf-8",
     }.items():
         assert words in shell.error(line), line
     assert "set APPROVALS_USER_TOKEN" in Shell.beside(server, APPROVALS_USER_TOKEN=" ").error("cards")

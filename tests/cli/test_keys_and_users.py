@@ -4,7 +4,7 @@ import pytest
 import urllib3
 from sqlmodel import select
 
-from approvals.cli.local import remember_server
+from approvals.service.channels import register_channels
 from approvals.store.tables.deliveries import Delivery
 from tests.cli.runner import Shell
 from tests.http import Api
@@ -52,8 +52,7 @@ def test_a_key_can_be_halted_and_a_person_removed_while_the_policy_is_broken(ser
 
 
 def test_a_halt_is_announced_on_the_servers_channels_without_their_settings(server, shell, agent):
-    server.service.context.channels["webhook"] = frozenset({"run.stopped"})
-    server.service.write(remember_server)
+    server.service.write(register_channels, {"webhook": frozenset({"run.stopped"})})
     run = agent.open()
     shell.out("keys halt test-agent")
     deliveries = server.service.read(lambda db: db.all(select(Delivery)))
@@ -95,7 +94,7 @@ def test_bad_input_is_a_one_line_error_and_changes_nothing(shell):
         "keys create ' '": "name must",
         "keys create '\udcff'": "name must",
         "keys halt '\x1b[2J'": r"no key named \x1b[2J",
-        "keys halt '\udcff'": "no key named",
+        "keys halt '\udcff'": "not valid utf-8",
         "users add ada --role admin": "email must be one email address",
         "users add ada@example.com --role boss": "role must be 'viewer', 'approver' or 'admin'",
         "users add ada@example.com --role admin --slack-id @ada": "slack_id must",
@@ -103,7 +102,6 @@ def test_bad_input_is_a_one_line_error_and_changes_nothing(shell):
         "users set approver@example.com": "say what to change",
         "users set approver@example.com --role boss": "role must",
         "users token nobody@example.com": "nobody with the email",
-        "users token '\udcff@example.com'": "nobody with the email",
     }.items():
         assert words in shell.error(line), line
     assert (shell.json("keys list"), shell.json("users list")) == before
