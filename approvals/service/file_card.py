@@ -50,10 +50,9 @@ def file_card(tx: Tx, run: Run, profile: Profile, action: Action, intent: Intent
 
 
 def _without_secrets(concerns: Concerns) -> Concerns:
-    """A recipient that is itself a secret, such as a webhook's URL, is then asked about each time."""
-    return msgspec.structs.replace(
-        concerns, new_recipients=mask(concerns.new_recipients), new_destinations=mask(concerns.new_destinations)
-    )
+    """A recipient or destination that is itself a secret, such as a webhook's URL, is then asked about each time."""
+    places = [place for place in concerns.new_destinations if mask_text(place) == place]
+    return msgspec.structs.replace(concerns, new_recipients=mask(concerns.new_recipients), new_destinations=places)
 
 
 def _card_action(intent: Intent) -> CardAction:
@@ -110,4 +109,5 @@ def _calls_so_far(tx: Tx, run: Run) -> CallsSoFar:
 def _recent_call(action: Action) -> RecentCall:
     charge = action.charge
     state = charge.outcome if charge else action.status
-    return RecentCall(action.name, action.destination, state, optional_usd(charge.cost if charge else None))
+    cost_usd, estimated = (optional_usd(charge.cost), charge.estimated) if charge else (None, False)
+    return RecentCall(action.name, action.destination, state, cost_usd, estimated)

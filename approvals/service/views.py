@@ -146,6 +146,7 @@ class RecentCall(Struct):
     destination: str | None
     state: str
     cost_usd: str | None
+    estimated: bool = False
 
 
 class CallsSoFar(Struct):

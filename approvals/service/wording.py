@@ -45,7 +45,7 @@ def calls_line(card: CardView) -> str:
 
 def recent_call_line(call: RecentCall) -> str:
     place = f" → {call.destination}" if call.destination else ""
-    cost = f", {dollars(call.cost_usd)}" if call.cost_usd else ""
+    cost = f", {dollars(call.cost_usd)}{' (estimated)' * call.estimated}" if call.cost_usd else ""
     return visible_line(f"{call.name}{place}: {call.state.replace('_', ' ')}{cost}")
 
 
