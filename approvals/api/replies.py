@@ -29,7 +29,7 @@ def json_reply(document: object, status: int = 200) -> Response:
 
 def problem_reply(refusal: Refusal, **headers: str) -> Response:
     status = refusal.status
-    fields = dict(list(refusal.fields.items())[:50]) or None
+    fields = refusal.fields or None
     problem = Problem("about:blank", HTTPStatus(status).phrase, status, refusal.code, refusal.message, fields)
     headers = _HEADERS | _HEADERS_BY_STATUS.get(status, {}) | headers
     return Response(_encode(problem), status, headers, "application/problem+json")

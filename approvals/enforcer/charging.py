@@ -27,7 +27,9 @@ def charge_for(
     reserved = need.cost.amount
     if cost is None:
         return Charge(settlement.outcome, reserved, tokens, estimated=reserved is not None)
-    return Charge(settlement.outcome, cost, tokens, settlement.estimated, overrun=reserved is not None and cost > reserved)
+    return Charge(
+        settlement.outcome, cost, tokens, settlement.estimated, overrun=reserved is not None and cost > reserved
+    )
 
 
 def may_correct(before: Charge, charge: Charge) -> bool:

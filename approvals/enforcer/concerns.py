@@ -34,7 +34,9 @@ def find_concerns(profile: Profile, run: RunState, history: History, intent: Int
     for place, rule in intent.rules.items():
         if rule.ask:
             sources["policy_rule"] = f"{place}.ask"
-        elif rule.ask_above_usd is not None and (intent.unbounded or intent.cost is None or intent.cost > rule.ask_above_usd):
+        elif rule.ask_above_usd is not None and (
+            intent.unbounded or intent.cost is None or intent.cost > rule.ask_above_usd
+        ):
             sources["policy_rule"] = f"{place}.ask_above_usd"
     for reason in intent.waived:
         sources.pop(reason, None)

@@ -60,12 +60,15 @@ def _parse(text: str, host_form: re.Pattern[str]) -> Destination:
     try:
         parts = urlsplit(text if _SCHEME.match(text) else "//" + text.removeprefix("//"))
         port = parts.port
-        local_file = parts.scheme == "file" and not parts.netloc
+        local_file = parts.scheme == "file" and parts.netloc.lower() in ("", "localhost")
         host = "" if local_file else normalise_host(parts.hostname or "", host_form)
     except (ValueError, OSError):
         raise ValueError(_HOW) from None
     # Browsers end the host at a backslash and drop line breaks; other clients do not.
     if "\\" in parts.netloc or " " in parts.netloc or any(character < " " for character in text):
+        raise ValueError(_HOW)
+    # In `https:/example.com` and `mailto:bob@example.com`, what comes before the colon is no host or user.
+    if not parts.scheme and (parts.netloc.endswith(":") or parts.password is not None):
         raise ValueError(_HOW)
     default_port = _DEFAULT_PORTS.get(parts.scheme)
     user, at, _ = parts.netloc.rpartition("@")
@@ -87,7 +90,7 @@ def _parse(text: str, host_form: re.Pattern[str]) -> Destination:
 def normalise_host(host: str, form: re.Pattern[str] = _HOST) -> str:
     """Lower case, ASCII and without a final dot. An IP address takes its usual form."""
     if ":" in host:
-        address = ipaddress.IPv6Address(host)
+        address = ipaddress.IPv6Address(host.partition("%")[0])
         return str(address.ipv4_mapped or address)
     if len(host) > 254:
         raise ValueError("too long for a host name")

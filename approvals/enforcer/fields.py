@@ -20,6 +20,7 @@ from approvals.enforcer.masking import mask_text, visible_line
 from approvals.enforcer.money import parse_usd
 
 MAX_COUNT = 10**12
+_MOST_FAULTS = 50
 _TYPED_COUNT = re.compile(r"\d{1,15}|[1-9]\d{0,2}(,\d{3}){1,4}", re.ASCII)
 
 
@@ -74,7 +75,7 @@ Prose = Annotated[str, StringConstraints(strip_whitespace=True, max_length=20_00
 def field_faults(error: ValidationError) -> dict[str, str]:
     """What is wrong with each field, by its dotted name. Values are left out: they may be secrets."""
     faults: dict[str, str] = {}
-    for fault in error.errors(include_url=False, include_input=False, include_context=False):
+    for fault in error.errors(include_url=False, include_input=False, include_context=False)[:_MOST_FAULTS]:
         path = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in fault["loc"])
         faults.setdefault(safe_name(path.removeprefix(".")), _reword(fault["type"], fault["msg"]))
     return faults
@@ -93,4 +94,5 @@ def safe_name(name: str) -> str:
 
 def describe_faults(faults: dict[str, str]) -> str:
     listed = [f"{name} {fault}".strip() for name, fault in list(faults.items())[:5]]
-    return "; ".join(listed) + (f"; and {len(faults) - 5} more" if len(faults) > 5 else "")
+    more = len(faults) - 5 if len(faults) < _MOST_FAULTS else "many"
+    return "; ".join(listed) + (f"; and {more} more" if len(faults) > 5 else "")

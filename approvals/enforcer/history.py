@@ -101,6 +101,8 @@ class Asked(Struct, omit_defaults=True, tag="asked"):
     """The latest action of this run that had a card for one digest."""
 
     action_id: str = ""
+    # An approval of an earlier card for the digest was used.
+    approval_used: bool = False
 
 
 class Seen(Struct, omit_defaults=True, tag="seen"):

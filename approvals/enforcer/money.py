@@ -16,7 +16,8 @@ def parse_usd(value: object) -> int:
     """Billionths of a dollar from a number, or from an amount as people type it, such as `$1,200.50`."""
     if isinstance(value, bool) or not isinstance(value, str | int | float | Decimal):
         raise ValueError('must be an amount of dollars, such as "8.50"')
-    text = " ".join(str(value).lower().split())
+    # A float has 15 sound digits. Past them, 0.1 + 0.2 would overrun a reservation of 0.30.
+    text = f"{value:.15g}" if isinstance(value, float) else " ".join(str(value).lower().split())
     typed = _TYPED.fullmatch(text) if len(text) <= 64 else None
     if typed is None:
         raise ValueError(_fault(text))

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from approvals.enforcer.destinations import normalise_host, normalise_host_pattern
 from approvals.enforcer.globs import Globs
 
+MAX_RECIPIENTS = 1000
+
 _ENTRY = re.compile(r'(?:"[^"\r\n]*+"|[^,;\r\n])++')
 _NAMED = re.compile(r'(?:"[^"\\]*+"|[^"<>@])*+<([^<>]*+)>')
 # No `%` or `!`, with which some relays forward to another domain.
@@ -16,8 +18,12 @@ _ASCII_LOWER = str.maketrans("ABCDEFGHIJKLMNOPQRSTUVWXYZ", "abcdefghijklmnopqrst
 
 def parse_recipients(texts: Iterable[str]) -> list[str]:
     """Each distinct recipient, normalised. One text may list several, as a mail header does."""
-    entries = (entry.strip() for text in texts for entry in _ENTRY.findall(text))
-    return list(dict.fromkeys(_normalise(entry) for entry in entries if entry))
+    recipients: dict[str, None] = {}
+    for entry in filter(None, dict.fromkeys(entry.strip() for text in texts for entry in _ENTRY.findall(text))):
+        recipients[_normalise(entry)] = None
+        if len(recipients) > MAX_RECIPIENTS:
+            raise ValueError(f"must list at most {MAX_RECIPIENTS:,} recipients")
+    return list(recipients)
 
 
 def _normalise(entry: str) -> str:

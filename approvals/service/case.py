@@ -1,5 +1,6 @@
 """Judging a request that no earlier answer covers, and booking the verdict."""
 
+from approvals.enforcer.concerns import is_overtaken
 from approvals.enforcer.decide import decide, need_of, refuse_claim, within_denial_limit
 from approvals.enforcer.history import Asked, History
 from approvals.enforcer.intent import interpret
@@ -16,10 +17,15 @@ from approvals.service.events import record
 from approvals.service.file_card import file_card
 from approvals.service.holds import card_of, release_hold
 from approvals.service.remembered import is_remembered
-from approvals.service.stop import note_degradation, offer_grant_if_still_asking, stop_run
+from approvals.service.stop import deny_held_action, note_degradation, offer_grant_if_still_asking, stop_run
 from approvals.store.tables.runs import Action, Run
 
 _BARE_PROFILE = Profile(max_actions=0, max_time=0, max_cost_usd=0)
+_OVERTAKEN = Deny("cancelled", detail="Another attempt at this write was made while its card waited.")
+
+
+def _may_have_run(action: Action) -> bool:
+    return action.allowed_ms is not None and not (action.charge and action.charge.outcome == "not_executed")
 
 
 class Case:
@@ -44,8 +50,9 @@ class Case:
 
     def resolve(self, *, may_wait: bool) -> Action | None:
         """The action that answers the request, or None if it is to wait for holds to be freed."""
-        earlier_id = trails.read_trail(self.tx, self.asking.asked_id, Asked).action_id
-        earlier = self.tx.require(Action, earlier_id) if earlier_id else None
+        asked = trails.read_trail(self.tx, self.asking.asked_id, Asked)
+        earlier = self.tx.require(Action, asked.action_id) if asked.action_id else None
+        now_ms = self.tx.now_ms
         earlier_code = earlier.denial.code if earlier and earlier.denial else None
         if self.run.stop_reason:
             return self._deny_after_stop("expired" if earlier_code == "expired" else self.run.stop_reason)
@@ -54,11 +61,12 @@ class Case:
         if earlier and earlier.status == "pending":
             return earlier
         if earlier and earlier.status == "approved":
-            return self._claim(earlier)
+            if not is_overtaken(self.state, self.history, self.intent, card_of(self.tx, earlier.id).concerns, now_ms):
+                return self._claim(earlier)
+            release_hold(self.tx, self.run, earlier.id, _OVERTAKEN)
         if earlier and earlier_code == "denied":
             return self._deny(within_denial_limit(self.profile, self.state, Deny("denied")), earlier.card_id)
-        if earlier and earlier.allowed_ms is not None:
-            self.history.approval_used = not (earlier.charge and earlier.charge.outcome == "not_executed")
+        self.history.approval_used = asked.approval_used or bool(earlier and _may_have_run(earlier))
         return self._decide(may_wait=may_wait)
 
     def _decide(self, *, may_wait: bool) -> Action | None:
@@ -72,13 +80,13 @@ class Case:
             run.shadow = run.shadow or self.profile.shadow
             return self._allow(action, verdict.need)
         file_card(tx, run, self.profile, action, self.intent, verdict, self.asking.digest)
-        trails.write_trail(tx, self.asking.asked_id, Asked(action.id))
+        trails.write_trail(tx, self.asking.asked_id, Asked(action.id, self.history.approval_used))
         return action
 
     def _claim(self, action: Action) -> Action:
         tx, run = self.tx, self.run
         if refusal := refuse_claim(self.profile, self.state, self.history, self.intent):
-            release_hold(tx, run, action.id, refusal)
+            deny_held_action(tx, run, action.id, refusal)
             return action
         card_of(tx, action.id).approval = "claimed"
         action.operation = shown_operation(self.asking.request)

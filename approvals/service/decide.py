@@ -10,11 +10,11 @@ from approvals.service.announce import announce
 from approvals.service.callers import Caller, Person
 from approvals.service.context import Db, Tx
 from approvals.service.events import record, recording_refusal
-from approvals.service.holds import end_card, release_hold
+from approvals.service.holds import end_card
 from approvals.service.inputs import Approval, Denial, invalid
 from approvals.service.present import agreed_additions, card_view
 from approvals.service.remembered import remember
-from approvals.service.stop import current_run
+from approvals.service.stop import current_run, deny_held_action
 from approvals.service.views import CardView
 from approvals.service.wording import outcome_line
 from approvals.store import ids
@@ -55,8 +55,7 @@ def deny_card(tx: Tx, caller: Caller, card_id: str, denial: Denial) -> CardView:
     with recording_refusal(tx, caller, "deny", card_id):
         user, run, card = _card_to_answer(tx, caller, card_id)
     card.decided_by, card.decided_via, card.comment = user.email, _via(caller), mask_optional(denial.comment) or None
-    run.ledger.denials += 1
-    release_hold(tx, run, ids.action_id_of(card.id), Deny("denied"))
+    deny_held_action(tx, run, ids.action_id_of(card.id), Deny("denied"))
     return card_view(tx, card)
 
 

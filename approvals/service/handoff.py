@@ -29,6 +29,7 @@ def get_handoff(db: Db, caller: Caller, run_id: str) -> Handoff:
 def handoff_of(db: Db, run: Run) -> Handoff:
     view, (limits, reasons) = run_view(db, run), recommend(db, run)
     work: dict[str, list[Work]] = {"completed": [], "unfinished": [], "unknown": [], "failed": []}
+    worker = _last_started(db, run)
     for state, item in _task_work(db, run):
         work[state].append(item)
     handoff = Handoff(
@@ -45,13 +46,20 @@ def handoff_of(db: Db, run: Run) -> Handoff:
         unknown=work["unknown"][-MAX_LISTED:],
         failed=work["failed"][-MAX_LISTED:],
         omitted=sum(max(0, len(items) - MAX_LISTED) for items in work.values()),
-        asking=[_work(action) for action in unanswered_actions(db, run)],
-        note=run.note,
+        asking=[_work(action) for action in unanswered_actions(db, worker)],
+        note=run.note or worker.note,
         recommended=Recommendation(limits_view(limits), " ".join(reasons)),
     )
     handoff.safe_to_repeat, handoff.not_safe_to_repeat = repeat_advice(handoff)
     handoff.text = as_prompt(handoff)
     return handoff
+
+
+def _last_started(db: Db, run: Run) -> Run:
+    """A grant that no agent picked up passes on what it inherited."""
+    while run.started_ms is None and run.parent_id:
+        run = db.require(Run, run.parent_id)
+    return run
 
 
 def _task_work(db: Db, run: Run) -> Iterator[tuple[str, Work]]:

@@ -20,7 +20,7 @@ def repeat_advice(handoff: Handoff) -> tuple[list[str], list[str]]:
     not_safe = [
         *(f"{_name(item)}: it may have taken effect. Find out first." for item in handoff.unknown),
         *(f"Submitting {_name(item)} again: it was last {_quoted(item.remote_state)}." for item in handoff.unfinished),
-        *(f"{_name(item)}: it is done." for item in handoff.completed),
+        *(f"{_name(item)}: it is done{_ending(item)}." for item in handoff.completed),
     ]
     return safe, not_safe
 
@@ -47,6 +47,10 @@ def _section(title: str, entries: list[str], omitted: int = 0) -> list[str]:
     more = max(0, len(entries) - _LINES_PER_LIST) + omitted
     listed = [f"- {entry}" for entry in entries[:_LINES_PER_LIST]] + ([f"- and {more:,} more"] if more else [])
     return [f"{title}:", *listed] if entries else []
+
+
+def _ending(item: Work) -> str:
+    return f", and ended as {_quoted(item.remote_state)}" if item.remote_state else ""
 
 
 def _asked(item: Work) -> str:

@@ -2,33 +2,51 @@
 
 import re
 from collections.abc import Callable
+from itertools import accumulate, takewhile
 from typing import Any, TypeVar
 
-from sqlalchemy import literal, tuple_
+from sqlalchemy import Executable, literal, tuple_
 from sqlmodel.sql.expression import SelectOfScalar
 
+from approvals.errors import Invalid
 from approvals.service.context import Db
 from approvals.service.inputs import PageQuery, invalid
 from approvals.service.views import Page
 
 T = TypeVar("T")
 
+MAX_PAGE_SIZE = 4 * 1024 * 1024
+
 _CURSOR = re.compile(r"(\d{1,16})\.([a-z]+_[0-9a-f]+)", re.ASCII)
 
 
-def page_of(db: Db, statement: SelectOfScalar[T], query: PageQuery, by: Any, *, newest_first: bool) -> Page[T]:
-    """One page of rows, ordered by the time column `by` and then by id."""
+def page_of(
+    db: Db, statement: SelectOfScalar[T], query: PageQuery, by: Any, *, newest_first: bool, size: Any = None
+) -> Page[T]:
+    """One page of rows, ordered by the time column `by` and then by id, and cut short if their `size` is great."""
     row_id = by.class_.id
     if query.cursor:
         cursor = _CURSOR.fullmatch(query.cursor)
         if cursor is None:
-            raise invalid({"cursor": "must be the next_cursor of an earlier page"})
+            raise bad_cursor()
         place, after = tuple_(by, row_id), tuple_(literal(int(cursor[1])), literal(cursor[2]))
         statement = statement.where(place < after if newest_first else place > after)
     order = (by.desc(), row_id.desc()) if newest_first else (by, row_id)
-    rows: list[Any] = db.all(statement.order_by(*order).limit(query.limit + 1))
-    last = rows[query.limit - 1] if len(rows) > query.limit else None
-    return Page(rows[: query.limit], last and f"{getattr(last, by.key)}.{last.id}")
+    statement = statement.order_by(*order)
+    limit = query.limit if size is None else _rows_that_fit(db, statement.with_only_columns(size).limit(query.limit))
+    rows: list[Any] = db.all(statement.limit(limit + 1))
+    last = rows[limit - 1] if len(rows) > limit else None
+    return Page(rows[:limit], last and f"{getattr(last, by.key)}.{last.id}")
+
+
+def _rows_that_fit(db: Db, sizes: Executable) -> int:
+    """At least one, so that paging always gets on."""
+    with db.execute(sizes) as result:
+        return max(1, len(list(takewhile(lambda total: total <= MAX_PAGE_SIZE, accumulate(result.scalars())))))
+
+
+def bad_cursor() -> Invalid:
+    return invalid({"cursor": "must be the next_cursor of an earlier page"})
 
 
 def shown(page: Page[Any], present: Callable[[Any], T]) -> Page[T]:

@@ -3,14 +3,14 @@
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
-from sqlmodel import col, select
+from sqlmodel import col, func, select
 
 from approvals.service.access import as_user, live_key, live_user, not_found, visible_run
 from approvals.service.callers import Agent, Caller
 from approvals.service.context import Db
 from approvals.service.expire import expire_overdue
 from approvals.service.inputs import CardQuery, PageQuery, RunQuery
-from approvals.service.paging import page_of, shown
+from approvals.service.paging import bad_cursor, page_of, shown
 from approvals.service.present import action_view, card_view, run_view
 from approvals.service.service import Service
 from approvals.service.views import ActionView, CardView, Page, RunView
@@ -20,6 +20,9 @@ from approvals.store.tables.runs import Action, Run
 
 P = ParamSpec("P")
 T = TypeVar("T")
+
+_ARGUMENTS_SIZE = select(func.length(CardArguments.arguments)).where(CardArguments.id == Card.id).scalar_subquery()
+_CARD_SIZE = func.length(Card.question) + func.length(Card.concerns) + func.coalesce(_ARGUMENTS_SIZE, 0)
 
 
 def look(service: Service, query: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
@@ -49,7 +52,9 @@ def list_actions(db: Db, caller: Caller, run_id: str, query: PageQuery) -> Page[
     """In the order in which they were asked for."""
     run = visible_run(db, caller, run_id)
     first, last = ids.action_range(run.id)
-    later = select(Action).where(col(Action.id) > max(first, query.cursor or ""), col(Action.id) < last)
+    if query.cursor and not query.cursor.startswith(first):
+        raise bad_cursor()
+    later = select(Action).where(col(Action.id) > (query.cursor or first), col(Action.id) < last)
     actions = db.all(later.order_by(col(Action.id)).limit(query.limit + 1))
     next_cursor = actions[query.limit - 1].id if len(actions) > query.limit else None
     return Page([action_view(action, run) for action in actions[: query.limit]], next_cursor)
@@ -68,12 +73,12 @@ def list_cards(db: Db, caller: Caller, query: CardQuery, *, with_arguments: bool
     as_user(db, caller)
     cards = select(Card).where(Card.run_id == query.run_id) if query.run_id else select(Card)
     if query.status == "ended":
-        page = page_of(db, cards.where(col(Card.ended_ms).is_not(None)), query, Card.ended_ms, newest_first=True)
-    elif query.status == "pending":
-        page = page_of(db, cards.where(Card.status == "pending"), query, Card.expires_ms, newest_first=False)
-    else:
-        cards = cards.where(Card.status == query.status) if query.status else cards
-        page = page_of(db, cards, query, Card.created_ms, newest_first=True)
+        cards = cards.where(col(Card.ended_ms).is_not(None))
+    elif query.status:
+        cards = cards.where(Card.status == query.status)
+    by = {"ended": Card.ended_ms, "pending": Card.expires_ms}.get(query.status or "", Card.created_ms)
+    size = _CARD_SIZE if with_arguments else None
+    page = page_of(db, cards, query, by, newest_first=query.status != "pending", size=size)
     if with_arguments:
         db.load(CardArguments, [card.id for card in page.items])
     return shown(page, lambda card: card_view(db, card, with_arguments=with_arguments))

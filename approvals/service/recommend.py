@@ -38,14 +38,14 @@ def recommend(db: Db, run: Run) -> tuple[Limits, list[str]]:
 
     needs = [action.need for action in asked if action.need]
     asked_cost = sum(need.cost.amount or 0 for need in needs)
-    cost = _enough(limits.max_cost_usd, asked_cost, ran_out=run.stop_reason == "cost_limit")
+    cost = _enough(limits.max_cost_usd, asked_cost, NANOS_PER_USD, ran_out=run.stop_reason == "cost_limit")
     if cost > limits.max_cost_usd:
         raised["max_cost_usd"] = min(-(-cost // _CENT) * _CENT, MAX_USD * NANOS_PER_USD)
         why = f"It was asking for {show_usd(asked_cost)}" if asked_cost else "It ran out of money"
         reasons.append(f"{why}, so it gets {show_usd(raised['max_cost_usd'])}.")
     if limits.max_tokens is not None:
         asked_tokens = sum(need.tokens.amount or 0 for need in needs)
-        tokens = _enough(limits.max_tokens, asked_tokens, ran_out=run.stop_reason == "token_limit")
+        tokens = _enough(limits.max_tokens, asked_tokens, 1000, ran_out=run.stop_reason == "token_limit")
         if tokens > limits.max_tokens:
             raised["max_tokens"] = min(tokens, MAX_COUNT)
             reasons.append(f"It needed more tokens than it had, so it gets {raised['max_tokens']:,}.")
@@ -56,6 +56,6 @@ def recommend(db: Db, run: Run) -> tuple[Limits, list[str]]:
     return msgspec.structs.replace(limits, **raised), reasons
 
 
-def _enough(limit: int, asked: int, *, ran_out: bool) -> int:
+def _enough(limit: int, asked: int, from_zero: int, *, ran_out: bool) -> int:
     """What was being asked, and a quarter more for the work after it."""
-    return max(2 * limit if ran_out else limit, asked + asked // 4)
+    return max((2 * limit or from_zero) if ran_out else limit, asked + asked // 4)

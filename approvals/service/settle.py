@@ -14,11 +14,10 @@ from approvals.service.callers import Caller
 from approvals.service.context import Tx
 from approvals.service.daily import add_daily_cost, daily_use_id
 from approvals.service.events import record
-from approvals.service.holds import release_hold
 from approvals.service.present import action_in_run
 from approvals.service.receipts import RequestName, once
 from approvals.service.service import Service
-from approvals.service.stop import current_run, note_degradation
+from approvals.service.stop import current_run, deny_held_action, note_degradation
 from approvals.service.views import ActionInRun
 from approvals.store import ids
 from approvals.store.tables.runs import Action, DailyUse, Run
@@ -105,5 +104,5 @@ def withdraw(tx: Tx, caller: Caller, action_id: str) -> ActionInRun:
     if action.allowed_ms is not None:
         raise Conflict("already_allowed", "This action was allowed. If it did not run, settle it as not_executed.")
     if action.id in run.ledger.holds:
-        release_hold(tx, run, action.id, Deny("cancelled"))
+        deny_held_action(tx, run, action.id, Deny("cancelled"))
     return action_in_run(tx, action, run)
