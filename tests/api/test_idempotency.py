@@ -1,0 +1,47 @@
+from tests.service.jobs import RISKY, count_events, gist
+
+
+def test_every_post_has_one_effect_however_often_it_is_sent_and_refuses_another_body(start):
+    job, tried = start(), set()
+
+    def twice(api, path, body, other=None):
+        first = api.post(path, "k", **body)
+        events = count_events(job)
+        assert api.post(path, "k", **body) == first
+        assert count_events(job) == events
+        if other:
+            assert api.send("POST", path, other, key="k").json()["code"] == "idempotency_conflict"
+        tried.add("/".join("{id}" if "_" in part else part for part in path.split("/")))
+        return first
+
+    twice(job.agent, "/v1/runs", {}, {"purpose": "x"})
+    allowed = twice(job.agent, f"{job.path}/actions", {"name": "a", "effect": "read"}, {"name": "b"})
+    twice(job.agent, f"/v1/actions/{allowed['action_id']}/settle", {"outcome": "unknown"}, {"outcome": "failed"})
+    for verb in ("approve", "deny"):
+        twice(job.person, f"/v1/cards/{job.ask(verb, **RISKY)['card']['id']}/{verb}", {}, {"comment": "x"})
+    twice(job.agent, f"/v1/actions/{job.ask(**RISKY)['action_id']}/withdraw", {})
+    twice(job.person, f"{job.path}/revoke-token", {})
+    twice(job.person, f"{job.path}/cancel", {})
+    twice(job.agent, f"{job.path}/finish", {"note": "a"}, {"note": "b"})
+    twice(job.person, f"{job.path}/grant", {}, {"reason": "x"})
+
+    routes = job.agent.get("/openapi.json")["paths"]
+    assert tried == {path for path, methods in routes.items() if "post" in methods and path.startswith("/v1")}
+
+
+def test_a_repeat_gets_the_state_as_it_is_now(start):
+    job = start()
+    job.approve(job.ask(key="k", **RISKY))
+    claimed, unsettled = job.ask(key="k", **RISKY), job.ask(key="other")
+
+    assert job.ask(key="k", **RISKY) == claimed | {"run": unsettled["run"]}
+    job.agent.settle(claimed, "unknown")
+    assert job.gets(key="k", **RISKY) == "already_settled"
+    job.agent.settle(claimed, reference="r-1")
+    assert (job.gets(key="k", **RISKY), job.ask(key="k", **RISKY)["reference"]) == ("already_done", "r-1")
+    job.person.post(f"{job.path}/cancel")
+    assert (gist(unsettled), job.gets(key="other")) == ("allow", "cancelled")
+
+
+def test_a_key_is_private_to_its_caller(start):
+    assert start().agent.open(key="k")["id"] != start().agent.open(key="k")["id"]

@@ -1,0 +1,60 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from approvals.enforcer.recipients import RecipientPatterns, parse_recipients
+
+COLLEAGUES = RecipientPatterns(["*@Example.com"])
+
+
+@pytest.mark.parametrize(
+    ("recipients", "spellings"),
+    [
+        (["bob@example.com"], [" BOB@Example.COM.\r\n", "Bob <bob@example.com>", "mailto:bob@example.com"]),
+        (["bob@example.com"], ['"Doe, Bob" <bob@example.com>', "bob@example.com, Bob@example.com;"]),
+        (["a@x.test", "b@y.test"], ["a@x.test,b@y.test", "A <a@x.test>; b@y.test", "a@x.test\r\nb@y.test"]),
+        (["bob@xn--bcher-kva.example"], ["bob@Bücher.example"]),
+        (["+15550100123"], ["+1 (555) 010-0123", "+1.555.010.0123"]),
+        (["acct_AbC"], [" acct_AbC "]),
+    ],
+)
+def test_every_spelling_of_a_recipient_is_the_same_recipient(recipients, spellings):
+    assert [parse_recipients([spelling]) for spelling in spellings] == [recipients] * len(spellings)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *["bob@example.com.evil.test", "bob@evilexample.com", "bob@ex\u0430mple.com", "bob@sub.example.com"],
+        *['"bob@example.com" <eve@evil.test>', "eve@evil.test bob@example.com", "eve@evil.test,bob@example.com"],
+        *["eve%evil.test@example.com", "evil.test!eve@example.com", '"eve@evil.test"@example.com'],
+        *["<eve@evil.test> <bob@example.com>", "eve@evil.test <bob@example.com>", "bob@example.com\nBcc: e@evil.test"],
+    ],
+)
+def test_a_look_alike_or_a_smuggled_address_is_not_a_colleague(text):
+    assert not all(map(COLLEAGUES.match, parse_recipients([text])))
+
+
+def test_a_foreign_letter_does_not_pass_for_the_plain_one():
+    known = RecipientPatterns(["kim@example.com"])
+    texts = ["KIM@example.com", "\u212aim@example.com", "k\u0131m@example.com"]
+
+    assert [known.match(recipient) for recipient in parse_recipients(texts)] == [True, False, False]
+
+
+@settings(max_examples=300)
+@given(st.lists(st.sampled_from(["eve", "@", "evil.test", "example.com", *' <>",;:()\\\n']), max_size=10).map("".join))
+def test_whatever_passes_for_a_colleague_names_one_domain_and_it_is_ours(text):
+    for recipient in filter(COLLEAGUES.match, parse_recipients([text + "@example.com"])):
+        assert recipient.split("@")[1:] == ["example.com"]
+
+
+@pytest.mark.parametrize("piece", ['"', "<", "a@", '"a" ', ",", "+1"])
+def test_a_megabyte_of_text_is_parsed_without_backtracking(piece):
+    assert not any(map(COLLEAGUES.match, parse_recipients([piece * (10**6 // len(piece))])))
+
+
+def test_more_than_a_thousand_recipients_are_refused():
+    assert len(parse_recipients([f"{n}@example.com" for n in range(1000)] * 2)) == 1000
+    with pytest.raises(ValueError, match="at most 1,000"):
+        parse_recipients([",".join(map(str, range(10**5)))])

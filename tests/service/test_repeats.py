@@ -1,0 +1,132 @@
+import pytest
+
+from tests.service.jobs import RISKY, WRITE, gist
+
+PAY = WRITE | {"arguments": {"invoice": 1042}}
+
+
+@pytest.mark.parametrize(
+    ("fields", "outcome", "attempts", "then"),
+    [
+        ({}, "failed", 3, "retry_limit"),
+        ({"kind": "poll"}, "failed", 3, "retry_limit"),
+        (WRITE, "failed", 1, "retry_limit"),
+        (WRITE, "unknown", 1, "ask ambiguous_retry"),
+        (WRITE, "succeeded", 1, "already_done"),
+        (WRITE | {"repeat": True}, "succeeded", 1, "ask repeated_side_effect"),
+        (WRITE | {"idempotency_token": "t"}, "unknown", 2, "retry_limit"),
+        (WRITE, "not_executed", 5, "allow"),
+    ],
+)
+def test_an_operation_has_the_attempts_of_its_class_and_each_one_counts(start, fields, outcome, attempts, then):
+    job = start()
+    for _ in range(attempts):
+        job.do(outcome=outcome, operation="op", **fields)
+        job.server.clock.advance(10)
+
+    assert (job.view()["used"]["actions"], job.gets(operation="op", **fields)) == (attempts, then)
+
+
+@pytest.mark.parametrize("change", [{"idempotency_token": "other"}, {"arguments": {"invoice": 7}}])
+def test_a_token_protects_only_an_unchanged_retry(start, change):
+    job, payment = start(), PAY | {"operation": "pay", "idempotency_token": "t"}
+    job.do(outcome="unknown", **payment)
+    job.server.clock.advance(10)
+
+    assert job.gets(**payment | change) == "retry_limit"
+
+
+@pytest.mark.parametrize(("report", "least_ms", "most_ms"), [({}, 125, 250), ({"retry_after": "30s"}, 30_000, 30_000)])
+def test_a_retry_waits_for_as_long_as_it_is_told(start, report, least_ms, most_ms):
+    job = start()
+    job.do(outcome="failed", operation="op", report=report)
+    wait_ms = job.ask(operation="op")["retry_after_ms"]
+
+    assert least_ms <= wait_ms <= most_ms
+    job.server.clock.advance((wait_ms - 1) / 1000)
+    assert job.gets(operation="op") == "retry_too_soon"
+    job.server.clock.advance(0.001)
+    assert job.gets(operation="op") == "allow"
+
+
+def test_an_export_still_running_after_six_polls_is_handed_off_and_not_submitted_again(start):
+    job, poll = start(), {"kind": "poll", "operation": "export"}
+    job.do("submit_export", operation="export", report={"reference": "ex-7", "remote_state": "queued"}, **WRITE)
+    for number in range(6):
+        job.do("check", report={"remote_state": "Running"}, **poll)
+        assert job.gets("check", **poll) == ("poll_too_soon" if number < 5 else "poll_limit")
+        job.server.clock.advance(2)
+    job.resume()
+    handoff = job.handoff()
+
+    assert [(work["reference"], work["remote_state"]) for work in handoff["unfinished"]] == [("ex-7", "running")]
+    assert handoff["safe_to_repeat"][0].startswith('Checking "submit_export"')
+    assert handoff["not_safe_to_repeat"][0].startswith('Submitting "submit_export"')
+    again = job.ask("submit_export", operation="export", **WRITE)
+    assert (gist(again), again["reference"]) == ("already_done", "ex-7")
+    job.do("check", report={"remote_state": "failed"}, **poll)
+    job.resume()
+    assert 'it is done, and ended as "failed"' in job.handoff()["text"]
+
+
+@pytest.mark.parametrize("operations", [("pay", "pay"), ("call-1", "call-2"), (None, None)])
+def test_a_payment_whose_agent_died_is_not_repeated_in_the_fresh_run_without_a_card(start, operations):
+    job = start()
+    first = job.ask("pay", operation=operations[0], **PAY)
+    job.resume()
+
+    assert [work["action_id"] for work in job.handoff()["unknown"]] == [first["action_id"]]
+    assert job.gets("pay", operation=operations[1], **PAY) == "ask ambiguous_retry"
+
+
+def test_a_late_settlement_tells_the_fresh_run_that_the_payment_is_done(start):
+    job = start()
+    first = job.ask("pay", **PAY)
+    job.resume()
+    job.agent.settle(first, reference="tx-1")
+
+    assert job.ask("pay", **PAY)["reference"] == "tx-1"
+
+
+@pytest.mark.parametrize(
+    "lapse", [lambda job: job.open(), lambda job: job.server.advance(61)], ids=["reopen", "timeout"]
+)
+def test_the_same_write_in_flight_becomes_a_doubtful_repeat(start, lapse):
+    job = start()
+    assert [job.gets("pay", **PAY) for _ in range(2)] == ["allow", "allow"]
+    lapse(job)
+
+    assert job.gets("pay", **PAY) == "ask ambiguous_retry"
+
+
+def test_skipping_what_an_earlier_run_finished_uses_no_denials(start):
+    job = start(max_denials=0)
+    job.do("pay", **PAY)
+    job.resume()
+
+    assert [job.gets("pay", **PAY) for _ in range(2)] == ["already_done"] * 2
+    assert job.gets("pay", repeat=True, **PAY) == "ask repeated_side_effect"
+    job.open(task_id="another")
+    assert job.gets("pay", **PAY) == "allow"
+
+
+@pytest.mark.parametrize(
+    ("outcome", "then"), [("succeeded", "already_done"), ("unknown", "ask production_write ambiguous_retry")]
+)
+def test_an_approval_is_void_if_its_operation_was_tried_while_the_card_waited(start, outcome, then):
+    job = start()
+    pending = job.ask("pay", operation="pay", **RISKY)
+    job.do("pay", outcome, operation="pay", **PAY)
+    job.approve(pending)
+
+    assert (job.gets("pay", operation="pay", **RISKY), job.card(pending)["approval"]) == (then, "void")
+
+
+def test_an_approved_write_needs_a_card_of_its_own_each_time_even_after_a_withdrawal(start):
+    job, upload = start(), {"effect": "write", "destination": "new.test"}
+    job.approve(job.ask(**upload))
+    job.do(**upload)
+    job.withdraw(job.ask(**upload))
+
+    assert job.gets(**upload) == "ask repeated_side_effect"
+    assert job.gets("other", **upload) == "allow"
