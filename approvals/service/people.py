@@ -10,7 +10,8 @@ from approvals.enforcer.fields import AnyCase, Input, LowerName, Name, safe_name
 from approvals.enforcer.recipients import parse_mailbox
 from approvals.errors import Conflict, NotFound
 from approvals.service.access import require_admin
-from approvals.service.callers import Manager
+from approvals.service.announce import INBOX_TOPIC
+from approvals.service.callers import Manager, Person
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
 from approvals.service.tokens import USER_TOKEN_PREFIX, new_token, token_hash
@@ -45,9 +46,14 @@ class NewUser(Membership):
     email: Email
 
 
+def stored_email(typed: str) -> str:
+    """The one spelling under which an address is kept, or "" for what is no address."""
+    return parse_mailbox(typed.strip().replace("\0", "")) or ""
+
+
 def find_user(db: Db, email: str) -> User | None:
     live = select(User).where(col(User.removed_ms).is_(None))
-    return db.first(live.where(User.email == (parse_mailbox(email.strip().replace("\0", "")) or "")))
+    return db.first(live.where(User.email == stored_email(email)))
 
 
 def find_slack_user(db: Db, slack_id: str) -> User | None:
@@ -79,6 +85,8 @@ def add_user(tx: Tx, manager: Manager, new: NewUser) -> User:
 def change_user(tx: Tx, manager: Manager, email: str, membership: Membership) -> User:
     by, user = require_admin(tx, manager), existing_user(tx, email)
     _refuse_taken_slack_id(tx, membership, user)
+    if membership.role != "admin":
+        _refuse_losing_last_admin(tx, manager, user)
     _set_membership(tx, user, membership, "user.changed", by)
     return user
 
@@ -86,6 +94,7 @@ def change_user(tx: Tx, manager: Manager, email: str, membership: Membership) ->
 def remove_user(tx: Tx, manager: Manager, email: str) -> None:
     """Takes effect at once: every verb looks the person up again."""
     by, user = require_admin(tx, manager), existing_user(tx, email)
+    _refuse_losing_last_admin(tx, manager, user)
     user.removed_ms, user.password_hash = tx.now_ms, None
     _delete_tokens(tx, user)
     record_admin(tx, "user.removed", user=user.id, email=user.email, by=by)
@@ -110,7 +119,16 @@ def _delete_tokens(tx: Tx, user: User) -> int:
     tokens = tx.all(select(UserToken).where(UserToken.user_id == user.id))
     for token in tokens:
         tx.delete(UserToken, token.id)
+    # Open pages then find that they are signed out.
+    tx.wake(INBOX_TOPIC)
     return len(tokens)
+
+
+def _refuse_losing_last_admin(db: Db, manager: Manager, user: User) -> None:
+    """The console may do it, since it can also undo it."""
+    other_admins = select(User).where(User.role == "admin", col(User.removed_ms).is_(None), User.id != user.id)
+    if isinstance(manager, Person) and db.first(other_admins) is None:
+        raise Conflict("last_admin", f"{user.email} is the only admin. Make someone else an admin first.")
 
 
 def _refuse_taken_slack_id(db: Db, membership: Membership, user: User | None) -> None:
@@ -121,6 +139,7 @@ def _refuse_taken_slack_id(db: Db, membership: Membership, user: User | None) ->
 
 def _set_membership(tx: Tx, user: User, membership: Membership, kind: str, by: str) -> None:
     user.role, user.groups, user.slack_id = membership.role, sorted(set(membership.groups)), membership.slack_id
+    tx.wake(INBOX_TOPIC)
     record_admin(
         tx, kind, user=user.id, email=user.email, role=user.role, groups=user.groups, slack=user.slack_id, by=by
     )

@@ -1,12 +1,5 @@
 """The pages."""
 
-from typing import Any
+from approvals.web.site import create_site
 
-from a2wsgi import WSGIMiddleware
-from flask import Flask
-
-from approvals.service.service import Service
-
-
-def create_site(service: Service) -> Any:
-    return WSGIMiddleware(Flask(__name__))  # type: ignore[arg-type]
+__all__ = ["create_site"]

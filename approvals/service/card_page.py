@@ -1,0 +1,47 @@
+"""Everything that one person's page for a card shows, read at one moment."""
+
+from dataclasses import dataclass
+
+from sqlmodel import col, select
+
+from approvals.errors import Forbidden
+from approvals.service.access import as_user
+from approvals.service.callers import Caller
+from approvals.service.context import Db
+from approvals.service.decide import answer_refusal
+from approvals.service.deliveries import DeliveryView, card_deliveries
+from approvals.service.queries import get_card, get_run
+from approvals.service.views import CardView, RunView
+from approvals.store.tables.cards import Card
+
+
+@dataclass(frozen=True, slots=True)
+class CardPage:
+    card: CardView
+    run: RunView
+    # Why this person may not answer it, whatever its status.
+    forbidden: str | None
+    has_approved: bool
+    approvers: list[str]
+    escalate_to: list[str]
+    escalates_ms: int | None
+    undelivered: list[DeliveryView]
+    next_card_id: str | None
+
+
+def card_page(db: Db, caller: Caller, card_id: str) -> CardPage:
+    view, user = get_card(db, caller, card_id), as_user(db, caller)
+    card, refusal = db.require(Card, card_id), answer_refusal(db, caller, card_id)
+    profile = db.context.policy.profiles.get(card.profile)
+    others = select(Card.id).where(Card.status == "pending", Card.id != card_id)
+    return CardPage(
+        card=view,
+        run=get_run(db, caller, card.run_id),
+        forbidden=refusal.message if isinstance(refusal, Forbidden) else None,
+        has_approved=any(vote.user_id == user.id for vote in card.votes),
+        approvers=[*((profile and profile.approvers) or ())],
+        escalate_to=[*((profile and profile.escalate_to) or ())],
+        escalates_ms=card.escalates_ms if (card.escalates_ms or 0) < card.expires_ms else None,
+        undelivered=[delivery for delivery in card_deliveries(db, caller, card_id) if delivery.error],
+        next_card_id=db.execute(others.order_by(col(Card.expires_ms), col(Card.id)).limit(1)).scalar(),
+    )

@@ -1,0 +1,25 @@
+"""Denying several cards at once. There is no such way to approve: each approval is a deliberate act of its own."""
+
+from approvals.errors import Conflict, Forbidden, NotFound
+from approvals.service.callers import Caller
+from approvals.service.card_search import MAX_PAGE_SIZE
+from approvals.service.context import Tx
+from approvals.service.decide import deny_card
+from approvals.service.inputs import Denial, invalid
+from approvals.store import ids
+from approvals.store.tables.runs import Run
+
+
+def deny_cards(tx: Tx, caller: Caller, card_ids: list[str], denial: Denial) -> tuple[int, list[str]]:
+    """Returns how many were denied, and for each of the others why it was not."""
+    card_ids = list(dict.fromkeys(card_ids))
+    if not 0 < len(card_ids) <= MAX_PAGE_SIZE:
+        raise invalid({"you": f"must choose between 1 and {MAX_PAGE_SIZE} cards"})
+    tx.lock(Run, map(ids.run_id_of, card_ids))
+    refusals = []
+    for card_id in card_ids:
+        try:
+            deny_card(tx, caller, card_id, denial)
+        except (Conflict, Forbidden, NotFound) as refusal:
+            refusals.append(refusal.message)
+    return len(card_ids) - len(refusals), refusals

@@ -1,0 +1,29 @@
+"""Conditions for searching, which mean the same on SQLite and PostgreSQL."""
+
+from functools import reduce
+from typing import Annotated, Any
+
+from pydantic import StringConstraints
+from sqlalchemy import JSON, ColumnElement, Text, and_, cast, func, or_, true, type_coerce
+
+SearchText = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200)]
+
+# SQLite reads JSON straight from text, and would cast it to a number.
+_AS_JSON = Text().with_variant(JSON(), "postgresql")
+
+
+def inside(column: Any, *path: str) -> Any:
+    """A part of a JSON column. Follow it with `as_string()` or `as_boolean()`."""
+    return type_coerce(cast(column, _AS_JSON), JSON)[path]
+
+
+def has_words(text: str | None, *columns: Any) -> ColumnElement[bool]:
+    """Each word of the text is somewhere in the columns, in any case."""
+    haystack = reduce(lambda left, right: left + " " + right, (func.coalesce(part, "", type_=Text) for part in columns))
+    return and_(true(), *(_has_word(haystack, word) for word in (text or "").split()))
+
+
+def _has_word(haystack: Any, word: str) -> ColumnElement[bool]:
+    # SQLite folds the case of ASCII letters alone.
+    spellings = [word] if word.isascii() else sorted({word, word.lower(), word.upper(), word.capitalize()})
+    return or_(*(haystack.icontains(spelling, autoescape=True) for spelling in spellings))

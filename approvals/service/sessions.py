@@ -1,0 +1,60 @@
+"""Sign-ins to the pages. Each is a row, so that it can be ended from the server."""
+
+from dataclasses import dataclass
+
+from sqlalchemy import delete
+from sqlmodel import col
+
+from approvals.enforcer.durations import DAY_MS
+from approvals.service.access import live_user
+from approvals.service.announce import INBOX_TOPIC
+from approvals.service.callers import Person
+from approvals.service.context import Db, Tx
+from approvals.service.events import record_admin
+from approvals.service.tokens import LINK_TOKEN_PREFIX, live_user_token, new_token, token_hash
+from approvals.store.tables.people import User, UserToken
+
+SESSION_LIFETIME_MS = 14 * DAY_MS
+
+_SESSION = "session"
+
+
+@dataclass(frozen=True, slots=True)
+class Account:
+    person: Person
+    email: str
+    role: str
+    groups: list[str]
+    has_password: bool
+
+
+def start_session(tx: Tx, user: User, method: str) -> str:
+    """For a person who has just proved who they are. Returns the session's token."""
+    user.signed_in_ms = tx.now_ms
+    tx.execute(delete(UserToken).where(col(UserToken.user_id) == user.id, col(UserToken.expires_ms) <= tx.now_ms))
+    token, expires_ms = new_token(LINK_TOKEN_PREFIX), tx.now_ms + SESSION_LIFETIME_MS
+    tx.add(
+        UserToken, id=token_hash(token), purpose=_SESSION, user_id=user.id, created_ms=tx.now_ms, expires_ms=expires_ms
+    )
+    record_admin(tx, "user.signed_in", user=user.id, by=user.email, method=method)
+    return token
+
+
+def session_account(db: Db, token: str) -> Account | None:
+    session = live_user_token(db, token, _SESSION)
+    user = db.peek(User, session.user_id or "") if session else None
+    if user is None or user.removed_ms is not None:
+        return None
+    return Account(Person(user.id, "web"), user.email, user.role, user.groups, user.password_hash is not None)
+
+
+def end_session(tx: Tx, token: str) -> None:
+    tx.delete(UserToken, token_hash(token))
+    tx.wake(INBOX_TOPIC)
+
+
+def end_all_sessions(tx: Tx, person: Person) -> None:
+    user = live_user(tx, person)
+    tx.execute(delete(UserToken).where(col(UserToken.user_id) == user.id, col(UserToken.purpose) == _SESSION))
+    record_admin(tx, "user.sessions_ended", user=user.id, by=user.email)
+    tx.wake(INBOX_TOPIC)

@@ -1,0 +1,46 @@
+"""The Flask app behind the pages."""
+
+from flask import Flask
+
+from approvals.resources import TEMPLATES
+from approvals.service.service import Service
+from approvals.web import (
+    account,
+    audit,
+    cards,
+    decisions,
+    errors,
+    extend,
+    formats,
+    inbox,
+    links,
+    protection,
+    remembered,
+    runs,
+    sign_in,
+    signed_in,
+)
+
+BLUEPRINTS = (
+    sign_in.pages,
+    links.pages,
+    account.pages,
+    inbox.pages,
+    cards.pages,
+    runs.pages,
+    decisions.pages,
+    remembered.pages,
+    audit.pages,
+)
+
+
+def create_app(service: Service) -> Flask:
+    app = Flask(__name__, template_folder=TEMPLATES, static_folder=TEMPLATES / "static")
+    app.extensions["approvals"] = service
+    # Signing in is checked before the CSRF token, so that a lapsed session leads to the sign-in page.
+    for part in (formats, extend, signed_in, protection, errors):
+        part.install(app)
+    for blueprint in BLUEPRINTS:
+        app.register_blueprint(blueprint)
+    protection.limit_guesses(app)
+    return app

@@ -1,0 +1,45 @@
+"""A card's arguments laid out for reading. Nothing is ever shortened."""
+
+import json
+from dataclasses import dataclass
+
+from approvals.service.views import CardView
+from approvals.service.wording import action_facts, arguments_text
+
+_MOST_ROWS = 100
+# About what fits on a phone's screen.
+_LINE_LENGTH, _MOST_LINES = 40, 24
+
+
+@dataclass(frozen=True, slots=True)
+class Argument:
+    name: str | None
+    text: str
+    # Text is shown with its own line breaks, inside quotes. Anything else is JSON.
+    is_text: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Arguments:
+    rows: list[Argument]
+    # Then Approve comes after them, and does not float over the page.
+    long: bool
+
+
+def lay_out_arguments(card: CardView) -> Arguments:
+    arguments = card.action.arguments
+    if isinstance(arguments, dict) and len(arguments) <= _MOST_ROWS:
+        rows = [_argument(name, value) for name, value in arguments.items()]
+    else:
+        rows = [Argument(None, text)] if (text := arguments_text(card)) else []
+    texts = [*action_facts(card).values(), *((row.name or "") + row.text for row in rows)]
+    lines = sum(1 + text.count("\n") + len(text) // _LINE_LENGTH for text in texts)
+    return Arguments(rows, long=lines > _MOST_LINES)
+
+
+def _argument(name: str, value: object) -> Argument:
+    if isinstance(value, str):
+        return Argument(name, value, is_text=True)
+    in_a_line = json.dumps(value, ensure_ascii=False)
+    fits = len(in_a_line) <= 2 * _LINE_LENGTH
+    return Argument(name, in_a_line if fits else json.dumps(value, ensure_ascii=False, indent=2))

@@ -1,0 +1,17 @@
+"""The cards that have ended."""
+
+from flask import Blueprint, render_template
+from flask.typing import ResponseReturnValue
+
+from approvals.service.card_search import DecisionSearch, search_decisions
+from approvals.web.door import asked, look
+from approvals.web.extend import add_navigation
+
+pages = Blueprint("decisions", __name__, url_prefix="/decisions")
+add_navigation(pages, "Decisions", "index", position=30)
+
+
+@pages.get("")
+def index() -> ResponseReturnValue:
+    search = asked(DecisionSearch)
+    return render_template("pages/decisions.html", search=search, page=look(search_decisions, search))

@@ -1,0 +1,90 @@
+"""What every template can use."""
+
+import hashlib
+from datetime import datetime
+from decimal import Decimal
+from functools import cache
+from urllib.parse import urlencode
+
+import msgspec
+from flask import Flask, request, url_for
+from jinja2 import StrictUndefined
+
+from approvals.clock import to_datetime
+from approvals.enforcer import codes
+from approvals.enforcer.durations import SECOND_MS, show_duration
+from approvals.enforcer.masking import visible, visible_line
+from approvals.enforcer.money import show_usd, to_nanos
+from approvals.resources import TEMPLATES
+from approvals.service import wording
+from approvals.service.card_search import count_pending
+from approvals.service.views import Spend
+from approvals.web.door import service
+
+
+def install(app: Flask) -> None:
+    jinja = app.jinja_env
+    jinja.finalize, jinja.undefined = _inert, StrictUndefined
+    jinja.trim_blocks = jinja.lstrip_blocks = True
+    jinja.filters.update(
+        dollars=wording.dollars,
+        usd=show_usd,
+        number="{:,}".format,
+        duration=rough_duration,
+        moment=_moment,
+        line=visible_line,
+        exact=visible,
+        shorten=wording.shorten,
+        words=lambda code: code.replace("_", " "),
+    )
+    jinja.globals.update(
+        codes=codes,
+        wording=wording,
+        asset=_asset,
+        confirmed=_confirmed,
+        url_with=_url_with,
+        version=_version,
+        profile_options=lambda: {"": "Any profile"} | {name: name for name in service().context.policy.profiles},
+        now=lambda: to_datetime(service().clock.now_ms()),
+        pending_count=lambda: service().read(count_pending),
+    )
+
+
+def rough_duration(duration_ms: float) -> str:
+    """The two largest units: `1h 30m`."""
+    whole_ms = max(0, int(duration_ms))
+    return " ".join(show_duration(whole_ms - whole_ms % SECOND_MS or whole_ms).split()[:2])
+
+
+def _inert(value: object) -> object:
+    """Hidden characters are spelled out in everything that a template prints, so no page can forget to."""
+    return visible(value.replace("\r\n", "\n")) if type(value) is str else value
+
+
+def _confirmed(spend: Spend) -> str:
+    return show_usd(to_nanos(Decimal(spend.settled_usd) - Decimal(spend.estimated_usd)))
+
+
+def _moment(value: datetime | int) -> datetime:
+    return value if isinstance(value, datetime) else to_datetime(value)
+
+
+def _url_with(**changes: object) -> str:
+    """This page's address with some parameters changed, back on its first page. None takes one away."""
+    parameters = {**request.args.to_dict(), "cursor": None, **changes}
+    query = urlencode({name: value for name, value in parameters.items() if value not in (None, "")})
+    return request.script_root + request.path + (f"?{query}" if query else "")
+
+
+def _version(*views: object) -> str:
+    """For `data-live`: it changes when any of the views does."""
+    return hashlib.sha256(msgspec.json.encode(views)).hexdigest()[:16]
+
+
+def _asset(name: str) -> str:
+    return url_for("static", filename=name, v=_fingerprint(name))
+
+
+@cache
+def _fingerprint(name: str) -> str:
+    return hashlib.sha256((TEMPLATES / "static" / name).read_bytes()).hexdigest()[:10]

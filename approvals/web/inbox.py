@@ -1,0 +1,50 @@
+"""The pending cards."""
+
+from flask import Blueprint, flash, redirect, render_template, request
+from flask.typing import ResponseReturnValue
+
+from approvals.errors import Invalid
+from approvals.service.card_search import InboxSearch, search_inbox
+from approvals.service.deny_many import deny_cards
+from approvals.service.inputs import Denial
+from approvals.service.run_search import count_needing_grant
+from approvals.web.door import asked, look, posted, write
+from approvals.web.extend import add_navigation
+from approvals.web.signed_in import own_path
+
+pages = Blueprint("inbox", __name__)
+add_navigation(pages, "Inbox", "show", position=10)
+
+
+@pages.get("/")
+def show() -> ResponseReturnValue:
+    search = asked(InboxSearch)
+    page, total = look(search_inbox, search)
+    return render_template(
+        "pages/inbox.html", search=search, page=page, total=total, needing_grant=look(count_needing_grant)
+    )
+
+
+@pages.post("/cards/deny")
+def deny_chosen() -> ResponseReturnValue:
+    try:
+        denied, refusals = write(deny_cards, request.form.getlist("card"), posted(Denial))
+    except Invalid as refusal:
+        flash(f"Nothing was denied: {refusal.message}.", "bad")
+    else:
+        _report(denied, refusals)
+    return redirect(own_path(request.form.get("back")), 303)
+
+
+def _report(denied: int, refusals: list[str]) -> None:
+    if denied:
+        flash(f"Denied {_cards(denied)}.", "good")
+    if refusals:
+        # Messages travel in the cookie, which is small.
+        reasons = list(dict.fromkeys(refusals))
+        more = " There were other reasons too." if len(reasons) > 3 else ""
+        flash(f"{_cards(len(refusals))} could not be denied. {' '.join(reasons[:3])}{more}", "warn")
+
+
+def _cards(count: int) -> str:
+    return "1 card" if count == 1 else f"{count:,} cards"

@@ -1,0 +1,61 @@
+"""Telling open pages that the inbox has changed. A page that listens holds no thread and no connection."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from flask import Flask
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
+from approvals.errors import Unavailable
+from approvals.service.announce import INBOX_TOPIC
+from approvals.service.card_search import count_pending
+from approvals.service.context import Db
+from approvals.service.service import Service
+from approvals.service.sessions import session_account
+from approvals.store.wakeups import Listener
+
+# Proxies close a stream that stays silent for long.
+_BEAT_SECONDS = 20
+# However busy the agents are, a page is refreshed no more often than this.
+_PAUSE_SECONDS = 0.5
+_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+
+
+class LiveUpdates:
+    def __init__(self, service: Service, app: Flask) -> None:
+        self._service = service
+        self._app = app
+
+    async def stream(self, request: Request) -> Response:
+        """Server-sent events, each with the number of pending cards, until a `signed-out` event.
+
+        A browser allows only six connections to a host, so a tab that is out of sight asks for one event at a time.
+        """
+        events = self._events(session_token(self._app, request), once="once" in request.query_params)
+        return StreamingResponse(events, media_type="text/event-stream", headers=_HEADERS)
+
+    async def _events(self, token: str, *, once: bool) -> AsyncIterator[str]:
+        wakeups = self._service.store.wakeups
+        yield f"retry: {_BEAT_SECONDS * 1000 if once else 2000}\n\n"
+        with Listener(wakeups, INBOX_TOPIC) as listener:
+            while not wakeups.closed:
+                try:
+                    pending = await asyncio.to_thread(self._service.read, _pending_for, token)
+                except Unavailable:
+                    return
+                yield "event: signed-out\ndata:\n\n" if pending is None else f"data: {pending}\n\n"
+                if once or pending is None:
+                    return
+                await asyncio.sleep(_PAUSE_SECONDS)
+                await listener.wait(_BEAT_SECONDS)
+
+
+def session_token(app: Flask, request: Request) -> str:
+    cookies = app.request_class({"HTTP_COOKIE": request.headers.get("cookie", "")})
+    session = app.session_interface.open_session(app, cookies)
+    return str((session or {}).get("_user_id", ""))
+
+
+def _pending_for(db: Db, token: str) -> int | None:
+    return count_pending(db) if session_account(db, token) else None

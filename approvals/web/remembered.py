@@ -1,0 +1,27 @@
+"""The recipients and tools that profiles no longer ask about."""
+
+from flask import Blueprint, flash, redirect, render_template, url_for
+from flask.typing import ResponseReturnValue
+
+from approvals.enforcer.fields import safe_name
+from approvals.service.remembered import forget
+from approvals.service.remembered_search import RememberedSearch, search_remembered
+from approvals.web.door import asked, look, write
+from approvals.web.extend import add_navigation
+
+pages = Blueprint("remembered", __name__, url_prefix="/remembered")
+add_navigation(pages, "Remembered", "index", position=50)
+
+
+@pages.get("")
+def index() -> ResponseReturnValue:
+    search = asked(RememberedSearch)
+    page, revocable = look(search_remembered, search)
+    return render_template("pages/remembered.html", search=search, page=page, revocable=revocable)
+
+
+@pages.post("/<remembered_id>/revoke")
+def revoke(remembered_id: str) -> ResponseReturnValue:
+    entry = write(forget, remembered_id)
+    flash(f"The profile {entry.profile} will ask about {safe_name(entry.value)} again.", "good")
+    return redirect(url_for(".index"), 303)

@@ -1,0 +1,63 @@
+"""The runs, one run, and cancelling or granting it."""
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from approvals.enforcer.durations import parse_duration, show_duration
+from approvals.errors import Conflict, Forbidden, Invalid, Refusal
+from approvals.service.grant import grant_run
+from approvals.service.inputs import Grant, LimitsInput, PageQuery, parse_form
+from approvals.service.run_page import run_page
+from approvals.service.run_search import RunSearch, search_runs
+from approvals.service.stop import cancel_run
+from approvals.service.views import LimitsView
+from approvals.web.door import asked, look, posted, write
+from approvals.web.extend import add_navigation
+
+pages = Blueprint("runs", __name__, url_prefix="/runs")
+add_navigation(pages, "Runs", "index", position=20)
+
+
+@pages.get("")
+def index() -> ResponseReturnValue:
+    search = asked(RunSearch)
+    return render_template("pages/runs.html", search=search, page=look(search_runs, search))
+
+
+@pages.get("/<run_id>")
+def show(run_id: str) -> ResponseReturnValue:
+    return _page(run_id, None)
+
+
+@pages.post("/<run_id>/cancel")
+def cancel(run_id: str) -> ResponseReturnValue:
+    if write(cancel_run, run_id).stop_reason != "cancelled":
+        flash("The run had already stopped.", "info")
+    return redirect(url_for(".show", run_id=run_id), 303)
+
+
+@pages.post("/<run_id>/grant")
+def grant(run_id: str) -> ResponseReturnValue:
+    try:
+        terms = parse_form(Grant, {"limits": posted(LimitsInput), "reason": request.form.get("reason")})
+        successor = write(grant_run, run_id, terms)
+    except (Conflict, Forbidden, Invalid) as refusal:
+        return _page(run_id, refusal), refusal.status
+    return redirect(url_for(".show", run_id=successor.id), 303)
+
+
+def _page(run_id: str, refusal: Refusal | None) -> str:
+    page = look(run_page, run_id, asked(PageQuery))
+    return render_template(
+        "pages/run.html",
+        page=page,
+        run=page.run,
+        recommended=_as_typed(page.handoff.recommended.limits) if page.handoff else {},
+        refusal=refusal,
+        errors={name.removeprefix("limits."): fault for name, fault in refusal.fields.items()} if refusal else {},
+        source=url_for(".show", run_id=run_id, cursor=request.args.get("cursor")),
+    )
+
+
+def _as_typed(limits: LimitsView) -> LimitsView:
+    return limits | {"max_time": show_duration(parse_duration(limits["max_time"]))}

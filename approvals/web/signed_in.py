@@ -1,0 +1,83 @@
+"""Who is signed in. Every page needs somebody, unless it is marked `public`."""
+
+import re
+from collections.abc import Callable
+from datetime import timedelta
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from flask import Flask, redirect, request, session, url_for
+from flask_login import LoginManager, UserMixin, current_user, login_user
+from werkzeug import Response
+
+from approvals.service.service import Service
+from approvals.service.sessions import SESSION_LIFETIME_MS, Account, session_account
+from approvals.web.door import service
+
+V = TypeVar("V", bound=Callable[..., object])
+
+# Browsers read a backslash as a slash and drop control characters, so either could lead to another host.
+_OWN_PATH = re.compile(r"/(?!/)[!-\[\]-~]*")
+_PUBLIC = "is_public"
+
+
+class _Visitor(UserMixin):  # type: ignore[misc]
+    """Flask-Login keeps `id` in the cookie. Here that is the session's token, which the server can revoke."""
+
+    def __init__(self, token: str, account: Account) -> None:
+        self.id = token
+        self.account = account
+
+
+def install(app: Flask) -> None:
+    installation: Service = app.extensions["approvals"]
+    keyring, secure = installation.context.keyring, installation.context.settings.public_url.startswith("https:")
+    # Cookies ignore the port, so two servers on one host must not share a name.
+    name = f"approvals-{keyring.digest('cookie name')[:8]}"
+    app.config.update(
+        SECRET_KEY=keyring.derive("cookies"),
+        SESSION_COOKIE_NAME=f"__Host-{name}" if secure else name,
+        SESSION_COOKIE_SECURE=secure,
+        SESSION_COOKIE_SAMESITE="Lax",
+        SESSION_REFRESH_EACH_REQUEST=False,
+        PERMANENT_SESSION_LIFETIME=timedelta(milliseconds=SESSION_LIFETIME_MS),
+        # It would tie a session to an address, and a phone's keeps changing.
+        SESSION_PROTECTION=None,
+    )
+    LoginManager(app).user_loader(_visitor)
+
+    @app.before_request
+    def require_sign_in() -> Response | None:
+        view = app.view_functions.get(request.endpoint or "")
+        is_open = view is None or request.endpoint == "static" or getattr(view, _PUBLIC, False)
+        return None if is_open or current_user.is_authenticated else to_sign_in()
+
+
+def public(view: V) -> V:
+    setattr(view, _PUBLIC, True)
+    return view
+
+
+def enter(token: str, next_path: str | None = None) -> Response:
+    """Puts a new session in the cookie, and goes on to `next_path` if that is one of our pages."""
+    session.clear()
+    session.permanent = True
+    if visitor := _visitor(token):
+        login_user(visitor)
+    return redirect(own_path(next_path), 303)
+
+
+def own_path(path: str | None) -> str:
+    return path if path and _OWN_PATH.fullmatch(path) else f"{request.script_root}/"
+
+
+def to_sign_in() -> Response:
+    """Afterwards they come back to the page that they asked for, or that they posted from."""
+    page = urlsplit(request.referrer or "") if request.method == "POST" else urlsplit(request.url)
+    wanted = own_path(page.path + (f"?{page.query}" if page.query else ""))
+    return redirect(url_for("sign_in.form", next=None if wanted == own_path(None) else wanted), 303)
+
+
+def _visitor(token: str) -> _Visitor | None:
+    account = service().read(session_account, token)
+    return _Visitor(token, account) if account else None
