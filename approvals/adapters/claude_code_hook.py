@@ -1,0 +1,99 @@
+"""One hook event of one conversation. Each event is a process of its own, so what links them is kept in files."""
+
+import hashlib
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+
+from approvals import ApiError, Client, Run, Unsettled
+from approvals.adapters.claude_code import AFTER, BEFORE, settlements
+from approvals.adapters.claude_code_tools import action_fields
+from approvals.client.fields import Json
+
+END = "SessionEnd"
+# Past the wait for a person, the hook gives up after this long, and the host after twice as long.
+SPARE_S = 10
+# A model call comes before any tool call, so behind the gateway the run is already open, under the gateway's purpose.
+UNMETERED = "Claude Code (model spend is not metered)"
+
+
+class Conversation:
+    def __init__(self, client: Client, profile: str, event: Json) -> None:
+        self._client, self._profile, self._event = client, profile, event
+        self._task_id = f"claude-code:{event['session_id']}"
+        state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
+        self._folder = state / "approvals/claude-code" / _file_name(f"{client.url} {self._task_id}")
+
+    def handle(self, wait: float) -> None:
+        """Returns from a PreToolUse event only if the call is allowed."""
+        name = self._event["hook_event_name"]
+        if name == BEFORE:
+            self._ask(wait)
+        elif name in AFTER:
+            calls = self._open_calls()
+            self._settle(calls, settlements(self._event, calls))
+        elif name == END:
+            calls = self._open_calls()
+            self._settle(calls, {call_id: {"outcome": "unknown"} for call_id in calls})
+            # The run stays open: a resumed conversation meets the same budget.
+            (self._folder / "run").unlink(missing_ok=True)
+            with suppress(OSError):
+                self._folder.rmdir()
+
+    def _ask(self, wait: float) -> None:
+        self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        run = self._known_run() or self._open_run()
+        action = run.ask(self._event["tool_name"], wait=wait, **action_fields(self._event, run.id))
+        self._keep_call({"call_id": self._event["tool_use_id"], "action_id": action.id})
+
+    def _known_run(self) -> Run | None:
+        """Opening the task for each call would pass for a restart, in the audit log and to the retry rules."""
+        with suppress(FileNotFoundError, ApiError):
+            run = self._client.attach((self._folder / "run").read_text())
+            if (run.status, run.task_id) == ("running", self._task_id):
+                return run
+        return None
+
+    def _open_run(self) -> Run:
+        """This also picks up a grant."""
+        purpose = f"{UNMETERED} in {self._event['cwd']}"[:2000]
+        run = self._client.run(self._profile, task_id=self._task_id, purpose=purpose, process="claude-code")
+        if run.task_id == self._task_id:
+            _replace(self._folder / "run", run.id)
+        return run
+
+    def _settle(self, calls: dict[str, Json], ended: dict[str, Json]) -> None:
+        # What a call's own event said is noted before it is sent, so that a later, vaguer event sends that instead.
+        noted = [self._keep_call({"settlement": ending} | calls[call_id]) for call_id, ending in ended.items()]
+        for call in noted:
+            try:
+                self._client.settle(call["action_id"], **call["settlement"])
+            except Unsettled as failure:
+                if not isinstance(failure.__cause__, ApiError):
+                    raise
+            self._call_path(call).unlink(missing_ok=True)
+
+    def _open_calls(self) -> dict[str, Json]:
+        calls = []
+        for path in self._folder.glob("*.json"):
+            with suppress(FileNotFoundError):  # A parallel call has just been settled.
+                calls.append(json.loads(path.read_bytes()))
+        return {call["call_id"]: call for call in calls}
+
+    def _keep_call(self, call: Json) -> Json:
+        _replace(self._call_path(call), json.dumps(call))
+        return call
+
+    def _call_path(self, call: Json) -> Path:
+        return self._folder / f"{_file_name(call['call_id'])}.json"
+
+
+def _file_name(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _replace(path: Path, text: str) -> None:
+    draft = path.with_suffix(f".{os.getpid()}")
+    draft.write_text(text)
+    draft.replace(path)
