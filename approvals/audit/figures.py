@@ -4,39 +4,39 @@ It shares no arithmetic with the enforcer's ledger, on purpose: that keeps runni
 last word, so that a fault in either shows as a difference.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
 from approvals.audit.records import Details
+from approvals.store import ids
 
 Figures = dict[str, Any]
 
 _METERS = ("cost", "tokens")
-_RELEASES = ("card.denied", "card.expired", "card.cancelled", "card.voided")
+_HELD = ("pending", "approved")
+_ACTION_STATUS_AFTER_CARD = {
+    "filed": "pending",
+    "approved": "approved",
+    **dict.fromkeys(("denied", "expired", "cancelled", "voided"), "denied"),
+}
 
 
 class Replay:
     def __init__(self) -> None:
+        # What the row of each action and card must say, by its id.
+        self.rows: dict[str, Figures] = defaultdict(dict)
         self._facts: Figures = {}
         self._totals: Counter[str] = Counter()
         self._needs: dict[str, Details] = {}
-        self._charges: dict[str, Details] = {}
-        self._holds: set[str] = set()
 
     def add(self, kind: str, details: Details) -> None:
-        if kind == "action.allowed":
-            self._needs[details["action"]] = details["need"]
-            self._holds.discard(_stem(details["action"]))
-        elif kind == "action.settled":
-            self._charges[details["action"]] = details["charge"]
-        elif kind == "card.filed":
-            self._holds.add(_stem(details["card"]))
-        elif kind == "card.approved":
-            self._totals.update({f"{meter}.extra": details[f"added_{meter}"] for meter in _METERS})
-        elif kind in _RELEASES:
-            self._holds.discard(_stem(details["card"]))
+        noun, _, verb = kind.partition(".")
+        if noun == "action":
+            self._add_action_event(verb, details)
+        elif noun == "card" and verb in _ACTION_STATUS_AFTER_CARD:
+            self._add_card_event(verb, details)
         else:
             self._facts.update(_facts(kind, details))
         self._totals["denials"] += details.get("counts") is True
@@ -44,29 +44,48 @@ class Replay:
     def figures(self) -> Figures:
         totals = self._totals.copy()
         for action_id, need in self._needs.items():
-            _add_action(totals, need, self._charges.get(action_id))
-        return {**self._facts, **totals, "holds": sorted(self._holds)}
+            _add_action(totals, need, self.rows[action_id].get("charge"))
+        holds = [row_id for row_id, row in self.rows.items() if row_id.startswith("act_") and row["status"] in _HELD]
+        return {**self._facts, **totals, "holds": sorted(holds)}
+
+    def _add_action_event(self, verb: str, details: Details) -> None:
+        self.rows[details["action"]].update(status=verb, charge=details.get("charge"))
+        if verb == "allowed":
+            self._needs[details["action"]] = details["need"]
+
+    def _add_card_event(self, verb: str, details: Details) -> None:
+        card_id = details["card"]
+        self.rows[ids.action_id_of(card_id)]["status"] = _ACTION_STATUS_AFTER_CARD[verb]
+        if verb != "voided":
+            self.rows[card_id].update(status="pending" if verb == "filed" else verb, decided_by=details.get("by"))
+        if verb == "approved":
+            self._totals.update({f"{meter}.extra": details[f"added_{meter}"] for meter in _METERS})
 
 
-def stored_figures(run: Figures, limits: Figures, ledger: Figures) -> Figures:
+def run_figures(limits: Figures, ledger: Figures, **facts: object) -> Figures:
     """The same figures from a run's row, whose JSON columns leave zeros out."""
     return {
-        **run,
+        **facts,
         **{f"limits.{name}": limit for name, limit in limits.items()},
         **{f"counts.{name}": count for name, count in ledger.get("counts", {}).items()},
         **{f"{meter}.{part}": amount for meter in _METERS for part, amount in ledger.get(meter, {}).items()},
         **{name: ledger.get(name) for name in ("estimated_cost", "unpriced_actions", "denials")},
-        "holds": sorted(map(_stem, ledger.get("holds", ()))),
+        "holds": sorted(ledger.get("holds", ())),
     }
 
 
 def differences(rebuilt: Figures, stored: Figures) -> Iterable[str]:
     for name in sorted(rebuilt.keys() | stored.keys()):
-        # A limit of zero is not the same as no limit.
-        absent = None if name.startswith("limits.") else 0
-        ours, theirs = (absent if (value := side.get(name)) is None else value for side in (rebuilt, stored))
+        ours, theirs = rebuilt.get(name), stored.get(name)
+        # A total that is left out is zero, but a limit of zero is not the same as no limit.
+        if not name.startswith("limits.") and int in (type(ours), type(theirs)):
+            ours, theirs = ours or 0, theirs or 0
         if ours != theirs:
-            yield f"{name} is {stored.get(name, absent)} in the table and {rebuilt.get(name, absent)} by its events"
+            yield f"{name} is {_shown(theirs)} in the table and {_shown(ours)} by its events"
+
+
+def _shown(figure: object) -> object:
+    return "absent" if figure is None else figure
 
 
 def _add_action(totals: Counter[str], need: Details, charge: Details | None) -> None:
@@ -107,7 +126,3 @@ def _limits(shown: Details) -> Figures:
     """Events give dollars and seconds, and rows billionths and milliseconds."""
     places = {"max_cost_usd": 9, "max_time": 3}
     return {f"limits.{name}": int(Decimal(str(limit)).scaleb(places.get(name, 0))) for name, limit in shown.items()}
-
-
-def _stem(card_or_action_id: str) -> str:
-    return card_or_action_id.partition("_")[2]

@@ -79,9 +79,9 @@ def verify_log(file: TextIO | None, public_key: str | None, kept_files: tuple[Te
         with _installation() as service:
             verdict = service.read(check_log, public_key, kept)
     if verdict.flaws:
+        click.echo("The log does not verify. Checking stops at the first bad place, so there may be others.")
         for flaw in verdict.flaws:
             click.echo(visible_line(f"FAILED: {flaw}"))
-        click.echo("Checking stops at the first bad place, so there may be others.")
         raise SystemExit(1)
     for line in _proved(verdict, is_live=not file):
         click.echo(line)

@@ -1,13 +1,13 @@
-"""Verifying the live audit log, and comparing every run's row with its events."""
+"""Verifying the live audit log, and comparing the rows of runs, actions and cards with their events."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import groupby, repeat
 from typing import Any
 
 import msgspec
 from sqlalchemy import select
 
-from approvals.audit.figures import Replay, differences, stored_figures
+from approvals.audit.figures import Figures, Replay, differences, run_figures
 from approvals.audit.files import Flaw
 from approvals.audit.records import Checkpoint, Event
 from approvals.audit.sealing import unseal
@@ -16,10 +16,14 @@ from approvals.audit.verify import Verdict, verify
 from approvals.service.audit_export import export_records
 from approvals.service.audit_rows import all_events, scan
 from approvals.service.context import Db
-from approvals.store.tables.runs import Run
+from approvals.service.events import ADMIN_CHAIN
+from approvals.store import ids
+from approvals.store.tables.cards import Card
+from approvals.store.tables.runs import Action, Run
 
-_FACTS = ("status", "stop_reason", "stopped_by", "parent_id", "successor_id", "granted_by")
-_RUNS = select(*(getattr(Run, name) for name in ("id", "limits", "ledger", *_FACTS)))
+_RUN_COLUMNS = ("limits", "ledger", "status", "stop_reason", "stopped_by", "parent_id", "successor_id", "granted_by")
+_CARD_COLUMNS = ("status", "decided_by")
+_JSON_COLUMNS = ("limits", "ledger", "charge")
 
 
 def check_log(db: Db, public_key: str | None = None, kept: Iterable[Checkpoint] = ()) -> Verdict:
@@ -34,15 +38,27 @@ def check_log(db: Db, public_key: str | None = None, kept: Iterable[Checkpoint] 
 
 
 def _check_figures(db: Db) -> None:
-    runs = scan(db, _RUNS)
-    run = next(runs, None)
+    """Ids begin with their run's, so one pass over each table meets its rows in the order of the chains."""
+    tables = [_Rows(db, Run, _RUN_COLUMNS), _Rows(db, Action, ("status", "charge")), _Rows(db, Card, _CARD_COLUMNS)]
     for chain, events in groupby(all_events(db), lambda event: event.chain):
         replay = _replay(db, events)
-        if run is not None and run.id == chain:
-            _compare(replay, *run)
-            run = next(runs, None)
-    if run is not None:
-        raise Flaw(f"{run.id} has no events")
+        if chain != ADMIN_CHAIN:
+            stored = dict(row for table in tables for row in table.through(ids.stem(chain)))
+            _compare({chain: replay.figures(), **replay.rows}, stored)
+    if left := next((table.next_row for table in tables if table.next_row), None):
+        raise Flaw(f"{left[0]} is in the table, but no event tells of it")
+
+
+class _Rows:
+    def __init__(self, db: Db, table: Any, columns: tuple[str, ...]) -> None:
+        self._columns = columns
+        self._rows = scan(db, select(table.id, *(getattr(table, name) for name in columns)))
+        self.next_row = next(self._rows, None)
+
+    def through(self, run_stem: str) -> Iterator[tuple[str, Figures]]:
+        while (row := self.next_row) and ids.stem(row[0])[: len(run_stem)] <= run_stem:
+            yield row[0], dict(zip(self._columns, row[1:], strict=True))
+            self.next_row = next(self._rows, None)
 
 
 def _replay(db: Db, events: Iterable[Event]) -> Replay:
@@ -55,10 +71,19 @@ def _replay(db: Db, events: Iterable[Event]) -> Replay:
     return replay
 
 
-def _compare(replay: Replay, run_id: str, limits: str, ledger: str, *facts: Any) -> None:
+def _compare(rebuilt: dict[str, Figures], stored: dict[str, Figures]) -> None:
+    for row_id in rebuilt | stored:
+        if row_id not in stored:
+            raise Flaw(f"{row_id} has events, but its row is missing")
+        if row_id not in rebuilt:
+            raise Flaw(f"{row_id} is in the table, but no event tells of it")
+        if found := "; ".join(differences(rebuilt[row_id], _decoded(row_id, stored[row_id]))):
+            raise Flaw(f"{row_id} does not agree with its events: {found}")
+
+
+def _decoded(row_id: str, row: Figures) -> Figures:
     try:
-        stored = stored_figures(dict(zip(_FACTS, facts, strict=True)), *map(msgspec.json.decode, (limits, ledger)))
+        row.update({name: msgspec.json.decode(row[name]) for name in _JSON_COLUMNS if row.get(name) is not None})
+        return run_figures(**row) if "ledger" in row else row
     except (msgspec.DecodeError, AttributeError, TypeError):
-        raise Flaw(f"the limits or ledger of {run_id} cannot be read") from None
-    if found := "; ".join(differences(replay.figures(), stored)):
-        raise Flaw(f"{run_id} does not agree with its events: {found}")
+        raise Flaw(f"the row of {row_id} cannot be read") from None

@@ -35,9 +35,9 @@ def _flat(details: Details | None) -> dict[str, str]:
 def _leaves(details: Details, prefix: str) -> Iterator[tuple[str, str]]:
     for name, value in details.items():
         path = prefix + name
-        if isinstance(value, dict):
+        if isinstance(value, dict) and path != "reasons":
             yield from _leaves(value, f"{path}.")
-        elif isinstance(value, list):
+        elif isinstance(value, list | dict):
             yield path, ", ".join(map(str, value))
         elif isinstance(value, bool):
             yield path, "yes" if value else "no"

@@ -63,8 +63,9 @@ def test_what_is_done_to_the_database_is_named_live_and_in_a_later_export(server
     expect(f"event 2 of {first} was altered")
 
 
-def test_removing_the_checkpoints_too_shows_only_against_one_kept_elsewhere(server):
-    gone = work(server)[1]
+def test_removing_the_checkpoints_too_shows_only_against_one_kept_elsewhere(server, agent):
+    gone = agent.open()["id"]
+    work(server, 1)
     full, brief = checkpoint(server), checkpoint(server, brief=True)
     sql(server, "DELETE FROM runs WHERE id = ?", gone)
     sql(server, "DELETE FROM events WHERE chain = ?", gone)

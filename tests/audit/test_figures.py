@@ -13,6 +13,10 @@ PROFILE = policy(
     max_denials=6,
     max_cost_usd="3",
 )
+FORGED = (
+    "INSERT INTO actions (id, status, name, kind, effect, created_ms, late) "
+    "SELECT {}, 'allowed', name, kind, effect, created_ms, late FROM actions LIMIT 1"
+)
 
 
 class Monkey:
@@ -105,7 +109,7 @@ def test_a_figure_that_is_changed_in_a_runs_row_is_named(server, agent):
         ("ledger", '"actions":1', '"actions":0', "counts.actions is 0 in the table and 1 by its events"),
         ("ledger", '"holds"', '"hold"', "holds is [] in the table"),
         ("ledger", '{"counts"', '{{"counts"', "cannot be read"),
-        ("limits", '"max_side_effects":0', '"max_side_effects":null', "limits.max_side_effects is None in the table"),
+        ("limits", '"max_side_effects":0', '"max_side_effects":null', "limits.max_side_effects is absent in the table"),
         ("status", "running", "stopped", "status is stopped in the table and running by its events"),
     ]:
         change = f"UPDATE runs SET {column} = replace({column}, ?, ?) WHERE id = ?"
@@ -115,3 +119,23 @@ def test_a_figure_that_is_changed_in_a_runs_row_is_named(server, agent):
         assert flaw in found
         sql(server, change, new, old, run["id"])
     assert server.service.read(check_log).flaws == []
+
+
+@pytest.mark.parametrize(
+    ("statement", "flaw"),
+    [
+        ("UPDATE cards SET decided_by = 'eve'", "decided_by is eve in the table and approver@example.com by"),
+        ("UPDATE cards SET status = 'approved'", "status is approved in the table and denied by its events"),
+        (
+            "UPDATE actions SET charge = replace(charge, ':1,', ':0,')",
+            "00000001 does not agree with its events: charge",
+        ),
+        ("DELETE FROM cards", "00000002 has events, but its row is missing"),
+        (FORGED.format("id || 'f'"), "00000001f is in the table, but no event tells of it"),
+        (FORGED.format("'act_f'"), "act_f is in the table, but no event tells of it"),
+    ],
+)
+def test_a_changed_removed_or_forged_action_or_card_is_named(server, statement, flaw):
+    work(server, 1)
+    sql(server, statement)
+    assert flaw in server.service.read(check_log).flaws[0]
