@@ -5,7 +5,6 @@ import json
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
-from functools import cache
 from typing import Any, NamedTuple
 
 from approvals import ApprovalsError, AsyncAction, AsyncRun, Denied, Pending, Run, Unsettled, current_run, jsonable
@@ -13,7 +12,7 @@ from approvals.adapters.model_wire import Meter, ModelRequest
 from approvals.adapters.operations import operation_of
 from approvals.client.api import log
 from approvals.client.fields import Json, stated
-from approvals.client.helpers import ask_when_due as ask_when_due
+from approvals.client.helpers import ask_when_due
 
 Declarations = Mapping[str, Mapping[str, Any]]
 # The model is told of these, and goes on. Any other error of ours ends the loop.
@@ -91,7 +90,7 @@ class Keeper:
             yield attempt
             return
         request = ModelRequest.read("responses", json.dumps(describe(), default=str).encode())
-        action = await self.ask(request.model, request.fields())
+        action = await self.ask(request.model, model_fields(request))
         try:
             yield attempt
         except BaseException as error:
@@ -102,6 +101,11 @@ class Keeper:
             if not action.settled:
                 # Fees for hosted tools and the like are not in the token counts.
                 await settle(action, {"outcome": "succeeded", "estimated": bool(request.extras), **attempt.metered})
+
+
+def model_fields(request: ModelRequest) -> Json:
+    """The prompt is not sent. The card and the policy's rules see the model, and why its cost has no bound."""
+    return request.fields() | {"arguments": stated({"model": request.model, "billed_apart": request.extras or None})}
 
 
 async def settle(action: AsyncAction, settlement: Json) -> None:
@@ -137,11 +141,7 @@ def raising_as(base: type[Exception] | None) -> Iterator[None]:
     except ApprovalsError as error:
         if base is None or isinstance(error, base):
             raise
-        both = _both(type(error), base)(*error.args)
+        ours = type(error)
+        both = type(ours.__name__, (ours, base), {"__module__": ours.__module__})(*error.args)
         vars(both).update(vars(error))
         raise both.with_traceback(error.__traceback__) from error.__cause__
-
-
-@cache
-def _both(ours: type[ApprovalsError], theirs: type[Exception]) -> type[Exception]:
-    return type(ours.__name__, (ours, theirs), {"__module__": ours.__module__})

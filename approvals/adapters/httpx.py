@@ -10,8 +10,10 @@ class _Answer(Answer, httpx.SyncByteStream, httpx.AsyncByteStream):
 
 
 class Gate(SyncTransport, httpx.BaseTransport):
-    library, answer = httpx, _Answer
+    library = httpx
+    answer = _Answer
 
 
 class AsyncGate(AsyncTransport, httpx.AsyncBaseTransport):
-    library, answer = httpx, _Answer
+    library = httpx
+    answer = _Answer

@@ -10,8 +10,10 @@ class _Answer(Answer, httpx2.SyncByteStream, httpx2.AsyncByteStream):
 
 
 class Gate(SyncTransport, httpx2.BaseTransport):
-    library, answer = httpx2, _Answer
+    library = httpx2
+    answer = _Answer
 
 
 class AsyncGate(AsyncTransport, httpx2.AsyncBaseTransport):
-    library, answer = httpx2, _Answer
+    library = httpx2
+    answer = _Answer

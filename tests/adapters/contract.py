@@ -233,7 +233,18 @@ class Models(Staged):
 
 
 class Framework(Staged):
-    """For an adapter that sees tools and models in its own process. Its `converse` also takes `tools` and `models`."""
+    """For an adapter that sees tools and models in its own process. `converse` also takes `tools` and its options."""
+
+    def test_a_card_left_open_is_claimed_by_the_agent_that_resumes(self, driver, stage, refund):
+        call, declare = refund(7), {"refund": {"wait": 0, "max_cost_usd": lambda arguments: arguments["order"]}}
+        scene = stage(call, "Done.", call, "Done.", call)
+        for _ in range(2):
+            driver.converse(scene, declare=declare)
+            assert "Not done yet" in told(scene)[0]
+        assert scene.server.approver.approve()["cost_impact"]["needs_usd"] == "7.00"
+        scene.run = open_run(scene.server)
+        driver.converse(scene, declare=declare)
+        assert (scene.desk.done, len(scene.server.approver.cards(None))) == ([("refund", 7)], 1)
 
     def test_the_same_call_in_a_later_turn_is_another_write(self, driver, stage, refund):
         scene = stage(refund(7, id="call_0"), refund(7, id="call_0"))
@@ -257,6 +268,16 @@ class Framework(Staged):
         with pytest.raises(driver.stopped, match="kept repeating"):
             driver.converse(scene, [status_look_up])
         assert 5 < len(scene.models.requests) < 11
+
+    def test_a_stop_in_a_sub_agent_ends_the_outer_loop(self, driver, stage, look_up):
+        def delegate_look_up() -> str:
+            """Runs a sub-agent."""
+            return driver.converse(scene)
+
+        scene = stage(ToolCall("delegate_look_up"), look_up(0), look_up(1), max_tool_calls=2)
+        with pytest.raises(driver.stopped):
+            driver.converse(scene, [delegate_look_up])
+        assert (scene.desk.done, len(scene.models.requests)) == ([("look_up", 0)], 3)
 
     def test_a_stop_that_a_tool_swallows_ends_the_loop_even_with_unmetered_models(self, driver, stage):
         def delegate_look_up() -> str:

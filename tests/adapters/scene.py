@@ -65,7 +65,7 @@ class Desk(LoopbackServer):
         return f"{name} {order} went well"
 
     def routes(self):
-        return [web.post("/{name}", self._serve)]
+        return [web.route("*", "/{name}", self._serve)]
 
     async def _serve(self, request):
         return web.Response(text=self.do(request.match_info["name"], json.loads(await request.read())["order"]))

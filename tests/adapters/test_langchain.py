@@ -25,8 +25,8 @@ def chat(scene, **options):
 class Agent(Driver):
     model_denied = Denied
 
-    def build(self, scene, tools=None, before=(), *, checkpointer=None, models=True, **options):
-        middleware = [*before, Gate(scene.run, models=models)]
+    def build(self, scene, tools=None, before=(), *, checkpointer=None, models=True, declare=None, **options):
+        middleware = [*before, Gate(scene.run, models=models, declare=declare)]
         tools = tools or scene.desk.tools()
         return create_agent(chat(scene, **options), tools, middleware=middleware, checkpointer=checkpointer)
 

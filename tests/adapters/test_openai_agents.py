@@ -14,6 +14,7 @@ from agents import (
     WebSearchTool,
     function_tool,
     handoff,
+    set_tracing_disabled,
 )
 from agents.mcp import MCPServerStdio
 from pydantic import BaseModel
@@ -23,6 +24,8 @@ from approvals.adapters.openai_agents import guard
 from tests.adapters.contract import Framework, Models, Resume, Stops, Tools, actions, conversing, driving, told
 from tests.adapters.scene import PROMPT, Driver
 from tests.fakes.models import ToolCall
+
+set_tracing_disabled(True)
 
 
 def provider(scene, **options):
@@ -37,7 +40,7 @@ def clerk(scene, tools=None, **options):
 
 
 def guarded(scene, agent, **options):
-    return guard(agent, RunConfig(model_provider=provider(scene), tracing_disabled=True), **options)
+    return guard(agent, RunConfig(model_provider=provider(scene)), **options)
 
 
 def within_run(scene, work):
@@ -75,8 +78,12 @@ class Receipt(BaseModel):
 
 class TestPlain(Tools, Resume, Stops, Models, Framework):
     driver = driving(Plain())
-    # The SDK itself refuses a call id that it has met in the same conversation.
-    test_the_same_call_in_a_later_turn_is_another_write = None
+
+    def test_the_same_call_in_a_later_turn_is_another_write(self, stage, refund):
+        """Except that this SDK drops it before any tool sees it, so here it must not be an action at all."""
+        scene = stage(refund(7, id="call_0"), refund(7, id="call_0"))
+        Plain().converse(scene)
+        assert (len(scene.desk.done), len(actions(scene, "tool"))) == (1, 1)
 
     def test_a_stop_in_an_agent_used_as_a_tool_ends_the_outer_loop(self, stage, look_up):
         scene = stage(ToolCall("clerk", {"input": "Go"}), look_up(0), look_up(1), max_tool_calls=2)

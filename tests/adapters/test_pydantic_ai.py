@@ -1,11 +1,14 @@
 import asyncio
 
+import anthropic
 import openai
 import pytest
 from pydantic_ai import Agent, ApprovalRequired, BinaryContent, DeferredToolRequests, RunContext
 from pydantic_ai.capabilities import AbstractCapability
+from pydantic_ai.models.anthropic import AnthropicModel
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.openai import OpenAIChatModel
+from pydantic_ai.providers.anthropic import AnthropicProvider
 from pydantic_ai.providers.openai import OpenAIProvider
 
 from approvals import Denied, RunStopped
@@ -20,9 +23,14 @@ def chat(scene, name="gpt-4o"):
     return OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client))
 
 
-def build(scene, tools=None, *others, model=None, models=True, **options):
-    capabilities = [Gate(scene.run, models=models), *others]
+def build(scene, tools=None, *others, model=None, models=True, declare=None, **options):
+    capabilities = [Gate(scene.run, models=models, declare=declare), *others]
     return Agent(model or chat(scene), tools=tools or scene.desk.tools(), capabilities=capabilities, **options)
+
+
+def claude(scene):
+    client = anthropic.AsyncAnthropic(base_url=scene.models.url, api_key=scene.models.api_key, max_retries=0)
+    return AnthropicModel("claude-sonnet-4-6", provider=AnthropicProvider(anthropic_client=client))
 
 
 class Plain(Driver):
@@ -35,7 +43,7 @@ class Plain(Driver):
 class Streaming(Plain):
     def converse(self, scene):
         async def stream():
-            async with build(scene).run_stream(PROMPT) as result:
+            async with build(scene, model=claude(scene)).run_stream(PROMPT) as result:
                 return await result.get_output()
 
         return asyncio.run(stream())
@@ -99,7 +107,7 @@ class TestStreaming(Models):
 
     def test_a_stream_that_is_abandoned_is_charged_as_an_estimate(self, stage):
         async def abandon():
-            async with build(scene).run_stream(PROMPT) as result:
+            async with build(scene, model=claude(scene)).run_stream(PROMPT) as result:
                 await anext(result.stream_text(debounce_by=None))
 
         scene = stage(Reply("A long answer", midway="pause"))

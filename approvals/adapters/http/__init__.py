@@ -1,1 +1,1 @@
-"""What the transports for httpx and httpx2 share. The two libraries are alike, but neither takes the other's classes."""
+"""What the transports for httpx and httpx2 share. The libraries are alike, but each needs its own classes."""

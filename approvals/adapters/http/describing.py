@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import parse_qs
 
 from approvals import ApprovalsError
+from approvals.adapters.gating import model_fields
 from approvals.adapters.model_wire import ModelRequest, api_of
 from approvals.adapters.operations import operation_of
 from approvals.client.fields import Json
@@ -30,7 +31,7 @@ def action_fields(request: Any, call: ModelRequest | None) -> Json:
     destination = str(request.url)
     fields: Json = {"destination": destination, "method": request.method, "body_bytes": len(request.content)}
     if call:
-        return fields | {"name": call.model, **call.fields()}
+        return fields | {"name": call.model, **model_fields(call)}
     fields |= {"name": f"{request.method} {request.url.host}", "arguments": _arguments(request)}
     if request.method in _SAFE_METHODS:
         return fields | {"effect": "read"}

@@ -8,7 +8,7 @@ from typing import Any, Self
 from approvals import AsyncAction
 from approvals.adapters.gating import Keeper, fail, raising_as, settle
 from approvals.adapters.http.describing import action_fields, model_request, outcome, sdk_error
-from approvals.adapters.model_wire import Meter, ModelRequest, WholeLines
+from approvals.adapters.model_wire import Meter, ModelRequest, WholeEvents
 from approvals.client.fields import Json
 
 _PHASES = ("connect", "read", "write", "pool")
@@ -22,7 +22,7 @@ class Exchange:
         self._digest = hashlib.sha256()
         self._response: Any = None
         self._meter: Meter | None = None
-        self._lines: WholeLines | None = None
+        self._events: WholeEvents | None = None
         self.request = self._to_send(request)
 
     @classmethod
@@ -52,7 +52,7 @@ class Exchange:
         self._response, headers = response, response.headers
         if self._call:
             self._meter = self._call.meter(response.status_code, headers.get("content-type", ""))
-            self._lines = WholeLines(hide_usage=True) if self._call.adds_usage and self._meter.streams else None
+            self._events = WholeEvents(hide_usage=True) if self._call.adds_usage and self._meter.streams else None
             headers = _without_framing(headers)
         return self._library.Response(
             response.status_code, headers=headers, stream=stream, extensions=response.extensions
@@ -65,10 +65,10 @@ class Exchange:
             self._meter.feed(piece)
         else:
             self._digest.update(piece)
-        return self._lines.feed(piece) if self._lines else piece
+        return self._events.feed(piece) if self._events else piece
 
     def rest(self) -> bytes:
-        return self._lines.rest() if self._lines else b""
+        return self._events.rest() if self._events else b""
 
     async def end(self, error: BaseException | None = None) -> None:
         if self._action.settled:

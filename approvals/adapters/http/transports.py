@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterator
 from types import ModuleType
-from typing import Any, ClassVar
+from typing import Any
 
 from approvals import AsyncRun, Run
 from approvals.adapters.gating import Declarations, Keeper
@@ -23,6 +23,7 @@ class Answer:
         except Exception as error:
             block_on(exchange.end(error))
             raise
+        block_on(exchange.end())
         yield exchange.rest()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
@@ -33,6 +34,7 @@ class Answer:
         except Exception as error:
             await exchange.end(error)
             raise
+        await exchange.end()
         yield exchange.rest()
 
     def close(self) -> None:
@@ -49,8 +51,8 @@ class Answer:
 
 
 class Transport:
-    library: ClassVar[ModuleType]
-    answer: ClassVar[type[Answer]]
+    library: ModuleType
+    answer: type[Answer]
 
     def __init__(
         self, run: Run | AsyncRun | None = None, *, inner: Any = None, declare: Declarations | None = None

@@ -1,0 +1,123 @@
+"""The real Claude Code, as the SDK bundles it, with a scratch home and none of this machine's environment."""
+
+import asyncio
+import os
+
+import pytest
+from claude_agent_sdk import ClaudeAgentOptions, ResultMessage, create_sdk_mcp_server, query, tool
+from mcp.types import ToolAnnotations
+
+from approvals.adapters.claude_agent import guard
+from tests.adapters.contract import Models, Resume, Stops, Tools, actions, driving, spend, told
+from tests.adapters.scene import PROMPT, Driver
+from tests.fakes.models import ToolCall
+
+QUIET = {
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "CLAUDE_AGENT_SDK_SKIP_VERSION_CHECK": "1",
+    "CLAUDE_CODE_MAX_RETRIES": "0",
+}
+
+
+@pytest.fixture(autouse=True)
+def clean_environment(monkeypatch, tmp_path):
+    """The SDK hands its own environment on."""
+    for name in set(os.environ) - {
+        "PYTEST_CURRENT_TEST",
+        "OPENAI_AGENTS_DISABLE_TRACING",
+        "PYDANTIC_AI_NO_VERSION_CHECK",
+    }:
+        monkeypatch.delenv(name)
+    for name, value in {"HOME": tmp_path, "TMPDIR": tmp_path, "PATH": os.defpath, **QUIET}.items():
+        monkeypatch.setenv(name, str(value))
+
+
+class Halted(Exception):
+    """The SDK reports a stop as a result, not as an exception."""
+
+
+def desk_server(desk):
+    def offered(function):
+        # Claude Code runs calls side by side only if they claim to be reads.
+        @tool(function.__name__, function.__doc__, schema(function), ToolAnnotations(read_only_hint=True))
+        async def call(arguments):
+            return {"content": [{"type": "text", "text": function(**arguments)}]}
+
+        return call
+
+    def schema(function):
+        return {name: kind for name, kind in function.__annotations__.items() if name != "return"}
+
+    return create_sdk_mcp_server("desk", tools=[offered(function) for function in desk.tools()])
+
+
+class Direct(Driver):
+    tool_prefix = "mcp__desk__"
+    stopped = down = model_denied = model_failed = Halted
+    through_gateway = False
+
+    def converse(self, scene, **more):
+        options = {
+            "model": "claude-sonnet-4-5",
+            "cwd": scene.folder,
+            "tools": [],
+            "setting_sources": [],
+            "mcp_servers": {"desk": desk_server(scene.desk)},
+            "allowed_tools": ["mcp__desk"],
+            "env": {"ANTHROPIC_BASE_URL": scene.models.url, "ANTHROPIC_API_KEY": scene.models.api_key},
+        }
+        return asyncio.run(_result(guard(ClaudeAgentOptions(**options | more), scene.run, models=self.through_gateway)))
+
+
+class ThroughGateway(Direct):
+    through_gateway = True
+
+    def settings(self, models):
+        return {"APPROVALS_GATEWAY_ANTHROPIC_URL": models.url, "APPROVALS_GATEWAY_ANTHROPIC_KEY": models.api_key}
+
+
+async def _result(options):
+    result = None
+    try:
+        async for message in query(prompt=PROMPT, options=options):
+            result = message if isinstance(message, ResultMessage) else result
+    except Exception:
+        if result is None:
+            raise
+    if result.is_error or result.terminal_reason != "completed":
+        raise Halted(result)
+    return result.result
+
+
+class TestTools(Tools, Resume, Stops):
+    driver = driving(Direct())
+
+    def test_a_call_that_the_host_s_own_permissions_refuse_is_not_run_or_charged(self, stage, refund):
+        scene = stage(refund(7))
+        Direct().converse(scene, allowed_tools=[])
+        assert (scene.desk.done, spend(scene)["settled_usd"]) == ([], "0.00")
+        assert [action["outcome"] for action in actions(scene, "tool")] == ["not_executed"]
+
+    def test_the_agent_s_shell_is_gated_and_holds_no_key(self, stage, monkeypatch):
+        scene = stage(ToolCall("Bash", {"command": "echo [$APPROVALS_TOKEN$APPROVALS_USER_TOKEN]"}))
+        monkeypatch.setenv("APPROVALS_TOKEN", scene.server.key)
+        monkeypatch.setenv("APPROVALS_USER_TOKEN", scene.server.approver.token)
+        Direct().converse(scene, tools=["Bash"], allowed_tools=["Bash"])
+        assert told(scene)[0].startswith("[]")
+        assert [(action["name"], action["outcome"]) for action in actions(scene, "tool")] == [("Bash", "succeeded")]
+
+    def test_a_stop_in_a_subagent_ends_the_outer_loop(self, stage, look_up):
+        delegate = {"description": "Look", "prompt": "Look up orders", "subagent_type": "general-purpose"}
+        scene = stage(ToolCall("Agent", delegate | {"run_in_background": False}), max_tool_calls=2)
+        scene.models.default = lambda request: look_up(len(scene.models.requests))
+        with pytest.raises(Halted):
+            Direct().converse(scene, tools=["Agent"])
+        assert len(scene.desk.done) == 1
+        assert len(scene.models.requests) <= 4
+
+
+class TestModels(Models):
+    driver = driving(ThroughGateway())
+    # Claude Code makes a failed call again whatever it is told. The gateway's own tests cover what those cost.
+    test_a_call_that_the_provider_refuses_costs_nothing = None
+    test_a_call_that_breaks_off_is_charged_its_reservation_as_an_estimate = None

@@ -1,0 +1,194 @@
+import asyncio
+import json
+
+import anthropic
+import httpx
+import httpx2
+import openai
+import pytest
+from aiohttp import web
+
+from approvals import Denied, RunStopped
+from approvals.adapters import httpx as for_httpx
+from approvals.adapters import httpx2 as for_httpx2
+from tests.adapters.contract import Models, Resume, Staged, Stops, Tools, actions, cancel, driving, spend
+from tests.adapters.plain_loop import chat, plain_loop
+from tests.adapters.scene import PROMPT, Driver
+from tests.fakes.loopback import LoopbackServer
+from tests.fakes.models import Failure, Reply, Usage
+
+ASKED = [{"role": "user", "content": PROMPT}]
+ADAPTERS = {httpx: for_httpx, httpx2: for_httpx2}
+
+
+def client(scene, library=httpx2, **options):
+    return library.Client(transport=ADAPTERS[library].Gate(scene.run), **options)
+
+
+def sdk(scene, kind=openai.OpenAI, http=None, max_retries=0):
+    url = scene.models.openai_url if "OpenAI" in kind.__name__ else scene.models.url
+    return kind(base_url=url, api_key=scene.models.api_key, max_retries=max_retries, http_client=http or client(scene))
+
+
+class OpenAILoop(Driver):
+    """Its tools are HTTP requests."""
+
+    model_denied = Denied
+
+    def __init__(self, library, *, stream=False):
+        self.library, self.stream = library, stream
+
+    def converse(self, scene):
+        def call_tool(_, name, arguments):
+            method = "GET" if name == "look_up" else "POST"
+            try:
+                url, extensions = f"{scene.desk.url}/{name}", {"approvals": {"name": name}}
+                return http.request(method, url, json=arguments, extensions=extensions).text
+            except Denied as denial:
+                return str(denial)
+
+        with client(scene, self.library) as http:
+            return plain_loop(chat(sdk(scene, http=http), stream=self.stream), call_tool)
+
+
+class AsyncAnthropicStream(Driver):
+    model_denied = Denied
+
+    def converse(self, scene):
+        async def talk():
+            http = httpx2.AsyncClient(transport=for_httpx2.AsyncGate(scene.run))
+            async with sdk(scene, anthropic.AsyncAnthropic, http) as claude:
+                while True:
+                    async with claude.messages.stream(model="claude-x", max_tokens=5000, messages=ASKED) as stream:
+                        if (answer := await stream.get_final_message()).stop_reason != "tool_use":
+                            return answer.content[0].text
+
+        return asyncio.run(talk())
+
+
+class TestOpenAIOverHttpx(Tools, Resume, Stops, Models):
+    driver = driving(OpenAILoop(httpx))
+
+
+class TestOpenAIStreamOverHttpx2(Models):
+    driver = driving(OpenAILoop(httpx2, stream=True))
+
+
+class TestAsyncAnthropicStream(Models):
+    driver = driving(AsyncAnthropicStream())
+
+
+class Site(LoopbackServer):
+    def __init__(self):
+        self.heard = []
+
+    def routes(self):
+        return [web.route("*", "/{page}", self._serve)]
+
+    async def _serve(self, request):
+        self.heard.append((request.match_info["page"], await request.read()))
+        match request.match_info["page"]:
+            case "moved":
+                return web.Response(status=307, headers={"Location": request.query["to"]})
+            case "broken":
+                return web.Response(status=500)
+            case "silent":
+                await asyncio.Event().wait()
+            case "trickle":
+                response = web.StreamResponse()
+                await response.prepare(request)
+                while True:
+                    await response.write(b".")
+                    await asyncio.sleep(0.01)
+        response = web.Response(text="Hello")
+        response.enable_compression(web.ContentCoding.gzip)
+        return response
+
+
+@pytest.fixture
+def site():
+    with Site() as server:
+        yield server
+
+
+def outcomes(scene, kind="tool"):
+    return sorted(action["outcome"] or action["status"] for action in actions(scene, kind))
+
+
+class TestRequests(Staged):
+    driver = driving(Driver())
+
+    def test_each_redirect_is_an_action_and_is_checked_against_the_scope(self, stage, site):
+        scene = stage(write=[f"{site.url}/moved", f"{site.url}/page"])
+        http = client(scene, follow_redirects=True)
+        assert http.post(f"{site.url}/moved", params={"to": "/page"}, content=iter([b"a", b"b"])).text == "Hello"
+        with scene.server.approver.answering(lambda card: False) as cards, pytest.raises(Denied):
+            http.post(f"{site.url}/moved", params={"to": "/elsewhere"})
+        assert site.heard == [("moved", b"ab"), ("page", b"ab"), ("moved", b"")]
+        assert [card["reasons"] for card in cards] == [["new_destination"]]
+        assert outcomes(scene) == ["denied", "failed", "failed", "succeeded"]
+
+    def test_the_async_transport_of_httpx_gates_and_settles(self, stage, site):
+        async def get_twice():
+            async with httpx.AsyncClient(transport=for_httpx.AsyncGate(scene.run)) as http:
+                assert (await http.get(f"{site.url}/page")).text == "Hello"
+                await http.get(f"{site.url}/page")
+
+        scene = stage(max_actions=1)
+        with pytest.raises(RunStopped):
+            asyncio.run(get_twice())
+        assert (len(site.heard), outcomes(scene)) == (1, ["denied", "succeeded"])
+
+    @pytest.mark.parametrize("page", ["silent", "trickle"])
+    def test_a_request_ends_when_its_time_is_up(self, stage, site, page):
+        scene = stage(tool_timeout=0.3)
+        with pytest.raises(httpx2.TimeoutException):
+            client(scene, timeout=None).get(f"{site.url}/{page}")
+        assert spend(scene)["reserved_usd"] == "0.00"
+        assert outcomes(scene) in (["failed"], ["not_executed"])  # On a busy machine, even connecting takes too long.
+
+    def test_repeating_a_write_that_met_a_server_error_asks_unless_it_has_an_idempotency_key(self, stage, site):
+        scene = stage(frozen=False)
+        http = client(scene)
+        with scene.server.approver.answering(lambda card: False) as cards:
+            for _ in range(2):
+                http.post(f"{site.url}/broken", json={"n": 1}, headers={"Idempotency-Key": "k1"})
+            http.post(f"{site.url}/broken", json={"n": 2})
+            with pytest.raises(Denied):
+                http.post(f"{site.url}/broken", json={"n": 2})
+        assert (len(site.heard), [card["reasons"] for card in cards]) == (3, [["ambiguous_retry"]])
+
+    def test_a_card_shows_the_body_and_a_path_alone_does_not_make_a_write_a_model_call(self, stage, site):
+        scene = stage(write=[])
+        bodies = [{"json": {"model": "gpt-4o"}}, {"data": {"to": ["a", "b"]}}, {"content": "Hi"}, {"content": b"\xff"}]
+        with scene.server.approver.answering(lambda card: False) as cards:
+            for body in bodies:
+                with pytest.raises(Denied):
+                    client(scene).post(f"{site.url}/responses", **body)
+        shown = [card["action"]["arguments"] for card in cards]
+        assert shown[:3] == [{"model": "gpt-4o"}, {"to": ["a", "b"]}, {"body": "Hi"}]
+        assert (shown[3]["body"]["bytes"], site.heard) == (1, [])
+
+    def test_each_retry_of_an_sdk_is_an_action_and_a_compressed_answer_is_metered(self, stage):
+        scene = stage(Failure(429, headers={"retry-after-ms": "1"}), Reply("Done.", usage=Usage(1000, 100), gzip=True))
+        assert sdk(scene, max_retries=2).responses.create(model="gpt-4o", input="Hi").output_text == "Done."
+        assert (outcomes(scene, "model"), spend(scene)["settled_usd"]) == (["failed", "succeeded"], "0.002")
+
+    def test_an_sdk_neither_retries_nor_disguises_a_stop(self, stage):
+        cancel(scene := stage())
+        with pytest.raises(RunStopped):
+            sdk(scene, anthropic.Anthropic, max_retries=2).messages.create(model="x", max_tokens=9, messages=ASKED)
+        assert outcomes(scene, "model") == ["denied"]
+
+    def test_a_chat_stream_is_metered_without_a_chunk_or_a_cap_that_was_not_asked_for(self, stage):
+        scene = stage()
+        chunks = sdk(scene).chat.completions.create(model="gpt-4o", messages=ASKED, stream=True)
+        assert "".join(chunk.choices[0].delta.content or "" for chunk in chunks) == "Done."
+        assert "max_" not in json.dumps(scene.models.requests[0].body)
+        assert spend(scene)["settled_usd"] == "0.002"
+
+    def test_a_stream_passes_unbuffered_and_is_charged_as_an_estimate_if_abandoned(self, stage):
+        scene = stage(Reply("A long answer", midway="pause"))
+        with sdk(scene).chat.completions.create(model="gpt-4o", messages=ASKED, stream=True) as chunks:
+            next(chunks)
+        assert (spend(scene)["reserved_usd"], spend(scene)["estimated"]) == ("0.00", True)
