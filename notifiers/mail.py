@@ -50,19 +50,22 @@ class MailNotifier:
     async def _send_each(self, letter: Letter, emails: list[str], message_id: str) -> None:
         """One refused mailbox keeps the letter from no other, and a retry goes only to those who lack it."""
         reached: list[str] = []
-        refused: dict[str, aiosmtplib.SMTPResponseException] = {}
+        refused: dict[str, aiosmtplib.SMTPException] = {}
         try:
             async with self._smtp() as smtp:
                 for email in emails:
                     try:
-                        await smtp.send_message(as_email(letter, self._settings.sender, email, message_id))
+                        message = as_email(letter, self._settings.sender, email, message_id)
+                        await smtp.send_message(message, recipients=[email])
                         reached.append(email)
                     except aiosmtplib.SMTPRecipientsRefused as error:
                         refused[email] = error.recipients[0]
+                    except (aiosmtplib.SMTPDataError, aiosmtplib.SMTPNotSupported) as error:
+                        refused[email] = error
         except (aiosmtplib.SMTPException, OSError) as error:
-            raise Undelivered(f"Mail failed: {error}", retry=_may_pass(error), reached=reached) from None
+            raise Undelivered(f"Mail failed: {_words(error)}", retry=_may_pass(error), reached=reached) from None
         if refused:
-            listed = ", ".join(f"{email} ({refusal.code} {refusal.message})" for email, refusal in refused.items())
+            listed = ", ".join(f"{email} ({_words(refusal)})" for email, refusal in refused.items())
             retry = any(map(_may_pass, refused.values()))
             raise Undelivered(f"The mail server refused {listed}.", retry=retry, reached=reached)
 
@@ -96,5 +99,11 @@ def _recipients(db: Db, scene: Scene, event: str) -> list[str]:
     return [user.email for user in users if not (card and user.email in card.approved_by)]
 
 
+def _words(error: Exception) -> str:
+    return f"{error.code} {error.message}" if isinstance(error, aiosmtplib.SMTPResponseException) else str(error)
+
+
 def _may_pass(error: Exception) -> bool:
-    return not (isinstance(error, aiosmtplib.SMTPResponseException) and error.code >= _FIRST_PERMANENT_CODE)
+    if isinstance(error, aiosmtplib.SMTPResponseException):
+        return error.code < _FIRST_PERMANENT_CODE
+    return not isinstance(error, aiosmtplib.SMTPNotSupported)

@@ -14,7 +14,7 @@ from approvals.store.wakeups import Listener
 
 from .notifier import Notifier
 
-# Another process's commit, or its death, wakes nobody here.
+# Often enough to renew the leases, and to take up those of a server that has died.
 _LOOK_AGAIN_SECONDS = 1.0
 _GRACE_SECONDS = 1.0
 

@@ -2,6 +2,7 @@
 
 import base64
 import ipaddress
+import re
 from collections.abc import Mapping
 from email.utils import parseaddr
 from fnmatch import filter as matching
@@ -81,6 +82,12 @@ class WebhookSettings(SettingsGroup):
     events: Annotated[frozenset[str], BeforeValidator(_webhook_events)] = frozenset(WEBHOOK_EVENTS)
 
 
+def _host(text: str) -> str:
+    if not re.fullmatch(r"[\w.-]+|[0-9a-fA-F]*(:[0-9a-fA-F]*){2,}", text):
+        raise ValueError("must be a host name or an address alone, with no scheme or port")
+    return text
+
+
 def _sender(text: str) -> str:
     if not (text.isprintable() and parse_mailbox(parseaddr(text)[1])):
         raise ValueError("must be one email address, such as approvals@example.com")
@@ -90,7 +97,7 @@ def _sender(text: str) -> str:
 class SmtpSettings(SettingsGroup):
     prefix: ClassVar[str] = "APPROVALS_SMTP_"
 
-    host: str
+    host: Annotated[str, AfterValidator(_host)]
     sender: Annotated[str, AfterValidator(_sender)]
     port: Annotated[int, Field(ge=1, le=65535)] = 587
     username: str | None = None

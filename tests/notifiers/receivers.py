@@ -15,11 +15,15 @@ class Receiver(LoopbackServer):
     """A signature that does not verify fails the test. `answers` are given first, and then 204."""
 
     def __init__(self):
-        self.events, self.attempts, self.answers, self.strays = [], [], [], []
+        self.events, self.requests, self.answers, self.strays = [], [], [], []
 
     @property
     def settings(self):
         return {"APPROVALS_WEBHOOK_URL": f"{self.url}/hook/", "APPROVALS_WEBHOOK_SECRET": WEBHOOK_SECRET}
+
+    @property
+    def attempts(self):
+        return [headers["webhook-id"] for _, headers in self.requests]
 
     def types(self):
         return [event["type"] for event in self.events]
@@ -28,8 +32,9 @@ class Receiver(LoopbackServer):
         return [web.post("/hook/", self._receive), web.route("*", "/{elsewhere:.*}", self._stray)]
 
     async def _receive(self, request):
-        event = Webhook(WEBHOOK_SECRET).verify(await request.read(), dict(request.headers))
-        self.attempts.append(request.headers["webhook-id"])
+        body, headers = await request.read(), dict(request.headers)
+        event = Webhook(WEBHOOK_SECRET).verify(body, headers)
+        self.requests.append((body, headers))
         if self.answers:
             status, headers = self.answers.pop(0)
             return web.Response(status=status, headers=headers)

@@ -8,6 +8,7 @@ from approvals.service.audit_search import EventQuery, search_events
 from approvals.service.callers import Operator
 from approvals.service.channels import channel_health
 from approvals.service.deliveries import card_deliveries
+from approvals.service.outbox import Hand, next_due_ms
 from approvals.store.tables.deliveries import Delivery
 from tests.http import Api
 from tests.waiting import eventually
@@ -57,7 +58,7 @@ class Stage:
     def refusals(self):
         """The details of each refused attempt in the audit log, oldest first."""
         query = EventQuery(run="admin", kind="access.refused")
-        return [event.details for event in self.server.service.read(search_events, Operator(), query).page.items][::-1]
+        return [event.details for event in self.server.service.read(search_events, Operator(), query).items][::-1]
 
     def drained(self, channel):
         """Waits until the channel has nothing left that is due."""
@@ -65,5 +66,6 @@ class Stage:
 
 
 def _is_drained(db, channel):
-    rows = db.all(select(Delivery).where(Delivery.channel == channel, col(Delivery.status).in_(("waiting", "behind"))))
-    return not any(row.holder or row.due_ms <= db.now_ms for row in rows)
+    due_ms = next_due_ms(db, Hand(channel, "nobody", {}))
+    being_sent = db.first(select(Delivery).where(Delivery.channel == channel, col(Delivery.holder).is_not(None)))
+    return being_sent is None and (due_ms is None or due_ms > db.now_ms)
