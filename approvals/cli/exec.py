@@ -1,0 +1,139 @@
+"""`approvals exec`: a job under a run, or one command as an action."""
+
+import os
+import shlex
+import signal
+import sys
+from collections.abc import Mapping
+from contextlib import nullcontext, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+
+from approvals import AlreadyDone, ApprovalsError, Client, Run, Unsettled
+from approvals.adapters.exec_environment import child_environment
+from approvals.adapters.exec_process import ProcessGroup
+from approvals.adapters.exec_watch import Watch
+from approvals.cli.seconds import Seconds
+from approvals.client.fields import stated
+from approvals.enforcer.codes import STOP_REASONS, stop_message
+from approvals.enforcer.masking import visible_line
+
+# As timeout(1) and the shells use them.
+OUT_OF_TIME, REFUSED, CANNOT_RUN, NOT_FOUND = 124, 125, 126, 127
+_ENDINGS = STOP_REASONS | {"timeout": "It reached its timeout.", "revoked": "The service no longer accepts the token."}
+_LIMITS = ("max_time", "max_cost_usd", "max_actions")
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("--profile", default="default", show_default=True, help="The profile to open a run of.")
+@click.option("--task-id", help="Names the work, so that a retry meets the same budget and a grant can be picked up.")
+@click.option("--purpose", help="What approvers are told that the run is for.")
+@click.option("--max-time", metavar="DURATION", help="Lower the profile's time limit.")
+@click.option("--max-cost-usd", metavar="USD", help="Lower the profile's budget.")
+@click.option("--max-actions", metavar="N", help="Lower the profile's limit on actions.")
+@click.option("--if-granted", is_flag=True, help="Run only if a grant waits for the task; otherwise exit 0 quietly.")
+@click.option("--grace", type=Seconds(), default="5s", show_default=True, help="Between SIGTERM and SIGKILL.")
+@click.option("--action", metavar="NAME", help="One action: its name, if not the program's.")
+@click.option("--destination", help="One action: the host or URL that it reaches.")
+@click.option("--effect", help="One action: read, write or message.")
+@click.option("--environment", help="One action: its environment, such as production.")
+@click.option("--operation", help="One action: skip it if the task has done this operation.")
+@click.option("--timeout", type=Seconds(), help="One action: lower the policy's timeout.")
+@click.option("--wait", type=Seconds(), help="One action: how long to wait for a person, if not until the deadline.")
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
+def command(
+    words: tuple[str, ...],
+    profile: str,
+    task_id: str | None,
+    purpose: str | None,
+    if_granted: bool,
+    grace: float,
+    **options: Any,
+) -> None:
+    """Run a job under a budget, and end it at the deadline or when it is cancelled.
+
+    With any "One action" option, the command itself is asked about first, as for ssh or kubectl.
+    """
+    if if_granted and not task_id:
+        raise click.UsageError("--if-granted needs --task-id.")
+    if not words[0]:
+        raise click.UsageError("The command is empty.")
+    limits = stated({name: options.pop(name) for name in _LIMITS})
+    action = stated(options)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # So that a waiting card is withdrawn.
+    try:
+        client = Client(retry_for=3, persist_for=10, on_pending=lambda card: _say(f"Waiting for {card['url']}"))
+        granted = {"task_id": task_id, "status": "granted"}
+        if if_granted and not client.request("GET", "/v1/runs", params=granted)["items"]:
+            return
+        job = _Job(words, grace)
+        run = client.run(profile, task_id=task_id, purpose=purpose, process=job.program, limits=limits or None)
+        # A task may have more commands to come, so one action does not finish its run.
+        with nullcontext() if action and task_id else run:
+            sys.exit(job.as_action(run, **action) if action else job.under(run, client.url))
+    except ApprovalsError as error:
+        _say(str(error))
+        sys.exit(REFUSED)
+
+
+@dataclass
+class _Job:
+    words: tuple[str, ...]
+    grace: float
+    started: bool = False
+
+    @property
+    def program(self) -> str:
+        return visible_line(Path(self.words[0]).name)[:256] or "exec"
+
+    def under(self, run: Run, url: str) -> int:
+        if run.stop_reason == "completed" and run.token:
+            _say("Not run: this task is already completed. New work takes a new --task-id.")
+            return 0
+        if run.stop_reason:
+            raise ApprovalsError(f"Not run ({run.id}). {stop_message(run.stop_reason)}")
+        # Without a token of its own the run is attached: we are inside another `exec`, and hold only its token.
+        return self._run(run, child_environment(url, run.token or os.environ["APPROVALS_TOKEN"].strip()))
+
+    def as_action(self, run: Run, action: str | None = None, timeout: float | None = None, **fields: Any) -> int:
+        arguments = {"command": shlex.join(self.words), "cwd": Path.cwd()}
+        try:
+            allowed = run.ask(action or self.program, arguments=arguments, **fields)
+        except AlreadyDone:
+            _say("Not run: the task has already done this.")
+            return 0
+        timeout = allowed.timeout if timeout is None else min(timeout, allowed.timeout)
+        status = self._run(run, child_environment(), timeout)
+        try:
+            if not self.started:
+                allowed.settle("not_executed")
+            allowed.end(ChildProcessError() if status else None)
+        except Unsettled as failure:  # It ran, so its own status is the answer.
+            _say(str(failure))
+        return status
+
+    def _run(self, run: Run, environment: Mapping[str, str], timeout: float | None = None) -> int:
+        try:
+            with Watch(run, timeout) as watch:
+                status = ProcessGroup(self.words, environment, self.grace).run(watch.overdue)
+        except OSError as error:
+            _say(f"Cannot run {self.words[0]}: {error.strerror}.")
+            return NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_RUN
+        self.started = True
+        if status is not None:
+            return status
+        _say(f"Ended {self.program} ({run.id}). {_ENDINGS[watch.reason]}")
+        if watch.reason not in ("time_limit", "timeout"):
+            return REFUSED
+        with suppress(ApprovalsError):
+            # Approvers are offered the grant only for a run that still wanted to go on, which asking shows.
+            if run.refresh().stop_reason == "time_limit":
+                run.ask(self.program, wait=0)
+        return OUT_OF_TIME
+
+
+def _say(message: str) -> None:
+    click.echo(f"approvals: {visible_line(message)}", err=True)
