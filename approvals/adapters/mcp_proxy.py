@@ -1,0 +1,155 @@
+"""Between an MCP client and a server: tool calls go through the gate, and all else passes as it is."""
+
+import asyncio
+from collections.abc import Coroutine
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
+
+from approvals import ApprovalsError, RunStopped, Unavailable
+from approvals.adapters.mcp_gate import Gate, Permit, digest
+from approvals.adapters.mcp_links import Link
+from approvals.adapters.mcp_upstream import CANCELLED, Upstream
+from approvals.client.api import log
+from approvals.client.fields import Json
+
+T = TypeVar("T")
+
+# How long a slow service may hold up an answer, beyond the wait for a person.
+SPARE_S = 1.5
+# A server that ignores letter case could take a stray "Name" for the tool's name.
+_CALL_PARAMS = ("name", "arguments", "_meta", "task", "inputResponses", "requestState")
+
+
+@dataclass(frozen=True)
+class Options:
+    wait: float
+    name_prefix: str
+    trust_annotations: bool
+
+
+class Proxy:
+    def __init__(self, client: Link, server: Link, gate: Gate, options: Options) -> None:
+        self._client, self._server, self._gate, self._options = client, Upstream(server), gate, options
+        self._calls: dict[object, asyncio.Task[None]] = {}
+        # Calls that the server has answered with a question. Sent again with the answer, each is the same action.
+        self._paused: dict[str, list[Permit]] = {}
+        self._background: set[asyncio.Task[Any]] = set()
+
+    async def serve(self) -> bool:
+        """Until either side hangs up. Returns whether that was the client."""
+        sides = [asyncio.create_task(self._from_client()), asyncio.create_task(self._from_server())]
+        ended, _ = await asyncio.wait(sides, return_when=asyncio.FIRST_COMPLETED)
+        for task in (*sides, *self._calls.values()):
+            task.cancel()
+        for permits in self._paused.values():
+            for permit in permits:
+                self._start(self._settle(permit, "unknown"))
+        while self._background:
+            await asyncio.wait(self._background)
+        await self._gate.close()
+        for side in ended:
+            side.result()
+        return sides[0] in ended
+
+    async def _from_server(self) -> None:
+        async for message in self._server.messages():
+            await self._client.send(message)
+
+    async def _from_client(self) -> None:
+        async for message in self._client.messages():
+            match message:
+                case {"method": "tools/call", "id": request_id}:
+                    self._calls[request_id] = self._start(self._answer(message))
+                case {"method": "tools/call"}:
+                    log.warning("Dropped a tool call that had no id.")
+                case {"method": method, "params": {"requestId": int() | str() as request_id}} if (
+                    method == CANCELLED and request_id in self._calls
+                ):
+                    self._calls.pop(request_id).cancel()
+                case _:
+                    await self._server.send(message)
+
+    async def _answer(self, request: Json) -> None:
+        params = {name: value for name, value in (request.get("params") or {}).items() if name in _CALL_PARAMS}
+        try:
+            if isinstance(params.get("name"), str) and isinstance(params.get("arguments"), dict | None):
+                response = await self._forward(request | {"params": params}, await self._admit(params))
+            else:
+                response = {"error": {"code": INVALID_PARAMS, "message": "A call needs a name and named arguments."}}
+        except ApprovalsError as error:
+            response = _tool_error(str(error))
+        except Exception as error:
+            log.exception("A tool call failed in the proxy.")
+            response = _tool_error(f"The approvals proxy failed ({type(error).__name__}).")
+        self._calls.pop(request["id"], None)
+        await self._client.send({"jsonrpc": "2.0", "id": request["id"], **response})
+
+    async def _admit(self, params: Json) -> Permit:
+        asking = self._start(self._ask(params))
+        try:
+            # Not a timeout around it: taking the request back from a service that hangs takes longer still.
+            await asyncio.wait([asking], timeout=self._options.wait + SPARE_S)
+        except asyncio.CancelledError:
+            if not asking.cancel() and not asking.exception():
+                self._start(self._settle(asking.result(), "not_executed"))
+            raise
+        if asking.cancel():
+            raise Unavailable("No answer from the approvals service in time. The tool was not called.")
+        return asking.result()
+
+    async def _ask(self, params: Json) -> Permit:
+        key = _round(params, params.get("requestState"))
+        if self._paused.get(key) and (params.get("inputResponses") or params.get("requestState") is not None):
+            if not (left := await self._gate.time_left()):
+                raise RunStopped("The run stopped while this call waited for input.")
+            if self._paused[key]:
+                permit = self._paused[key].pop()
+                return replace(permit, timeout=min(permit.timeout, left))
+        effect = self._server.claimed_effect(params["name"]) if self._options.trust_annotations else None
+        name = self._options.name_prefix + params["name"]
+        return await self._gate.ask(name, params.get("arguments") or {}, effect, self._options.wait)
+
+    async def _forward(self, request: Json, permit: Permit) -> Json:
+        try:
+            response = await self._server.call(request, permit.timeout)
+        except BaseException as error:
+            self._start(self._settle(permit, "unknown"))
+            if isinstance(error, TimeoutError):
+                return _tool_error(f"The tool gave no answer in {permit.timeout:g} s. It may have taken effect.")
+            raise
+        result = response.get("result")
+        if result and result.get("resultType") == "input_required":
+            self._paused.setdefault(_round(request["params"], result.get("requestState")), []).append(permit)
+        else:
+            # The next call is judged on this one's outcome, but an outage must not keep the result from the client.
+            await asyncio.wait([self._start(self._settle(permit, _outcome(response), result))], timeout=SPARE_S)
+        return response
+
+    async def _settle(self, permit: Permit, outcome: str, result: Json | None = None) -> None:
+        try:
+            await self._gate.settle(permit, outcome, result)
+        except ApprovalsError as error:
+            log.warning("%s", error)
+
+    def _start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+        return task
+
+
+def _round(params: Json, request_state: object) -> str:
+    return digest(params["name"], params.get("arguments") or {}, request_state)
+
+
+def _outcome(response: Json) -> str:
+    if "error" in response:
+        return "failed" if response["error"]["code"] in (INVALID_PARAMS, METHOD_NOT_FOUND) else "unknown"
+    return "unknown" if response["result"].get("isError") else "succeeded"
+
+
+def _tool_error(text: str) -> Json:
+    """A result, which the model reads. A protocol error would be raised in the client instead."""
+    return {"result": {"content": [{"type": "text", "text": text}], "isError": True, "resultType": "complete"}}
