@@ -118,6 +118,6 @@ class TestTools(Tools, Resume, Stops):
 
 class TestModels(Models):
     driver = driving(ThroughGateway())
-    # Claude Code makes a failed call again whatever it is told. The gateway's own tests cover what those cost.
+    # Claude Code recovers from these failures by itself. The gateway's own tests cover what those cost.
     test_a_call_that_the_provider_refuses_costs_nothing = None
     test_a_call_that_breaks_off_is_charged_its_reservation_as_an_estimate = None

@@ -102,7 +102,7 @@ class TestPlain(Tools, Resume, Stops, Models, Framework):
         assert scene.desk.done == []
         assert "Not this one" in told(scene)[-1]
 
-    def test_the_tools_of_an_mcp_server_are_gated(self, stage, refund):
+    def test_the_tools_of_an_mcp_server_are_gated_and_its_errors_are_no_successes(self, stage, refund):
         async def converse():
             async with MCPServerStdio(
                 {"command": sys.executable, "args": ["-c", source]}, client_session_timeout_seconds=60
@@ -112,12 +112,13 @@ class TestPlain(Tools, Resume, Stops, Models, Framework):
 
         source = (
             "from mcp.server import MCPServer\nserver = MCPServer('desk')\n"
-            "@server.tool()\ndef refund(order: int, amount: str) -> str: return 'It went well'\nserver.run()"
+            "@server.tool()\ndef refund(order: int, amount: str) -> str: return ['It went well'][order]\nserver.run()"
         )
-        scene = stage(refund(7), refund(8, "8"))
+        scene = stage(refund(0), refund(8, "8"), refund(9))
         with scene.server.approver.answering(lambda card: "Not this one"):
             within_run(scene, converse())
         assert ("It went well" in told(scene)[0], "Not this one" in told(scene)[1]) == (True, True)
+        assert {action["outcome"] for action in actions(scene, "tool")} == {"succeeded", None, "unknown"}
 
     def test_a_denial_is_not_held_to_the_tool_s_output_schema(self, stage, refund):
         @function_tool(name_override="refund", output_type=Receipt)

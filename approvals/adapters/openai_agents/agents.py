@@ -9,7 +9,7 @@ from agents.sandbox import SandboxAgent
 
 from approvals.adapters.gating import Declarations, Keeper
 from approvals.adapters.openai_agents.models import GatedModel, GatedProvider, is_hosted
-from approvals.adapters.openai_agents.tools import gated_tool
+from approvals.adapters.openai_agents.tools import gated_tool, watch_for_errors
 
 
 def guard(
@@ -97,6 +97,8 @@ def _gate_mcp_tools(agent: Agent[Any]) -> None:
     """A server's tools are listed afresh in each turn."""
 
     async def get_mcp_tools(run_context: RunContextWrapper[Any]) -> list[Tool]:
+        for server in agent.mcp_servers:
+            watch_for_errors(server)
         listed = await type(agent).get_mcp_tools(agent, run_context)
         return [gated_tool(tool) if isinstance(tool, FunctionTool) else tool for tool in listed]
 

@@ -3,16 +3,20 @@
 import copy
 import json
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any, Self
 
 from agents import AgentsException, FunctionTool, UserError
 from agents import tool as sdk
 from agents.exceptions import ToolTimeoutError
+from agents.mcp import MCPServer
 from agents.tool_context import ToolContext
 
 from approvals import ApprovalsError
-from approvals.adapters.gating import REFUSALS, Keeper, ToolCall, raising_as
+from approvals.adapters.gating import REFUSALS, Attempt, Keeper, ToolCall, raising_as
 from approvals.adapters.openai_agents.models import GatedProvider
+
+_attempt: ContextVar[Attempt | None] = ContextVar("approvals_attempt", default=None)
 
 
 def gated_tool(tool: FunctionTool) -> FunctionTool:
@@ -22,6 +26,18 @@ def gated_tool(tool: FunctionTool) -> FunctionTool:
     # The time limit stays with the tool itself, so that waiting for a person does not use it up.
     gated.on_invoke_tool, gated.timeout_seconds = _Invoker(tool), None
     return gated
+
+
+def watch_for_errors(server: MCPServer) -> None:
+    """The SDK passes a server's error result on like any other, and it must not be settled as a success."""
+
+    async def call_tool(*args: Any, **kwargs: Any) -> Any:
+        result = await type(server).call_tool(server, *args, **kwargs)
+        if attempt := _attempt.get():
+            attempt.failed = bool(result.is_error)
+        return result
+
+    vars(server)["call_tool"] = call_tool
 
 
 class _Invoker(sdk._FailureHandlingFunctionToolInvoker):
@@ -58,9 +74,13 @@ class _Invoker(sdk._FailureHandlingFunctionToolInvoker):
         call = ToolCall(context.tool_call_id, self._tool.qualified_name, _parsed(arguments))
         # Calling a sub-agent changes nothing in itself: what it does is asked for in turn.
         async with keeper.tool(call, effect="read" if self._tool._agent_instance else None) as attempt:
-            attempt.result = await sdk.invoke_function_tool(
-                function_tool=self._raising, context=context, arguments=arguments
-            )
+            token = _attempt.set(attempt if self._tool._mcp_tool_binding else None)
+            try:
+                attempt.result = await sdk.invoke_function_tool(
+                    function_tool=self._raising, context=context, arguments=arguments
+                )
+            finally:
+                _attempt.reset(token)
         return attempt.result
 
     async def _as_the_sdk_would_say(self, context: ToolContext[Any], error: Exception) -> str | None:
