@@ -29,7 +29,7 @@ test: dev
 lint: dev
 	$(DEV)/bin/ruff check .
 	$(DEV)/bin/ruff format --check .
-	$(DEV)/bin/lint-imports
+	$(DEV)/bin/lint-imports --no-logo
 	$(DEV)/bin/mypy
 
 bench chaos: dev

@@ -7,7 +7,7 @@ import time
 import click
 
 from approvals.cli.output import counted
-from approvals.cli.process import log_to_stderr, stop_quietly_on_signals
+from approvals.cli.process import host_option, log_to_stderr, stop_quietly_on_signals
 from approvals.demo import narration
 from approvals.demo.agent import TicketAgent
 from approvals.demo.crowd import SCRIPTED_APPROVER
@@ -23,7 +23,7 @@ from approvals.demo.stage import HISTORY_DAYS, VISITOR, Stage, open_stage
     metavar="N",
     help="First run N sample agents, to fill the history and the charts.",
 )
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@host_option
 @click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: a free one]")
 def command(agents: int, host: str, port: int) -> None:
     """Try it out: a real server on scratch data, and a sample agent whose cards you answer.
@@ -32,7 +32,7 @@ def command(agents: int, host: str, port: int) -> None:
     """
     log_to_stderr(logging.ERROR)
     stop_quietly_on_signals()
-    with open_stage(host.strip(), port, HISTORY_DAYS if agents else 0) as stage, open_shop() as shop:
+    with open_stage(host, port, HISTORY_DAYS if agents else 0) as stage, open_shop() as shop:
         if agents:
             _fill_the_past(stage, agents)
         _welcome(stage)

@@ -5,7 +5,22 @@ import signal
 import sys
 from contextlib import suppress
 
+import click
+
 _ENOUGH_OPEN_FILES = 65_536
+
+
+def _host(context: click.Context, option: click.Parameter, typed: str) -> str:
+    """To a socket a blank host means every interface, which `--host "$UNSET"` must not open."""
+    host = typed.strip().removeprefix("[").removesuffix("]")
+    if not host or not host.isascii():
+        raise click.ClickException("--host must be an address, such as 127.0.0.1, or 0.0.0.0 for every interface")
+    return host
+
+
+host_option = click.option(
+    "--host", default="127.0.0.1", show_default=True, callback=_host, help="The address to listen on."
+)
 
 
 def log_to_stderr(level: int = logging.INFO) -> None:

@@ -5,7 +5,7 @@ import os
 import click
 
 from approvals.cli.local import remember_server
-from approvals.cli.process import log_to_stderr, raise_open_files_limit, stop_quietly_on_signals
+from approvals.cli.process import host_option, log_to_stderr, raise_open_files_limit, stop_quietly_on_signals
 from approvals.cli.workers import extra_workers
 from approvals.server import Server
 from approvals.service.links import setup_link
@@ -13,7 +13,7 @@ from approvals.settings import DEFAULT_PORT
 
 
 @click.command("serve")
-@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@host_option
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True, help="0 takes a free one."
 )
@@ -23,7 +23,7 @@ def command(host: str, port: int, policy: str | None, workers: int) -> None:
     """Run the server: the API, the pages, the notifications and the scheduler."""
     _prepare_process()
     environ = {**os.environ, "APPROVALS_POLICY": policy} if policy else dict(os.environ)
-    server = Server(environ, host=host.strip(), port=port)
+    server = Server(environ, host=host, port=port)
     with extra_workers(server, workers - 1, _prepare_process):
         server.service.write(remember_server)
         click.echo(f"Serving on {server.url}")

@@ -59,6 +59,19 @@ def test_what_is_denied_never_reaches_the_service_and_a_grant_repeats_nothing(se
     assert shop.writes == ["/builds", "/builds", "/notes", "/notes", *(f"/tickets/{n}" for n in range(1043, 1052))]
 
 
+def test_a_card_that_expires_is_asked_again_in_the_granted_run(serve, capsys):
+    server = serve(POLICY)
+    with open_shop() as shop, ThreadPoolExecutor(1) as background:
+        work = background.submit(TicketAgent(server.client(), shop.url).work)
+        card = server.approver.next_card()
+        server.advance(30 * 60)
+        server.approver.grant(card["run_id"], max_actions=20, max_cost_usd=1)
+        with server.approver.answering(lambda card: True) as cards:
+            work.result()
+    assert "The run reached its deadline." in capsys.readouterr().out
+    assert (cards[0]["action"], shop.writes[:3]) == (card["action"], ["/builds", "/builds", "/deploys"])
+
+
 def test_the_sample_agents_leave_a_varied_history_and_the_clock_in_the_present():
     with open_stage("127.0.0.1", 0, days_ago=28) as stage:
         stage.fill_the_past(80, lambda: None)

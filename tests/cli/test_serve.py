@@ -62,3 +62,7 @@ def test_a_port_that_is_taken_is_a_one_line_error(tmp_path):
         result = approvals("serve", "--port", taken.getsockname()[1], home=tmp_path)
     assert result.returncode == 1
     assert re.fullmatch(r"Error: cannot listen on 127.0.0.1 port \d+: Address already in use.*\n", result.stderr)
+
+
+def test_a_blank_host_is_refused_and_not_taken_for_every_interface(tmp_path):
+    assert "--host must be" in Shell(APPROVALS_DATA_DIR=str(tmp_path)).error("serve --port 0 --host ' '")
