@@ -39,7 +39,7 @@ class SqliteRelay:
         self._sole_server.close()
 
     def _look_out(self) -> None:
-        seen = []
+        seen: list[Any] = []
         with closing(sqlite3.connect(self._path, timeout=0)) as connection:
             while not self._stopping.wait(_LOOK_SECONDS):
                 with suppress(sqlite3.OperationalError):
