@@ -5,20 +5,21 @@ from dataclasses import dataclass
 from sqlmodel import col, select
 
 from approvals.errors import Forbidden
-from approvals.service.access import as_user
+from approvals.service.access import as_user, not_found
 from approvals.service.callers import Caller
 from approvals.service.context import Db
 from approvals.service.decide import answer_refusal
 from approvals.service.deliveries import DeliveryView, card_deliveries
-from approvals.service.queries import get_card, get_run
-from approvals.service.views import CardView, RunView
+from approvals.service.present import card_view
+from approvals.service.views import CardView
 from approvals.store.tables.cards import Card
+from approvals.store.tables.runs import Run
 
 
 @dataclass(frozen=True, slots=True)
 class CardPage:
     card: CardView
-    run: RunView
+    needs_grant: bool
     # Why this person may not answer it, whatever its status.
     forbidden: str | None
     has_approved: bool
@@ -29,14 +30,16 @@ class CardPage:
     next_card_id: str | None
 
 
-def card_page(db: Db, caller: Caller, card_id: str) -> CardPage:
-    view, user = get_card(db, caller, card_id), as_user(db, caller)
-    card, refusal = db.require(Card, card_id), answer_refusal(db, caller, card_id)
+def card_page(db: Db, caller: Caller, card_id: str, *, with_arguments: bool) -> CardPage:
+    user, card = as_user(db, caller), db.get(Card, card_id)
+    if card is None:
+        raise not_found("card")
+    refusal = answer_refusal(db, caller, card_id)
     profile = db.context.policy.profiles.get(card.profile)
     others = select(Card.id).where(Card.status == "pending", Card.id != card_id)
     return CardPage(
-        card=view,
-        run=get_run(db, caller, card.run_id),
+        card=card_view(db, card, with_arguments=with_arguments),
+        needs_grant=db.require(Run, card.run_id).needs_grant,
         forbidden=refusal.message if isinstance(refusal, Forbidden) else None,
         has_approved=any(vote.user_id == user.id for vote in card.votes),
         approvers=[*((profile and profile.approvers) or ())],

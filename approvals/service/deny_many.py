@@ -14,7 +14,7 @@ def deny_cards(tx: Tx, caller: Caller, card_ids: list[str], denial: Denial) -> t
     """Returns how many were denied, and for each of the others why it was not."""
     card_ids = list(dict.fromkeys(card_ids))
     if not 0 < len(card_ids) <= MAX_PAGE_SIZE:
-        raise invalid({"you": f"must choose between 1 and {MAX_PAGE_SIZE} cards"})
+        raise invalid({"cards": f"must be chosen first, from 1 to {MAX_PAGE_SIZE} of them"})
     tx.lock(Run, map(ids.run_id_of, card_ids))
     refusals = []
     for card_id in card_ids:

@@ -24,6 +24,8 @@ class Arguments:
     rows: list[Argument]
     # Then Approve comes after them, and does not float over the page.
     long: bool
+    # Then a narrow screen puts each value under its name.
+    wordy: bool
 
 
 def lay_out_arguments(card: CardView) -> Arguments:
@@ -34,7 +36,7 @@ def lay_out_arguments(card: CardView) -> Arguments:
         rows = [Argument(None, text)] if (text := arguments_text(card)) else []
     texts = [*action_facts(card).values(), *((row.name or "") + row.text for row in rows)]
     lines = sum(1 + text.count("\n") + len(text) // _LINE_LENGTH for text in texts)
-    return Arguments(rows, long=lines > _MOST_LINES)
+    return Arguments(rows, long=lines > _MOST_LINES, wordy=any(len(row.text) > _LINE_LENGTH // 2 for row in rows))
 
 
 def _argument(name: str, value: object) -> Argument:

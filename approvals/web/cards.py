@@ -1,5 +1,7 @@
 """One card, and a person's answer to it."""
 
+from collections.abc import Callable
+
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
@@ -9,7 +11,7 @@ from approvals.service.decide import approve_card, deny_card
 from approvals.service.deliveries import retry_card_deliveries
 from approvals.service.inputs import Approval, Denial, invalid, parse_form
 from approvals.web.arguments import lay_out_arguments
-from approvals.web.door import look, posted, write
+from approvals.web.door import is_live_refresh, look, posted, write
 
 pages = Blueprint("cards", __name__, url_prefix="/cards/<card_id>")
 
@@ -21,14 +23,12 @@ def show(card_id: str) -> ResponseReturnValue:
 
 @pages.post("/approve")
 def approve(card_id: str) -> ResponseReturnValue:
-    write(approve_card, card_id, _approval())
-    return _back_to(card_id)
+    return _attempt(card_id, lambda: write(approve_card, card_id, _approval()))
 
 
 @pages.post("/deny")
 def deny(card_id: str) -> ResponseReturnValue:
-    write(deny_card, card_id, posted(Denial))
-    return _back_to(card_id)
+    return _attempt(card_id, lambda: write(deny_card, card_id, posted(Denial)))
 
 
 @pages.post("/retry")
@@ -38,12 +38,13 @@ def retry(card_id: str) -> ResponseReturnValue:
     return _back_to(card_id)
 
 
-@pages.errorhandler(Conflict)
-@pages.errorhandler(Forbidden)
-@pages.errorhandler(Invalid)
-def _explain(refusal: Refusal) -> ResponseReturnValue:
-    """The card again, as it now stands, with why the answer did not count and with what was typed."""
-    return _page((request.view_args or {})["card_id"], refusal), refusal.status
+def _attempt(card_id: str, answer: Callable[[], object]) -> ResponseReturnValue:
+    """If it is refused: the card as it now stands, with why the answer did not count and with what was typed."""
+    try:
+        answer()
+    except (Conflict, Forbidden, Invalid) as refusal:
+        return _page(card_id, refusal), refusal.status
+    return _back_to(card_id)
 
 
 def _approval() -> Approval:
@@ -59,7 +60,8 @@ def _back_to(card_id: str) -> ResponseReturnValue:
 
 
 def _page(card_id: str, refusal: Refusal | None) -> str:
-    page = look(card_page, card_id)
+    # Arguments never change and can be large, so a live refresh goes without them.
+    page = look(card_page, card_id, with_arguments=not is_live_refresh())
     return render_template(
         "pages/card.html",
         page=page,

@@ -37,6 +37,11 @@ def write(verb: Callable[Concatenate[Tx, Person, P], T], *args: P.args, **kwargs
     return service().write(verb, account().person, *args, **kwargs)
 
 
+def is_live_refresh() -> bool:
+    """An open page is fetching itself again, to take the parts that have changed."""
+    return "X-Live-Refresh" in request.headers
+
+
 def posted(model: type[M]) -> M:
     """The form's fields that the model knows. A fault raises `Invalid`, whose `fields` go back beside the inputs."""
     return parse_form(model, {name: request.form.get(name) for name in model.model_fields})

@@ -19,7 +19,7 @@ from approvals.resources import TEMPLATES
 from approvals.service import wording
 from approvals.service.card_search import count_pending
 from approvals.service.views import Spend
-from approvals.web.door import service
+from approvals.web.door import is_live_refresh, service
 
 
 def install(app: Flask) -> None:
@@ -41,6 +41,7 @@ def install(app: Flask) -> None:
         codes=codes,
         wording=wording,
         asset=_asset,
+        is_live_refresh=is_live_refresh,
         confirmed=_confirmed,
         url_with=_url_with,
         version=_version,

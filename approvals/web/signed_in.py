@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 from datetime import timedelta
 from typing import TypeVar
-from urllib.parse import urlsplit
 
 from flask import Flask, redirect, request, session, url_for
 from flask_login import LoginManager, UserMixin, current_user, login_user
+from flask_wtf.csrf import generate_csrf
 from werkzeug import Response
 
 from approvals.service.service import Service
@@ -18,6 +18,7 @@ V = TypeVar("V", bound=Callable[..., object])
 
 # Browsers read a backslash as a slash and drop control characters, so either could lead to another host.
 _OWN_PATH = re.compile(r"/(?!/)[!-\[\]-~]*")
+_ORIGIN = re.compile(r"^https?://[^/]*")
 _PUBLIC = "is_public"
 
 
@@ -64,6 +65,8 @@ def enter(token: str, next_path: str | None = None) -> Response:
     session.permanent = True
     if visitor := _visitor(token):
         login_user(visitor)
+    # Made now, or two tabs that load together would each make their own.
+    generate_csrf()
     return redirect(own_path(next_path), 303)
 
 
@@ -73,8 +76,8 @@ def own_path(path: str | None) -> str:
 
 def to_sign_in() -> Response:
     """Afterwards they come back to the page that they asked for, or that they posted from."""
-    page = urlsplit(request.referrer or "") if request.method == "POST" else urlsplit(request.url)
-    wanted = own_path(page.path + (f"?{page.query}" if page.query else ""))
+    asked_for = request.script_root + request.full_path.removesuffix("?")
+    wanted = own_path(_ORIGIN.sub("", request.referrer or "") if request.method == "POST" else asked_for)
     return redirect(url_for("sign_in.form", next=None if wanted == own_path(None) else wanted), 303)
 
 

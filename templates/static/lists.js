@@ -16,6 +16,7 @@
     const chosen = boxes().filter((box) => box.checked).length;
     button.textContent = `Deny ${chosen} ${chosen === 1 ? "card" : "cards"}`;
     const everyCard = document.getElementById("pick-all");
+    if (!everyCard) return;
     everyCard.checked = chosen === boxes().length;
     everyCard.indeterminate = chosen > 0 && !everyCard.checked;
   }
@@ -25,7 +26,7 @@
     k: () => move(-1),
     x: () => row()?.querySelector("[name=card]")?.click(),
     d: () => document.getElementById("comment")?.focus(),
-    "/": () => document.getElementById("q").focus(),
+    "/": () => document.getElementById("q")?.focus(),
   };
 
   document.addEventListener("keydown", (event) => {

@@ -3,6 +3,7 @@
 (() => {
   const POLL_MS = 4000;
   const RECONNECT_MS = 5000;
+  const REST_FACTOR = 4;
   const { body } = document;
   const offline = document.getElementById("offline");
   let events, reconnection, refreshing, again, leaving;
@@ -43,7 +44,10 @@
     again = refreshing;
     if (refreshing) return;
     refreshing = true;
-    await fetchRegions().catch(() => (offline.hidden = false));
+    const began = performance.now();
+    await fetchRegions().catch(() => (offline.hidden = Boolean(leaving)));
+    // The slower the server, the less often it is asked.
+    await new Promise((resolve) => setTimeout(resolve, Math.min(REST_FACTOR * (performance.now() - began), POLL_MS)));
     refreshing = false;
     if (again) refresh();
   }
@@ -82,4 +86,7 @@
     listen();
   });
   setInterval(() => document.querySelector("[data-poll]") && refresh(), POLL_MS);
+
+  const current = document.querySelector(".top [aria-current]");
+  current?.parentElement.scrollTo({ left: current.offsetLeft - innerWidth / 2 });
 })();

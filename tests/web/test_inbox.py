@@ -1,0 +1,75 @@
+import html
+import re
+
+import pytest
+
+from tests.http import Api
+from tests.web.scene import POLICY, build_scene
+from tests.web.visitor import signed_in, words
+
+
+def file_card(agent, name="create_build", seconds=600, **opening):
+    return agent.ask(agent.open(limits={"max_time": seconds}, **opening), name, max_cost_usd="20")["card"]["id"]
+
+
+def listed(visitor, path, **parameters):
+    response = visitor.get(path, params=parameters)
+    assert response.status_code == 200, words(response)
+    return re.findall(r'id="open-(card_\w+)"', response.text)
+
+
+def test_pages_run_soonest_first_and_lose_no_card_when_earlier_ones_are_answered(server, agent, admin):
+    by_seconds = {seconds: file_card(agent, seconds=seconds) for seconds in (300, 100, 500, 200, 400)}
+    first = admin.get("/?limit=2")
+    assert "<title>(5) Inbox" in first.text
+    assert "5 waiting, 2 on this page" in words(first)
+    assert listed(admin, "/?limit=2") == [by_seconds[100], by_seconds[200]]
+
+    server.approver.deny({"id": by_seconds[100]})
+    next_page = html.unescape(re.search(r'rel="next" href="([^"]+)"', first.text)[1])
+    assert listed(admin, next_page) == [by_seconds[300], by_seconds[400]]
+    server.clock.advance(450)
+    assert listed(admin, "/") == [by_seconds[500]]
+
+
+@pytest.mark.both_databases
+def test_cards_are_found_by_words_reason_profile_and_outcome(serve):
+    server = serve(POLICY)
+    scene, admin = build_scene(server), signed_in(server)
+    accented = file_card(Api(server.url, server.key), "discount_100%", purpose="Écrire à Zoë")
+    build, message, quorum = scene.over_budget["id"], scene.message["id"], scene.quorum["id"]
+    for parameters, expected in (
+        ({"q": " NORTHWIND "}, [message]),
+        ({"q": "hotfix release-agent"}, [quorum]),
+        ({"q": "écrire ZOË"}, [accented]),
+        ({"q": "%"}, [accented]),
+        ({"q": "destination"}, []),
+        ({"reason": "Production_Write"}, [quorum]),
+        ({"profile": "release"}, [build, quorum]),
+        ({"profile": "release", "reason": "over_budget", "q": "", "show": "mine"}, [build]),
+    ):
+        assert listed(admin, "/", **parameters) == expected, parameters
+
+    assert len(listed(admin, "/decisions")) == 3
+    assert listed(admin, "/decisions", status="expired") == [scene.expired["id"]]
+    assert "refund Denied" in admin.text("/decisions?q=replacement")
+    assert "1 stopped run needs a grant" in admin.text("/")
+
+
+@pytest.mark.both_databases
+def test_denying_many_denies_those_that_it_may_and_explains_the_rest(serve):
+    server = serve(POLICY)
+    agent, ada = Api(server.url, server.key), signed_in(server, server.add_person("ada@example.com"))
+    one, two, taken, unchosen = (file_card(agent) for _ in range(4))
+    not_hers = file_card(agent, profile="release")
+    server.approver.approve({"id": taken})
+
+    shown = words(ada.post("/cards/deny", card=[one, two, two, taken, not_hers], comment="Not today"))
+    assert "Denied 2 cards. 2 cards could not be denied. Approved by approver@example.com" in shown
+    assert "Only members of platform" in shown
+    denied = {(card["id"], card["decided_by"], card["comment"]) for card in server.approver.cards("denied")}
+    assert denied == {(one, "ada@example.com", "Not today"), (two, "ada@example.com", "Not today")}
+
+    for chosen in ([], [unchosen, *map(str, range(200))]):
+        assert "Nothing was denied" in words(ada.post("/cards/deny", card=chosen))
+    assert set(listed(ada, "/")) == {unchosen, not_hers}
