@@ -6,9 +6,9 @@ from approvals.enforcer.money import show_usd
 from approvals.errors import Forbidden
 from approvals.service.access import as_user
 from approvals.service.callers import Person
+from approvals.service.card_search import InboxSearch, search_inbox
 from approvals.service.context import Db
 from approvals.service.decide import answer_refusal, approve_card, deny_card
-from approvals.service.deciders import cards_waiting_for
 from approvals.service.grant import grant_refusal, grant_run
 from approvals.service.handoff import get_handoff
 from approvals.service.inputs import Approval, Denial, Grant, LimitsInput, parse_form
@@ -47,8 +47,9 @@ async def submit(service: Service, person: Person, form: str, target_id: str, va
 
 
 async def waiting_for(service: Service, person: Person) -> Json:
-    cards = await asyncio.to_thread(look, service, cards_waiting_for, person, notices.MOST_LISTED + 1)
-    return notices.waiting_list(cards, f"{service.context.settings.public_url}/")
+    search = InboxSearch(show="mine", limit=notices.MOST_LISTED)
+    page, total = await asyncio.to_thread(look, service, search_inbox, person, search)
+    return notices.waiting_list(page.items, total, f"{service.context.settings.public_url}/?show=mine")
 
 
 def _form(db: Db, person: Person, button: str, target_id: str) -> Json:

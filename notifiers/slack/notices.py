@@ -33,11 +33,10 @@ def explanation(text: str) -> Json:
     return {"text": "About your answer", "blocks": [notice(visible_line(text))]}
 
 
-def waiting_list(cards: Sequence[CardView], inbox_url: str) -> Json:
-    """`cards` may hold one more than is listed, to show that there are more."""
+def waiting_list(cards: Sequence[CardView], total: int, inbox_url: str) -> Json:
     title = "Waiting for you, soonest to expire first" if cards else "Nothing is waiting for you."
-    listed = [block for card in cards[:MOST_LISTED] for block in (_entry(card), _expiry(card))]
-    more = [footer(f"There are more. {link(inbox_url, 'Open the inbox')}")] if len(cards) > MOST_LISTED else []
+    listed = [block for card in cards for block in (_entry(card), _expiry(card))]
+    more = [footer(f"{total - len(cards):,} more", link(inbox_url, "Open the inbox"))] if total > len(cards) else []
     return {"text": title, "blocks": [notice(title), *listed, *more]}
 
 

@@ -9,6 +9,9 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
+from approvals.api.bodies import read_body
+from approvals.errors import TooLarge
+
 from .blocks import Json
 from .manifest import PATH
 
@@ -20,11 +23,11 @@ def signed_route(signing_secret: str, handle: Callable[[Json], Awaitable[Json | 
 
     async def receive(request: Request) -> Response:
         try:
-            body = await _read(request)
+            body = await read_body(request, _MAX_BODY_BYTES)
         except ClientDisconnect:
             return Response(status_code=400)
-        if body is None:
-            return PlainTextResponse("The body is larger than 1 MiB.", 413)
+        except TooLarge as refusal:
+            return PlainTextResponse(refusal.message, refusal.status)
         if not _is_signed(verifier, body, request):
             return PlainTextResponse("The signature is wrong, or more than five minutes old.", 401)
         try:
@@ -35,15 +38,6 @@ def signed_route(signing_secret: str, handle: Callable[[Json], Awaitable[Json | 
         return JSONResponse(answer) if answer else Response()
 
     return Route(PATH, receive, methods=["POST"])
-
-
-async def _read(request: Request) -> bytes | None:
-    body = bytearray()
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > _MAX_BODY_BYTES:
-            return None
-    return bytes(body)
 
 
 def _is_signed(verifier: SignatureVerifier, body: bytes, request: Request) -> bool:

@@ -76,9 +76,9 @@ class SocketMode:
         except SlackFailure as failure:
             leaving.set_result(failure)
         finally:
-            await link.close()
+            await link.close()  # type: ignore[no-untyped-call]
 
-    async def _connect(self, link: _Link) -> None:
+    async def _connect(self, link: SocketModeClient) -> None:
         link.wss_uri = (await answer_to(self._api.web.apps_connections_open(app_token=self._app_token)))["url"]
         try:
             await asyncio.wait_for(link.connect(), _CONNECT_SECONDS)

@@ -100,7 +100,7 @@ def test_the_command_lists_what_waits_for_the_person_who_asks(stage, slack):
     listed = stage.ann.ephemerals[-1]
     assert [part.target for part in listed.live_parts] == [
         *(card["url"] for card in cards[1:11]),
-        stage.server.url + "/",
+        stage.server.url + "/?show=mine",
     ]
     assert not listed.buttons
 

@@ -145,6 +145,8 @@ def test_approving_in_slack_while_denying_elsewhere_has_one_winner_that_everyone
         denials = []
         for card, screen in zip(cards, [message.snapshot() for message in messages], strict=True):
             pressing = people.submit(stage.ann.click, screen, "Approve")
+            # A press has further to go, so each denial sets off a little later, and both sides win some.
+            time.sleep(len(denials) % 10 / 1000)
             denials.append(stage.admin.send("POST", f"/v1/cards/{card['id']}/deny", {}))
             pressing.result()
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .blocks import length
-from .workspace import BOT_ID, BOT_USER_ID, TEAM_ID, TRIGGER_LIFE_S, Channel, Limit, Refusal, View, Workspace
+from .workspace import BOT_ID, BOT_USER_ID, TEAM_ID, TRIGGER_LIFE_S, Channel, Limit, Message, Refusal, View, Workspace
 
 
 def auth_test(workspace: Workspace, arguments: dict) -> dict:
@@ -36,9 +36,7 @@ def update_message(workspace: Workspace, arguments: dict) -> dict:
         raise Refusal("channel_not_found")
     if channel.archived:
         raise Refusal("is_inactive")
-    message = workspace.find_message(channel.id, arguments.get("ts"))
-    if message is None or message.only_for:
-        raise Refusal("message_not_found")
+    message = _public_message(workspace, arguments)
     if length(arguments.get("text") or "") > 4000:
         raise Refusal("msg_too_long")
     if _has_rich_text(message.blocks) and arguments.get("blocks") and not _has_rich_text(arguments["blocks"]):
@@ -93,6 +91,13 @@ def _describe(workspace: Workspace, user: dict) -> dict:
     return {"user": {key: user[key] for key in user.keys() - {"email", "channels"}} | {"profile": profile}}
 
 
+def _public_message(workspace: Workspace, arguments: dict) -> Message:
+    message = workspace.find_message(arguments.get("channel"), arguments.get("ts"))
+    if message is None or message.only_for:
+        raise Refusal("message_not_found")
+    return message
+
+
 def _has_rich_text(blocks: list) -> bool:
     return any(isinstance(block, dict) and block.get("type") == "rich_text" for block in blocks)
 
@@ -114,9 +119,7 @@ def _writable_channel(workspace: Workspace, name: str | None) -> Channel:
 
 
 def delete_message(workspace: Workspace, arguments: dict) -> dict:
-    message = workspace.find_message(arguments.get("channel"), arguments.get("ts"))
-    if message is None or message.only_for:
-        raise Refusal("message_not_found")
+    message = _public_message(workspace, arguments)
     workspace.messages.remove(message)
     return {"channel": message.channel, "ts": message.ts}
 
