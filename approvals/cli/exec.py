@@ -16,7 +16,7 @@ from approvals import AlreadyDone, ApprovalsError, Client, Run, Unsettled
 from approvals.adapters.exec_environment import child_environment
 from approvals.adapters.exec_process import ProcessGroup
 from approvals.adapters.exec_watch import Watch
-from approvals.cli.seconds import Seconds
+from approvals.cli.agent_options import Seconds, profile_option, purpose_option, task_option
 from approvals.client.fields import stated
 from approvals.enforcer.codes import STOP_REASONS, stop_message
 from approvals.enforcer.masking import visible_line
@@ -28,9 +28,9 @@ _LIMITS = ("max_time", "max_cost_usd", "max_actions")
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.option("--profile", default="default", show_default=True, help="The profile to open a run of.")
-@click.option("--task-id", help="Names the work, so that a retry meets the same budget and a grant can be picked up.")
-@click.option("--purpose", help="What approvers are told that the run is for.")
+@profile_option
+@task_option
+@purpose_option
 @click.option("--max-time", metavar="DURATION", help="Lower the profile's time limit.")
 @click.option("--max-cost-usd", metavar="USD", help="Lower the profile's budget.")
 @click.option("--max-actions", metavar="N", help="Lower the profile's limit on actions.")

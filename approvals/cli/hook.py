@@ -13,14 +13,13 @@ import click
 from approvals import ApprovalsError, Client, Unavailable
 from approvals.adapters.claude_code import AFTER, BEFORE, refusal
 from approvals.adapters.claude_code_hook import END, SPARE_S, Conversation
-from approvals.cli.seconds import Seconds
+from approvals.cli.agent_options import Seconds, profile_option
 from approvals.client.fields import Json
 
 _NEEDED = {"session_id": str, "cwd": str, "tool_name": str, "tool_input": dict, "tool_use_id": str}
 _answering = threading.Lock()
 
 _url = click.option("--url", help="The service's address, if not APPROVALS_URL.")
-_profile = click.option("--profile", default="default", show_default=True, help="The profile to open runs of.")
 _wait = click.option("--wait", type=Seconds(), default="5m", show_default=True, help="How long to wait for a person.")
 _settings = click.option(
     "--settings",
@@ -33,7 +32,7 @@ _settings = click.option(
 
 @click.group(invoke_without_command=True)
 @_url
-@_profile
+@profile_option
 @_wait
 @click.pass_context
 def command(context: click.Context, url: str | None, profile: str, wait: float) -> None:
@@ -51,7 +50,9 @@ def command(context: click.Context, url: str | None, profile: str, wait: float) 
 
 def _answer_event(url: str | None, profile: str, wait: float) -> NoReturn:
     late = Unavailable("No answer from the approvals service in time.")
-    threading.Timer(wait + SPARE_S, _answer, [refusal(late)]).start()
+    watchdog = threading.Timer(wait + SPARE_S, _answer, [refusal(late)])
+    watchdog.daemon = True
+    watchdog.start()
     event: Json = {}
     try:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that an abandoned call withdraws its card.
@@ -89,7 +90,7 @@ def _answer(answer: Json) -> NoReturn:
 @command.command()
 @_settings
 @_url
-@_profile
+@profile_option
 @_wait
 @click.option("--gateway", is_flag=True, help="Send model calls through the service, so that the budget covers them.")
 def install(path: Path, url: str | None, profile: str, wait: float, gateway: bool) -> None:

@@ -11,13 +11,13 @@ import click
 from approvals import AsyncClient
 from approvals.adapters.exec_environment import child_environment
 from approvals.adapters.mcp_gate import Gate
-from approvals.cli.seconds import Seconds
+from approvals.cli.agent_options import Seconds, profile_option, purpose_option, task_option
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
-@click.option("--profile", default="default", show_default=True, help="The profile to open a run of.")
-@click.option("--task-id", help="Names the work, so that a restart meets the same budget.")
-@click.option("--purpose", help="What approvers are told that the run is for.")
+@profile_option
+@task_option
+@purpose_option
 @click.option("--name", help="Call its tools mcp__NAME__TOOL in the policy and on cards, as Claude Code does.")
 @click.option(
     "--wait", type=Seconds(), default="3s", show_default=True, help='How long to wait before answering "pending".'

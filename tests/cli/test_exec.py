@@ -10,11 +10,13 @@ from contextlib import contextmanager
 
 import pytest
 
+from approvals.adapters.exec_watch import Watch
 from approvals.clock import Clock
 from tests.commands import APPROVALS, clean_environment
 from tests.docs_examples import blocks
 from tests.http import Api
 from tests.policies import policy
+from tests.waiting import eventually
 
 # It ignores SIGTERM, and so does its child. Both hold standard output, so that closes only once both are gone.
 STUBBORN = ["sh", "-c", "trap '' TERM; sleep 300 & echo started; wait"]
@@ -114,6 +116,23 @@ def test_a_cancel_ends_the_whole_group_even_if_it_resists(shell):
     assert process.returncode == 125
 
 
+def test_revoking_the_token_ends_the_job(shell, server, person):
+    run = server.client().run()
+    shell.environment["APPROVALS_TOKEN"] = run.token
+    with shell.start("approvals", "exec", "--grace", "0.1", *STUBBORN) as process:
+        process.stdout.readline()
+        person.post(f"/v1/runs/{run.id}/revoke-token")
+        assert "no longer accepts" in process.communicate()[1]
+
+
+def test_a_job_that_meets_a_limit_has_time_to_wind_down(server):
+    run = server.client().run()
+    with Watch(run) as watch:
+        server.client().attach(run.id).finish("needs_help")
+        eventually(lambda: watch.reason == "needs_help")
+        assert not watch.overdue()
+
+
 def test_the_deadline_ends_the_job_while_the_service_is_down(shell, server):
     with shell.start("approvals", "exec", "--grace", "0.1", "--max-time", "1s", *STUBBORN) as process:
         process.stdout.readline()
@@ -126,7 +145,7 @@ def test_what_a_job_leaves_in_the_background_is_ended(shell):
     assert shell.exec("--grace", "0.1", "sh", "-c", "sleep 300 &") == (0, "", "")
 
 
-def test_nothing_starts_without_the_service(shell):
+def test_nothing_starts_without_a_run(shell):
     shell.environment["APPROVALS_TOKEN"] = "wrong"
     assert shell.exec("echo", "ran")[:2] == (125, "")
 

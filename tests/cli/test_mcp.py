@@ -148,7 +148,8 @@ def test_the_manuals_example_answers_pending_and_the_retry_claims_the_approval(s
 
 @pytest.mark.parametrize(("options", "asked"), [([], ["look_up", "refund"]), (["--trust-annotations"], ["refund"])])
 def test_annotations_count_only_if_the_user_trusts_them(server, url, tmp_path, options, asked):
-    with server.approver.answering(lambda card: False) as cards, proxy(server, tmp_path, *options, url) as caller:
+    words = [*options, "--wait", "60", url]
+    with server.approver.answering(lambda card: False) as cards, proxy(server, tmp_path, *words) as caller:
         caller.do("list_tools")
         caller.call("look_up", order=7)
         caller.call("refund", order=7, amount="1")
@@ -157,7 +158,7 @@ def test_annotations_count_only_if_the_user_trusts_them(server, url, tmp_path, o
 
 def test_a_stopped_run_refuses_calls_until_a_grant_and_a_named_task_stays_open(serve, desk, url, tmp_path):
     server = serve(desk_policy(max_actions=1))
-    with proxy(server, tmp_path, "--task-id", "orders", url) as caller:
+    with proxy(server, tmp_path, "--task-id", "orders", "--wait", "60", url) as caller:
         caller.call("look_up", order=1)
         assert "Stop working" in caller.refused("look_up", order=2)
         server.approver.grant(runs(server)[0]["id"], max_actions=5)
@@ -182,7 +183,7 @@ def test_repeating_a_write_that_failed_or_timed_out_needs_a_person(serve, url, t
 
 def test_a_read_that_failed_is_simply_tried_again(serve, url, tmp_path):
     server = serve(policy('[[profiles.default.tools]]\nmatch = "fail"\neffect = "read"'))
-    with proxy(server, tmp_path, url) as caller:
+    with proxy(server, tmp_path, "--wait", "60", url) as caller:
         assert caller.refused("fail") == caller.refused("fail")
     assert outcomes(server) == [("fail", "failed")] * 2
 
@@ -203,6 +204,15 @@ def test_a_cancelled_call_withdraws_its_card_or_is_settled_as_unknown(serve, url
         assert caller.call("look_up", order=1) == "look_up 1 went well"
     assert [card["status"] for card in server.approver.cards(None)] == ["cancelled"]
     assert outcomes(server) == [("hang", "unknown"), ("look_up", "succeeded")]
+
+
+def test_a_service_that_hangs_does_not_hold_up_the_answer(server, desk, url, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        address = f"http://127.0.0.1:{silent.getsockname()[1]}"
+        with proxy(server, tmp_path, "--wait", "0", url, APPROVALS_URL=address) as caller:
+            assert "in time" in caller.refused("look_up", order=7)
+            silent.close()
+    assert desk.done == []
 
 
 def test_no_odd_spelling_of_a_call_gets_past_the_gate(serve, tmp_path):
