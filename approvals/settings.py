@@ -5,13 +5,14 @@ not pick up their real database or Slack workspace.
 """
 
 from collections.abc import Mapping
+from ipaddress import ip_network
 from pathlib import Path
-from typing import Annotated, ClassVar, TypeVar
+from typing import Annotated, ClassVar, Literal, TypeVar
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, AnyHttpUrl, BaseModel, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import AfterValidator, AnyHttpUrl, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
 
-from approvals.enforcer.fields import describe_faults, field_faults
+from approvals.enforcer.fields import AnyCase, Count, DurationMs, describe_faults, field_faults
 from approvals.errors import SetupError
 from approvals.resources import DEFAULT_POLICY
 
@@ -42,6 +43,53 @@ class Settings(SettingsGroup):
     policy: UserPath = DEFAULT_POLICY
     public_url: HttpUrl = f"http://127.0.0.1:{DEFAULT_PORT}"
     secret_key: Annotated[SecretStr, Field(min_length=16)] | None = None
+
+    @property
+    def database(self) -> str:
+        url = self.database_url
+        return url.get_secret_value() if url else f"sqlite:///{self.data_dir.resolve() / 'approvals.db'}"
+
+    @property
+    def secret_file(self) -> Path:
+        return self.data_dir / "secret.key"
+
+
+def _networks(text: str) -> list[str]:
+    try:
+        return [str(ip_network(word, strict=False)) for word in text.replace(",", " ").split()]
+    except ValueError:
+        raise ValueError("must be addresses or networks, such as 127.0.0.1, 10.0.0.0/8") from None
+
+
+def _one_word(secret: SecretStr) -> SecretStr:
+    if not all("!" <= character <= "~" for character in secret.get_secret_value()):
+        raise ValueError("must be the key alone, with no spaces or special characters")
+    return secret
+
+
+# It travels in a header.
+HeaderSecret = Annotated[SecretStr, AfterValidator(_one_word)]
+
+
+def _with_unit(text: str) -> str:
+    if not any(character.isalpha() for character in text):
+        raise ValueError('must have a unit, such as "90d"')
+    return text
+
+
+# A bare 90 would be seconds, and whoever typed it meant days.
+Age = Annotated[DurationMs, BeforeValidator(_with_unit)]
+
+
+class OperationsSettings(SettingsGroup):
+    log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
+    log_requests: Annotated[Literal["none", "failed", "all"], AnyCase] = "failed"
+    metrics_token: Annotated[HeaderSecret, Field(min_length=16)] | None = None
+    rate_limit: Annotated[Count, Field(ge=1)] | None = None
+    trusted_proxies: Annotated[list[str], BeforeValidator(_networks)] = Field(default_factory=list)
+    keep_arguments: Age | None = None
+    shutdown_delay: DurationMs = 0
+    shutdown_grace: DurationMs = 10_000
 
 
 S = TypeVar("S", bound=SettingsGroup)
