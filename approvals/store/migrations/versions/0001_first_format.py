@@ -25,6 +25,7 @@ def upgrade() -> None:
         sa.Column("need", sa.Text(), nullable=True),
         sa.Column("denial", sa.Text(), nullable=True),
         sa.Column("would_have", sa.Text(), nullable=True),
+        sa.Column("spent_before", sa.Text(), nullable=False),
         sa.Column("allowed_ms", sa.BigInteger(), nullable=True),
         sa.Column("timeout_ms", sa.BigInteger(), nullable=True),
         sa.Column("trail_ids", sa.Text(), nullable=True),
@@ -180,6 +181,25 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("slack_messages_by_run", "slack_messages", ["run_id"])
+    op.create_table(
+        "tallies",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("created_ms", sa.BigInteger(), nullable=False),
+        sa.Column("profile", sa.String(), nullable=False),
+        sa.Column("task_class", sa.String(), nullable=True),
+        sa.Column("tenant", sa.String(), nullable=True),
+        sa.Column("entry_point", sa.String(), nullable=True),
+        sa.Column("stop_reason", sa.String(), nullable=True),
+        sa.Column("shadow", sa.Boolean(), nullable=False),
+        sa.Column("degraded", sa.Boolean(), nullable=False),
+        sa.Column("cost", sa.BigInteger(), nullable=False),
+        sa.Column("estimated_cost", sa.BigInteger(), nullable=False),
+        sa.Column("unpriced_actions", sa.BigInteger(), nullable=False),
+        sa.Column("actions", sa.BigInteger(), nullable=False),
+        sa.Column("duration_ms", sa.BigInteger(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_with_rowid=False,
+    )
     op.create_table(
         "tasks",
         sa.Column("id", ID, nullable=False),
