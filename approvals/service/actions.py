@@ -35,6 +35,7 @@ def new_action(tx: Tx, run: Run, intent: Intent) -> Action:
         kind=intent.kind,
         effect=intent.effect,
         created_ms=tx.now_ms,
+        spent_before=(run.ledger.committed_cost, run.ledger.cost.extra),
         destination=_label(place) or None,
         operation=shown_operation(request),
         model=request.model and _label(request.model),

@@ -14,6 +14,7 @@ from approvals.service.callers import Caller
 from approvals.service.context import Tx
 from approvals.service.daily import add_daily_cost, daily_use_id
 from approvals.service.events import record
+from approvals.service.insights.tallies import correct_tally
 from approvals.service.present import action_in_run
 from approvals.service.receipts import RequestName, once
 from approvals.service.service import Service
@@ -70,6 +71,8 @@ def _settle(tx: Tx, run: Run, action: Action, settlement: Settlement, digest: st
     action.remote_state = mask_optional(settlement.remote_state) or action.remote_state
     action.status_code = settlement.status_code or action.status_code
     note_degradation(run, tx.now_ms)
+    if action.late:
+        correct_tally(tx, run)
     record(tx, run, "action.settled", action=action.id, charge=charge, late=action.late)
     if run.ledger.holds:
         tx.wake(run.id)

@@ -9,6 +9,7 @@ from approvals.service.context import Tx
 from approvals.service.events import record, recording_refusal
 from approvals.service.holds import release_hold
 from approvals.service.inputs import Finishing
+from approvals.service.insights.tallies import add_tally
 from approvals.service.present import elapsed_ms, run_view
 from approvals.service.views import RunView
 from approvals.store.tables.runs import Run
@@ -24,6 +25,7 @@ def stop_run(tx: Tx, run: Run, reason: str, *, by: str | None = None, asking_for
     was_asking = bool(run.unanswered) or reason in ("needs_help", "grant_lapsed")
     run.needs_grant = was_asking and reason not in _CHOSEN_STOPS
     note_degradation(run, tx.now_ms)
+    add_tally(tx, run)
     record(tx, run, "run.stopped", reason=reason, by=by)
     announce(tx, run, "run.stopped")
     for action_id in list(run.ledger.holds):

@@ -127,7 +127,7 @@ class CardAction(Struct):
 
 
 class CostImpact(Struct):
-    """`needs_usd` and `total_after_usd` are null where nothing of the cost is known. If `unbounded`, they are floors."""
+    """`needs_usd` and `total_after_usd` are null where the cost is unknown. If `unbounded`, they are floors."""
 
     needs_usd: str | None
     unbounded: bool

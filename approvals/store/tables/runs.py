@@ -87,6 +87,8 @@ class Action(Table, table=True):
     need: Need | None = Field(default=None, sa_type=JsonText)
     denial: Deny | None = Field(default=None, sa_type=JsonText)
     would_have: list[str] | None = Field(default=None, sa_type=JsonText)
+    # The run's committed cost, and what had been added to its budget, when this was asked for.
+    spent_before: tuple[int, int] = Field(default=(0, 0), sa_type=JsonText)
 
     allowed_ms: OptionalInt = None
     timeout_ms: OptionalInt = None
