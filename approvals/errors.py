@@ -49,6 +49,12 @@ class TooMany(Refusal):
     status = 429
 
 
+class RateLimited(Refusal):
+    """Unlike a daily limit, it is over within a second."""
+
+    status = 429
+
+
 class ServerFault(Refusal):
     status = 500
 

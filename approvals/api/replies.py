@@ -5,11 +5,11 @@ from http import HTTPStatus
 import msgspec
 from starlette.responses import Response
 
-from approvals.errors import Refusal
+from approvals.errors import RateLimited, Refusal, Unavailable
 
 _encode = msgspec.json.Encoder().encode
 _HEADERS = {"cache-control": "no-store", "x-content-type-options": "nosniff"}
-_HEADERS_BY_STATUS = {401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}
+_HEADERS_BY_STATUS = {401: {"www-authenticate": "Bearer"}}
 
 
 class Problem(msgspec.Struct, omit_defaults=True):
@@ -32,4 +32,6 @@ def problem_reply(refusal: Refusal, **headers: str) -> Response:
     fields = refusal.fields or None
     problem = Problem("about:blank", HTTPStatus(status).phrase, status, refusal.code, refusal.message, fields)
     headers = _HEADERS | _HEADERS_BY_STATUS.get(status, {}) | headers
+    if isinstance(refusal, RateLimited | Unavailable):
+        headers["retry-after"] = "1"
     return Response(_encode(problem), status, headers, "application/problem+json")

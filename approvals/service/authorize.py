@@ -35,7 +35,9 @@ async def authorize(
         # It looks again at the deadline, so its denial does not wait for the scheduler.
         return decision, decision.run.remaining_ms / 1000
 
-    return await wait_for(service, run_id, patience, attempt)
+    decision = await wait_for(service, run_id, patience, attempt)
+    service.tally.count_decision(decision.decision, decision.reason)
+    return decision
 
 
 def _answer(tx: Tx, asking: Asking, *, may_wait: bool) -> Decision:

@@ -153,7 +153,8 @@ def action_in_run(db: Db, action: Action, run: Run) -> ActionInRun:
 
 def card_view(db: Db, card: Card, *, with_arguments: bool = True) -> CardView:
     question = msgspec.convert(card.question, Question)
-    if with_arguments and (stored := db.peek(CardArguments, card.id)):
+    stored = db.peek(CardArguments, card.id) if with_arguments else None
+    if stored:
         question.action.arguments = stored.arguments
     added_cost, added_tokens = agreed_additions(card) if card.status == "approved" else (0, 0)
     return CardView(
@@ -179,6 +180,7 @@ def card_view(db: Db, card: Card, *, with_arguments: bool = True) -> CardView:
         added_usd=format_usd(added_cost),
         added_tokens=added_tokens,
         approval=card.approval,
+        arguments_purged=with_arguments and stored is None,
     )
 
 

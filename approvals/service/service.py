@@ -8,13 +8,14 @@ from approvals.errors import SetupError
 from approvals.keyring import Keyring, read_or_create_secret
 from approvals.service.channels import stored_channels
 from approvals.service.context import Context, Db, Tx
+from approvals.service.installation import claim_database
 from approvals.service.policy_file import PolicyFile
+from approvals.service.tally import Tally
 from approvals.service.timekeeping import latest_live_moment_ms
 from approvals.settings import Settings, load_settings
 from approvals.store.database import Database
 from approvals.store.migrate import migrate
 from approvals.store.store import Store
-from approvals.store.tables.installation import Fact
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -32,11 +33,10 @@ class Service:
         self.context = Context(environ, settings, Keyring(secret), policy_file)
         self.store = Store(database, clock, self.context)
         self.clock = self.store.clock
-        if not self.write(_is_own_secret):
+        self.tally = Tally()
+        if fault := self.write(claim_database):
             self.close()
-            raise SetupError(
-                "this database was set up with another secret: set APPROVALS_SECRET_KEY to it, or restore secret.key"
-            )
+            raise SetupError(fault)
         self.clock.catch_up(self.read(latest_live_moment_ms))
         self.context.channels = self.read(stored_channels)
 
@@ -64,18 +64,10 @@ class Service:
 def _open_database(settings: Settings) -> Database:
     if not (settings.database_url and settings.secret_key):
         settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    url = settings.database_url
-    return Database(url.get_secret_value() if url else f"sqlite:///{settings.data_dir.resolve() / 'approvals.db'}")
+    return Database(settings.database)
 
 
 def _secret(settings: Settings) -> str:
     if settings.secret_key:
         return settings.secret_key.get_secret_value()
-    return read_or_create_secret(settings.data_dir / "secret.key")
-
-
-def _is_own_secret(tx: Tx) -> bool:
-    """Under another secret no stored digest would match, and finished writes could be repeated."""
-    fingerprint = tx.context.keyring.digest("fingerprint")
-    known = tx.get(Fact, "secret") or tx.add(Fact, id="secret", value=fingerprint)
-    return known.value == fingerprint
+    return read_or_create_secret(settings.secret_file)

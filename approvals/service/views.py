@@ -199,6 +199,7 @@ class CardView(Question):
     added_usd: str
     added_tokens: int
     approval: str | None
+    arguments_purged: bool
 
 
 class Decision(Struct, omit_defaults=True):

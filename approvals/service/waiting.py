@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from approvals.service.service import Service
+from approvals.service.tally import waited
 from approvals.store.wakeups import Listener
 
 T = TypeVar("T")
@@ -40,6 +41,7 @@ async def wait_for(
                 if last or pause is None:
                     return answer
                 if gone is None:
+                    waited.set(True)
                     gone = asyncio.ensure_future(patience.until_gone())
                     gone.add_done_callback(lambda _: listener.wake())
                 await listener.wait(min(pause, give_up_at - time.monotonic()))

@@ -71,6 +71,8 @@ def action_facts(card: CardView) -> dict[str, str]:
 
 def arguments_text(card: CardView) -> str | None:
     """All of the arguments, never shortened."""
+    if card.arguments_purged:
+        return "The arguments were purged after the retention period."
     arguments = card.action.arguments
     return None if arguments is None else visible(json.dumps(arguments, indent=2, ensure_ascii=False))
 

@@ -48,11 +48,11 @@ POSTGRESQL = Dialect(
 
 
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, *, create: bool = True) -> None:
         self.url = _parse_url(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.dialect = SQLITE if self.is_sqlite else POSTGRESQL
-        self.engine = _sqlite_engine(self.url) if self.is_sqlite else _postgresql_engine(self.url)
+        self.engine = _sqlite_engine(self.url, create) if self.is_sqlite else _postgresql_engine(self.url)
 
     @contextmanager
     def connect(self) -> Iterator[Connection]:
@@ -126,10 +126,12 @@ def _engine(url: URL, **connect_args: Any) -> Engine:
     )
 
 
-def _sqlite_engine(url: URL) -> Engine:
+def _sqlite_engine(url: URL, create: bool) -> Engine:
     # SQLite gives its log and shared-memory files the mode of the database.
     path = Path(url.database or "")
     if not path.exists():
+        if not create:
+            raise SetupError(f"there is no database at {path}: check APPROVALS_DATA_DIR, or start the server once")
         path.touch(mode=0o600)
     engine = _engine(url, timeout=PATIENCE_SECONDS, cached_statements=1024)
 
@@ -137,7 +139,7 @@ def _sqlite_engine(url: URL) -> Engine:
     def configure(connection: sqlite3.Connection, _record: object) -> None:
         if connection.execute("PRAGMA journal_mode=WAL").fetchone() != ("wal",):
             raise SetupError(f"SQLite cannot keep its write-ahead log beside {path}: use a local disk, or PostgreSQL")
-        for pragma in ("synchronous=FULL", "fullfsync=ON", "foreign_keys=ON"):
+        for pragma in ("synchronous=FULL", "fullfsync=ON", "foreign_keys=ON", "secure_delete=ON"):
             connection.execute(f"PRAGMA {pragma}")
 
     return engine

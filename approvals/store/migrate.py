@@ -1,5 +1,7 @@
 """Bringing a database up to this release's format."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from alembic import command
@@ -23,17 +25,33 @@ def alembic_config(connection: Connection) -> Config:
 
 def migrate(database: Database) -> None:
     """All or nothing, and safe when several processes start together."""
+    with _opened(database) as connection:
+        config = alembic_config(connection)
+        if _is_current(config, connection):
+            return
+        connection.exec_driver_sql(database.dialect.begin_write)
+        if not database.is_sqlite:
+            connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
+        command.upgrade(config, "head")
+        connection.exec_driver_sql("COMMIT")
+
+
+def require_current(database: Database) -> None:
+    """For commands that must change nothing by looking."""
+    with _opened(database) as connection:
+        if not _is_current(alembic_config(connection), connection):
+            raise SetupError(
+                f"the database at {database.url.set(query={})} is empty or from an older release: "
+                "start the server once to set it up"
+            )
+
+
+@contextmanager
+def _opened(database: Database) -> Iterator[Connection]:
     try:
         with database.engine.connect() as connection:
-            config = alembic_config(connection)
-            if _is_current(config, connection):
-                return
-            connection.exec_driver_sql(database.dialect.begin_write)
-            if not database.is_sqlite:
-                connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
-                connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
-            command.upgrade(config, "head")
-            connection.exec_driver_sql("COMMIT")
+            yield connection
     except DBAPIError as error:
         cause = " ".join(str(error.orig).split())
         raise SetupError(f"cannot open the database at {database.url.set(query={})}: {cause}") from None

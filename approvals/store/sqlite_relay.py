@@ -27,7 +27,7 @@ class SqliteRelay:
             cursor.execute("REPLACE INTO facts (id, value) VALUES ('outside_change', ?)", (secrets.token_hex(8),))
 
     def __enter__(self) -> Self:
-        self._sole_server = _lock_out_other_servers(self._path)
+        self._sole_server = lock_out_other_servers(self._path)
         self._serving = True
         self._thread = threading.Thread(target=self._look_out, name="approvals-relay", daemon=True)
         self._thread.start()
@@ -49,7 +49,7 @@ class SqliteRelay:
                         self._wakeups.wake_everyone()
 
 
-def _lock_out_other_servers(database_path: str) -> sqlite3.Connection:
+def lock_out_other_servers(database_path: str) -> sqlite3.Connection:
     """Holds SQLite's own lock on a side file, which the system frees however the process ends."""
     path = Path(f"{database_path}.server")
     if not path.exists():

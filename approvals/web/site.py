@@ -34,7 +34,9 @@ def create_site(service: Service) -> ASGIApp:
                 return {"type": "http.request", "body": body}
 
             query = quote(scope["query_string"], safe=string.punctuation).encode()
-            await flask({**scope, "root_path": prefix, "query_string": query}, replay, send)
+            await flask(
+                {**scope, "root_path": prefix, "path": prefix + scope["path"], "query_string": query}, replay, send
+            )
 
     routes = [
         Route("/live", LiveUpdates(service, app).stream),
