@@ -5,6 +5,7 @@ ARGS ?=
 
 DEMO := .venv-demo
 DEV := .venv-dev
+PEERS := .venv-peers
 
 .PHONY: help demo dev test lint bench chaos constraints clean
 
@@ -12,7 +13,7 @@ help:
 	@echo "make demo         a real server on scratch data, with a sample agent"
 	@echo "make test         every test; it names those that it skips for want of PostgreSQL or Chromium"
 	@echo "make lint         ruff, mypy and the import rules"
-	@echo "make bench        the benchmark"
+	@echo "make bench        the benchmark, beside the peers; ARGS=--help lists its scenarios"
 	@echo "make chaos        crashes and outages under load"
 	@echo "make dev          only set up $(DEV)"
 	@echo "make constraints  pin the newest versions in constraints.txt"
@@ -32,6 +33,8 @@ lint: dev
 	$(DEV)/bin/lint-imports --no-logo
 	$(DEV)/bin/mypy
 
+bench: $(PEERS)/ready
+
 bench chaos: dev
 	$(DEV)/bin/python -m tests.$@ $(ARGS)
 
@@ -41,7 +44,7 @@ constraints:
 	touch $(DEV)/ready
 
 clean:
-	rm -rf $(DEMO) $(DEV)
+	rm -rf $(DEMO) $(DEV) $(PEERS)
 
 $(DEMO)/ready: pyproject.toml constraints.txt
 	$(call install,$(DEMO),--constraint constraints.txt --editable .)
@@ -49,6 +52,10 @@ $(DEMO)/ready: pyproject.toml constraints.txt
 
 $(DEV)/ready: pyproject.toml constraints.txt
 	$(call install,$(DEV),--constraint constraints.txt --editable ".[dev]")
+	@touch $@
+
+$(PEERS)/ready: tests/bench/peers/requirements.txt
+	$(call install,$(PEERS),--requirement $<)
 	@touch $@
 
 define install

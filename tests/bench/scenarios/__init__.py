@@ -1,0 +1,3 @@
+"""Each module has `async def measure(plan) -> list[Figure]`."""
+
+NAMES = ["throughput"]
