@@ -1,0 +1,39 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from approvals.api.endpoints import ENDPOINTS
+from approvals.resources import DEFAULT_POLICY
+from tests.commands import clean_environment
+from tests.docs_examples import ROOT, blocks
+
+PAGE = "docs/api.md"
+
+
+@pytest.mark.skipif(not (shutil.which("curl") and shutil.which("jq")), reason="curl or jq is not installed")
+def test_the_walk_through_prints_what_the_page_says(serve, tmp_path):
+    server, script = serve(DEFAULT_POLICY), "\n".join(blocks(PAGE, "sh"))
+    environment = clean_environment(tmp_path, APPROVALS_URL=server.url, **server.environ)
+    environment["PATH"] = f"{Path(sys.executable).parent}:{environment['PATH']}"
+    printed = subprocess.check_output(["bash", "-euo", "pipefail", "-c", script], env=environment, text=True)
+
+    assert printed.splitlines() == re.findall(r"^# (?!post )(.*)", script, re.MULTILINE)
+
+
+def test_the_problem_document_on_the_page_is_a_real_one(agent):
+    problem = agent.refused(f"/v1/runs/{agent.open()['id']}/actions", name="x", max_cost_usd=-1)
+
+    # Python renamed this status in 3.13.
+    assert problem | {"title": "Unprocessable Content"} == json.loads(blocks(PAGE, "json")[0])
+
+
+def test_the_page_names_every_route_and_every_field_of_its_body():
+    page = (ROOT / PAGE).read_text()
+    names = [name for each in ENDPOINTS for name in (f"{each.method} {each.path}", *each.body.model_fields)]
+
+    assert [name for name in names if f"`{name}`" not in page] == []
