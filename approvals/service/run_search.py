@@ -3,10 +3,11 @@
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
-from sqlalchemy import ColumnElement
+from sqlalchemy import ColumnElement, true
 from sqlmodel import col, func, select
 
 from approvals.enforcer.codes import STOP_REASONS
+from approvals.enforcer.durations import DAY_MS
 from approvals.enforcer.fields import AnyCase, Count, LowerName, Name
 from approvals.service.access import as_user
 from approvals.service.callers import Caller
@@ -52,8 +53,10 @@ def search_runs(db: Db, caller: Caller, search: RunSearch) -> Page[RunView]:
 
 
 def count_needing_grant(db: Db, caller: Caller) -> int:
+    """Only the past week's: a run that nobody means to grant would otherwise be counted for ever."""
     as_user(db, caller)
-    return db.execute(select(func.count()).where(_has_status("needs_grant"))).scalar() or 0
+    recent = col(Run.stopped_ms) > db.now_ms - 7 * DAY_MS
+    return db.execute(select(func.count()).where(_has_status("needs_grant"), recent)).scalar() or 0
 
 
 def _conditions(search: RunSearch) -> list[ColumnElement[bool]]:
@@ -69,6 +72,6 @@ def _conditions(search: RunSearch) -> list[ColumnElement[bool]]:
 
 def _has_status(status: str) -> ColumnElement[bool]:
     if status == "needs_grant":
-        return col(Run.needs_grant) == True  # noqa: E712 - an index serves `=`, and not `IS`.
+        return col(Run.needs_grant) == true()
     # Nearly every run is stopped: through the index on status, they would all be sorted.
     return col(Run.stopped_ms).is_not(None) if status == "stopped" else col(Run.status) == status

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 from flask import Blueprint, Flask, current_app
+from flask.sansio.app import App
 from markupsafe import Markup
 
 from approvals.web.door import account
@@ -52,7 +53,7 @@ def fills(blueprint: Blueprint, slot: Slot) -> Callable[[Part], Part]:
     return register
 
 
-def _additions(app: Flask) -> _Additions:
+def _additions(app: App) -> _Additions:
     additions: _Additions = app.extensions["additions"]
     return additions
 

@@ -55,7 +55,7 @@ class LiveUpdates:
 def session_token(app: Flask, request: Request) -> str:
     cookies = app.request_class({"HTTP_COOKIE": request.headers.get("cookie", "")})
     session = app.session_interface.open_session(app, cookies)
-    return str((session or {}).get("_user_id", ""))
+    return str(session.get("_user_id", "")) if session else ""
 
 
 def _pending_for(db: Db, token: str) -> int | None:

@@ -1,5 +1,7 @@
 """CSRF tokens, security headers, and the limit on guessing passwords."""
 
+from typing import Any
+
 from flask import Flask, current_app, request
 from flask_limiter import Limiter
 from flask_limiter.util import get_remote_address
@@ -35,7 +37,7 @@ def limit_guesses(app: Flask) -> None:
     """Wraps the views that check a password. Each app has its own limiter, so they cannot be decorated in place."""
     limiter = app.extensions["guesses"] = Limiter(get_remote_address, app=app, storage_uri="memory://")
     for endpoint, whose in (("sign_in.submit", _typed_email), ("account.password", lambda: account().email)):
-        view = limiter.limit(_GUESSES_PER_ADDRESS)(app.view_functions[endpoint])
+        view: Any = limiter.limit(_GUESSES_PER_ADDRESS)(app.view_functions[endpoint])
         app.view_functions[endpoint] = limiter.limit(_GUESSES_PER_ACCOUNT, key_func=whose)(view)
 
 

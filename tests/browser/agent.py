@@ -27,6 +27,6 @@ with Client().run(task_id="release", purpose="Ship the release") as run:
             print(take_step(run, step), flush=True)
     except RunStopped as stop:
         print(f"stopped: {stop.reason}", flush=True)
-        with run.wait_for_grant() as fresh:
-            for step in ("create_build", "deploy_service"):
-                print(take_step(fresh, step), flush=True)
+        run.wait_for_grant()
+        for step in ("create_build", "deploy_service"):
+            print(take_step(run, step), flush=True)

@@ -53,7 +53,14 @@ def test_cards_are_found_by_words_reason_profile_and_outcome(serve):
     assert len(listed(admin, "/decisions")) == 3
     assert listed(admin, "/decisions", status="expired") == [scene.expired["id"]]
     assert "refund Denied" in admin.text("/decisions?q=replacement")
-    assert "1 stopped run needs a grant" in admin.text("/")
+
+
+def test_the_inbox_points_to_runs_that_need_a_grant_for_a_week(server, agent, admin):
+    file_card(agent)
+    server.advance(600)
+    assert "1 run stopped in the past week and needs a grant." in admin.text("/")
+    server.advance(7 * 24 * 3600)
+    assert '<div id="grants" data-live="0" hidden>' in admin.get("/").text
 
 
 @pytest.mark.both_databases

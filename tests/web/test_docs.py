@@ -1,0 +1,25 @@
+import shlex
+
+from approvals.service.inputs import PageQuery
+from approvals.service.run_search import RunSearch
+from tests.commands import approvals
+from tests.docs_examples import ROOT, blocks
+from tests.web.visitor import Visitor
+
+PAGE = "docs/approving.md"
+
+
+def test_the_commands_print_an_invitation_that_signs_the_person_in(server, tmp_path):
+    for line in blocks(PAGE, "sh")[0].splitlines():
+        done = approvals(*shlex.split(line)[1:], home=tmp_path, APPROVALS_PUBLIC_URL=server.url, **server.environ)
+        assert done.returncode == 0, done.stderr
+    dana = Visitor(server)
+    dana.post(done.stdout.strip(), password="a long enough password")
+    assert "Email dana@example.com Role Approver Groups platform" in dana.text("/account")
+
+
+def test_the_addresses_load_and_every_filter_is_listed(admin):
+    for address in blocks(PAGE, "text")[0].split():
+        assert admin.get(address).status_code == 200
+    manual = (ROOT / PAGE).read_text()
+    assert [name for name in RunSearch.model_fields.keys() - PageQuery.model_fields if f"`{name}`" not in manual] == []
