@@ -11,6 +11,7 @@ from apscheduler.schedulers.background import BackgroundScheduler
 from approvals.errors import Unavailable
 from approvals.service.checkpoint import CHECKPOINT_SECONDS, make_checkpoint
 from approvals.service.expire import escalate_waiting, expire_overdue
+from approvals.service.purge import PURGE_SECONDS, purge_by_settings
 from approvals.service.reload_policy import reload_policy
 from approvals.service.service import Service
 from approvals.service.timekeeping import keep_time
@@ -23,6 +24,7 @@ SWEEPS: dict[Sweep, float] = {
     escalate_waiting: 1,
     reload_policy: 0.5,
     make_checkpoint: CHECKPOINT_SECONDS,
+    purge_by_settings: PURGE_SECONDS,
     lambda service: keep_time(service.store): 2,
 }
 

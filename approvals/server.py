@@ -2,27 +2,28 @@
 
 import socket
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import Self
 
-import uvicorn
-from starlette.routing import Router
+from starlette.routing import Route, Router
+from starlette.types import ASGIApp
 
 from approvals.api.bearer import Bearers
 from approvals.api.gateway import Gateway
+from approvals.api.metrics import Metrics
+from approvals.api.observer import Observer
+from approvals.api.proxy import at_public_host, trusting, under_prefix
+from approvals.api.readiness import Readiness
 from approvals.api.routes import api_routes
 from approvals.clock import Clock
-from approvals.errors import SetupError
+from approvals.listening import Http, listen
 from approvals.notifiers import Channels
 from approvals.scheduler import start_scheduler
+from approvals.service.counters import Counters
 from approvals.service.service import Service
-from approvals.settings import DEFAULT_PORT
+from approvals.settings import DEFAULT_PORT, OperationsSettings, load_settings
 from approvals.web import create_site
-
-_BACKLOG = 8192
-_KEEP_ALIVE_SECONDS = 75
-_GRACE_SECONDS = 10
 
 
 class Server:
@@ -37,24 +38,44 @@ class Server:
         listener: socket.socket | None = None,
         clock: Clock | None = None,
         scheduler: bool = True,
+        counters: Counters | None = None,
     ) -> None:
+        self.operations = load_settings(OperationsSettings, environ)
         with ExitStack() as parts:
-            self.listener = parts.enter_context(listener or _listen(host, port))
+            self.listener = parts.enter_context(listener or listen(host, port))
             self.port: int = self.listener.getsockname()[1]
             reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
             self.url = f"http://[{reachable}]:{self.port}" if ":" in host else f"http://{reachable}:{self.port}"
             public_url = environ.get("APPROVALS_PUBLIC_URL", "").strip() or self.url
             self.service = parts.enter_context(Service({**environ, "APPROVALS_PUBLIC_URL": public_url}, clock))
+            self.service.counters = counters or self.service.counters
             parts.enter_context(self.service.store.relay)
             channels = parts.enter_context(Channels(self.service))
-            bearers = Bearers(self.service)
+            bearers = Bearers(self.service, self.operations.rate_limit)
             gateway = Gateway(self.service, bearers)
             routes = [*api_routes(self.service, bearers), *gateway.routes, *channels.routes]
-            app = Router(routes, redirect_slashes=False, default=create_site(self.service))
+            self._readiness = Readiness(self.service)
+            self._http = Http(self._app(routes), self.operations)
+            self.when_stopping(self._readiness.stop)
+            # Waiting agents get `pending` at once, and ask the next server.
+            self._http.before_draining.append(self.service.store.wakeups.close)
+            self._http.after_draining.append(gateway.close)
             if scheduler:
                 parts.callback(start_scheduler(self.service).shutdown)
-            self._http = _Http(app, self.service, gateway)
             self._parts = parts.pop_all()
+
+    def _app(self, routes: list[Route]) -> ASGIApp:
+        service, operations, public_url = self.service, self.operations, self.service.context.settings.public_url
+        metrics = Metrics(service, operations.metrics_token)
+        probes = [Route("/readyz", self._readiness.answer), Route("/metrics", metrics.answer)]
+        pages = at_public_host(create_site(service), public_url)
+        router = Router([*routes, *probes], redirect_slashes=False, default=pages)
+        observed = Observer(router, service.counters, operations.log_requests)
+        return trusting(under_prefix(observed, public_url), operations.trusted_proxies)
+
+    def when_stopping(self, callback: Callable[[], None]) -> None:
+        """Calls it as soon as the server is told to stop, while it still answers."""
+        self._http.when_told_to_stop.append(callback)
 
     def run(self) -> None:
         with self._parts:
@@ -69,36 +90,3 @@ class Server:
     def __exit__(self, *_: object) -> None:
         self._http.should_exit = True
         self._thread.join()
-
-
-class _Http(uvicorn.Server):
-    def __init__(self, app: Router, service: Service, gateway: Gateway) -> None:
-        config = uvicorn.Config(
-            app,
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            backlog=_BACKLOG,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
-            timeout_graceful_shutdown=_GRACE_SECONDS,
-        )
-        super().__init__(config)
-        self._service = service
-        self._gateway = gateway
-
-    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        # Waiting agents get `pending` at once, and ask the next server.
-        self._service.store.wakeups.close()
-        await super().shutdown(sockets)
-        await self._gateway.close()
-
-
-def _listen(host: str, port: int) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
-    except OSError as error:
-        raise SetupError(f"cannot listen on {host} port {port}: {error.strerror}") from None

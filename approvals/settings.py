@@ -10,7 +10,16 @@ from pathlib import Path
 from typing import Annotated, ClassVar, Literal, TypeVar
 
 from platformdirs import user_data_path
-from pydantic import AfterValidator, AnyHttpUrl, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr, ValidationError
+from pydantic import (
+    AfterValidator,
+    AnyHttpUrl,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    SecretStr,
+    ValidationError,
+)
 
 from approvals.enforcer.fields import AnyCase, Count, DurationMs, describe_faults, field_faults
 from approvals.errors import SetupError

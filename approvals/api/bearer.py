@@ -5,31 +5,46 @@ from concurrent.futures import ThreadPoolExecutor
 
 from starlette.requests import Request
 
+from approvals.api.rate_limit import RateLimit
 from approvals.errors import Unauthenticated
 from approvals.service.callers import Agent, Caller
 from approvals.service.service import Service
 from approvals.service.tokens import authenticate
 
 _MAX_KNOWN_AGENTS = 50_000
+# What has been spent must be recorded, and an agent must always be able to stop.
+_NEVER_LIMITED = ("/settle", "/withdraw", "/finish")
+
+
+def bearer_token(request: Request) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
 
 class Bearers:
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, rate_limit: int | None = None) -> None:
         self._service = service
+        self._rate_limit = RateLimit(rate_limit, service.clock) if rate_limit else None
         # Whose a token is never changes. Whether it is still good is checked by each verb, in its transaction.
         self._known_agents: dict[str, Agent] = {}
         # Threads of its own, so that slow listings cannot keep an approver from being recognised.
         self._threads = ThreadPoolExecutor(4, "approvals-bearer")
 
     async def caller_of(self, request: Request) -> Caller:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not token.strip():
+        if not (token := bearer_token(request)):
             raise Unauthenticated("missing_token", "Send a token as `Authorization: Bearer TOKEN`.")
-        return await self.caller_with(token.strip())
+        caller = self._known_agents.get(token) or await self._look_up(token)
+        if self._rate_limit and not (request.method == "POST" and request.scope["path"].endswith(_NEVER_LIMITED)):
+            self._rate_limit.spend(caller)
+        return caller
 
     async def caller_with(self, token: str) -> Caller:
-        if agent := self._known_agents.get(token):
-            return agent
+        caller = self._known_agents.get(token) or await self._look_up(token)
+        if self._rate_limit:
+            self._rate_limit.spend(caller)
+        return caller
+
+    async def _look_up(self, token: str) -> Caller:
         caller = await asyncio.wrap_future(self._threads.submit(self._service.read, authenticate, token))
         if isinstance(caller, Agent):
             if len(self._known_agents) >= _MAX_KNOWN_AGENTS:

@@ -7,6 +7,8 @@ from contextlib import suppress
 
 import click
 
+from approvals.logs import JsonFormatter, TextFormatter
+
 _ENOUGH_OPEN_FILES = 65_536
 
 
@@ -23,8 +25,11 @@ host_option = click.option(
 )
 
 
-def log_to_stderr(level: int = logging.INFO) -> None:
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(message)s")
+def log_to_stderr(level: int = logging.INFO, log_format: str = "text") -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter() if log_format == "json" else TextFormatter())
+    logging.basicConfig(level=logging.WARNING, handlers=[handler])
+    logging.captureWarnings(True)
     logging.getLogger("approvals").setLevel(level)
 
 

@@ -1,5 +1,6 @@
 """`approvals serve`."""
 
+import logging
 import os
 
 import click
@@ -8,8 +9,10 @@ from approvals.cli.local import remember_server
 from approvals.cli.process import host_option, log_to_stderr, raise_open_files_limit, stop_quietly_on_signals
 from approvals.cli.workers import extra_workers
 from approvals.server import Server
-from approvals.service.links import setup_link
-from approvals.settings import DEFAULT_PORT
+from approvals.service.links import needs_setup, setup_link
+from approvals.settings import DEFAULT_PORT, OperationsSettings, load_settings
+
+log = logging.getLogger(__name__)
 
 
 @click.command("serve")
@@ -26,14 +29,25 @@ def command(host: str, port: int, policy: str | None, workers: int) -> None:
     server = Server(environ, host=host, port=port)
     with extra_workers(server, workers - 1, _prepare_process):
         server.service.write(remember_server)
-        click.echo(f"Serving on {server.url}")
-        click.echo(f"Policy: {server.service.context.policy_file.path}")
-        if link := server.service.write(setup_link):
-            click.echo(f"Create the first admin, with this one-time link: {link}")
+        (_log_start if server.operations.log_format == "json" else _welcome)(server)
         server.run()
 
 
+def _welcome(server: Server) -> None:
+    click.echo(f"Serving on {server.url}")
+    click.echo(f"Policy: {server.service.context.policy_file.path}")
+    if link := server.service.write(setup_link):
+        click.echo(f"Create the first admin, with this one-time link: {link}")
+
+
+def _log_start(server: Server) -> None:
+    """Whoever reads collected logs must not find a link there that makes them the admin."""
+    log.info("Serving on %s with the policy %s", server.url, server.service.context.policy_file.path)
+    if server.service.read(needs_setup):
+        log.warning("No admin has signed in. Run `approvals users add EMAIL --role admin`, then `users invite EMAIL`.")
+
+
 def _prepare_process() -> None:
-    log_to_stderr()
+    log_to_stderr(log_format=load_settings(OperationsSettings, os.environ).log_format)
     raise_open_files_limit()
     stop_quietly_on_signals()

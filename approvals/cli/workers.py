@@ -1,4 +1,4 @@
-"""More server processes on one listening socket. They share nothing else but the database."""
+"""More server processes on one listening socket. They share the database, and what they have counted."""
 
 import logging
 import multiprocessing
@@ -12,6 +12,7 @@ from multiprocessing.connection import Connection, wait
 
 from approvals.errors import SetupError
 from approvals.server import Server
+from approvals.service.counters import Counters
 
 _RESTART_PAUSE_SECONDS = 1
 
@@ -25,9 +26,13 @@ def extra_workers(server: Server, count: int, prepare: Callable[[], None]) -> It
         raise SetupError("SQLite serves one process: leave out --workers, or set APPROVALS_DATABASE_URL to PostgreSQL")
     # Closing the sending end, as the system does even on SIGKILL, tells every worker to stop.
     lifeline, sending_end = multiprocessing.Pipe(duplex=False)
+    server.when_stopping(sending_end.close)
     with server.listener.dup() as listener:
         arguments = (prepare, dict(server.service.context.environ), listener, lifeline)
-        keepers = [threading.Thread(target=_keep_alive, args=(arguments, lifeline)) for _ in range(count)]
+        keepers = [
+            threading.Thread(target=_keep_alive, args=((*arguments, counters), lifeline))
+            for counters in server.service.counters.share(count)
+        ]
         for keeper in keepers:
             keeper.start()
         try:
@@ -49,7 +54,11 @@ def _keep_alive(arguments: tuple[object, ...], lifeline: Connection) -> None:
 
 
 def _work(
-    prepare: Callable[[], None], environ: Mapping[str, str], listener: socket.socket, lifeline: Connection
+    prepare: Callable[[], None],
+    environ: Mapping[str, str],
+    listener: socket.socket,
+    lifeline: Connection,
+    counters: Counters,
 ) -> None:
     def stop_with_the_first_process() -> None:
         wait([lifeline])
@@ -58,6 +67,6 @@ def _work(
     prepare()
     threading.Thread(target=stop_with_the_first_process, daemon=True).start()
     try:
-        Server(environ, listener=listener).run()
+        Server(environ, listener=listener, counters=counters).run()
     except SetupError as error:
         raise SystemExit(f"Error: {error}") from None

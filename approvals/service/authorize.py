@@ -36,7 +36,7 @@ async def authorize(
         return decision, decision.run.remaining_ms / 1000
 
     decision = await wait_for(service, run_id, patience, attempt)
-    service.tally.count_decision(decision.decision, decision.reason)
+    service.counters.count_decision(decision.decision, decision.reason)
     return decision
 
 

@@ -8,9 +8,9 @@ from approvals.errors import SetupError
 from approvals.keyring import Keyring, read_or_create_secret
 from approvals.service.channels import stored_channels
 from approvals.service.context import Context, Db, Tx
+from approvals.service.counters import Counters
 from approvals.service.installation import claim_database
 from approvals.service.policy_file import PolicyFile
-from approvals.service.tally import Tally
 from approvals.service.timekeeping import latest_live_moment_ms
 from approvals.settings import Settings, load_settings
 from approvals.store.database import Database
@@ -33,7 +33,7 @@ class Service:
         self.context = Context(environ, settings, Keyring(secret), policy_file)
         self.store = Store(database, clock, self.context)
         self.clock = self.store.clock
-        self.tally = Tally()
+        self.counters = Counters()
         if fault := self.write(claim_database):
             self.close()
             raise SetupError(fault)

@@ -4,7 +4,7 @@ import msgspec
 from starlette.responses import Response
 
 from approvals.api.replies import json_reply
-from approvals.errors import Refusal, TooMany
+from approvals.errors import RateLimited, Refusal, TooMany
 from approvals.service.views import Decision
 
 _ERROR_TYPES = {
@@ -13,8 +13,9 @@ _ERROR_TYPES = {
     403: "permission_error",
     404: "not_found_error",
     413: "request_too_large",
+    429: "rate_limit_error",
 }
-_WORTH_RETRYING = ("provider_unreachable", "provider_broke_off")
+_WORTH_RETRYING = ("provider_unreachable", "provider_broke_off", "rate_limited")
 
 
 class BadGateway(Refusal):
@@ -62,6 +63,8 @@ def error_reply(refusal: Refusal) -> Response:
     status = _status(refusal)
     reply = json_reply(_document(refusal), status)
     reply.headers["x-should-retry"] = "true" if status == 503 or refusal.code in _WORTH_RETRYING else "false"
+    if isinstance(refusal, RateLimited):
+        reply.headers["retry-after"] = "1"
     return reply
 
 

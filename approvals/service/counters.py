@@ -32,17 +32,17 @@ _BUCKETS_OFFSET = len(STATUSES)
 _SECONDS_OFFSET = _BUCKETS_OFFSET + len(BUCKET_SECONDS)
 
 
-class Tally:
+class Counters:
     def __init__(self, own: Any = None, everyones: list[Any] | None = None) -> None:
         self._own = own or [0.0] * len(_KEYS)
         self._everyones = everyones or [self._own]
 
-    def share(self, more_workers: int) -> list["Tally"]:
-        """Moves into shared memory before anything is counted, and returns a tally to hand to each other process."""
+    def share(self, more_workers: int) -> list["Counters"]:
+        """Moves into shared memory before anything is counted, and returns counters to hand to each other process."""
         if more_workers:
             self._everyones = [RawArray("d", len(_KEYS)) for _ in range(1 + more_workers)]
             self._own = self._everyones[0]
-        return [Tally(own, self._everyones) for own in self._everyones[1:]]
+        return [Counters(own, self._everyones) for own in self._everyones[1:]]
 
     def count_decision(self, decision: str, reason: str | None) -> None:
         self._own[_PLACES[decision, reason]] += 1
