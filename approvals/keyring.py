@@ -28,11 +28,11 @@ class Keyring:
         return keyed_hash.hexdigest()
 
 
-def read_or_create_secret(path: Path) -> str:
+def read_or_create_secret(path: Path, secret: str | None = None) -> str:
     if not path.exists():
         # Linked into place whole, so that two commands started together agree on one secret.
         with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft, suppress(FileExistsError):
-            draft.write(secrets.token_urlsafe(32) + "\n")
+            draft.write((secret or secrets.token_urlsafe(32)) + "\n")
             draft.flush()
             os.fsync(draft.fileno())
             path.hardlink_to(draft.name)

@@ -9,7 +9,7 @@ from approvals.service.access import require_admin
 from approvals.service.callers import Manager
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
-from approvals.service.stop import enforce_deadline, stop_run
+from approvals.service.stop import cancel_live_runs
 from approvals.service.tokens import AGENT_KEY_PREFIX, new_token, token_hash
 from approvals.store import ids
 from approvals.store.tables.keys import AgentKey
@@ -48,7 +48,7 @@ def revoke_key(tx: Tx, manager: Manager, name: str) -> int:
     """Ends the key and its run tokens for good. Returns how many runs it cancelled."""
     by, key = require_admin(tx, manager), _existing(tx, name)
     key.revoked_ms = tx.now_ms
-    cancelled = _cancel_runs(tx, key, by)
+    cancelled = cancel_live_runs(tx, by, col(Run.key_id) == key.id)
     record_admin(tx, "key.revoked", key=key.id, by=by)
     return cancelled
 
@@ -57,7 +57,7 @@ def halt_key(tx: Tx, manager: Manager, name: str, *, halted: bool = True) -> int
     """Cancels the key's runs and refuses new ones until it is resumed. Its agents can still settle what they spent."""
     by, key = require_admin(tx, manager), _existing(tx, name)
     key.halted = halted
-    cancelled = _cancel_runs(tx, key, by) if halted else 0
+    cancelled = cancel_live_runs(tx, by, col(Run.key_id) == key.id) if halted else 0
     record_admin(tx, "key.halted" if halted else "key.resumed", key=key.id, by=by)
     return cancelled
 
@@ -71,13 +71,3 @@ def _existing(db: Db, name: str) -> AgentKey:
     if key is None:
         raise NotFound("not_found", f"There is no key named {safe_name(name)}.")
     return key
-
-
-def _cancel_runs(tx: Tx, key: AgentKey, by: str) -> int:
-    live = select(Run.id).where(col(Run.status).in_(("running", "granted")), Run.key_id == key.id)
-    run_ids = list(tx.execute(live).scalars())
-    tx.lock(Run, run_ids)
-    runs = [run for run_id in run_ids if (run := enforce_deadline(tx, tx.require(Run, run_id))).status != "stopped"]
-    for run in runs:
-        stop_run(tx, run, "cancelled", by=by)
-    return len(runs)

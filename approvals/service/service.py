@@ -62,8 +62,7 @@ class Service:
 
 
 def _open_database(settings: Settings) -> Database:
-    if not (settings.database_url and settings.secret_key):
-        settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    settings.make_data_dir()
     return Database(settings.database)
 
 

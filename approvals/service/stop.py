@@ -1,5 +1,8 @@
 """Stopping a run, for whatever reason. It never reopens."""
 
+from sqlalchemy import ColumnElement
+from sqlmodel import col, select
+
 from approvals.enforcer.masking import mask_text
 from approvals.enforcer.verdicts import Deny
 from approvals.service.access import as_agent, as_user, cancel_refusal, visible_run
@@ -85,6 +88,16 @@ def cancel_run(tx: Tx, caller: Caller, run_id: str) -> RunView:
     if run.status != "stopped":
         stop_run(tx, run, "cancelled", by=email)
     return run_view(tx, run)
+
+
+def cancel_live_runs(tx: Tx, by: str, *where: ColumnElement[bool]) -> int:
+    live = select(Run.id).where(col(Run.status).in_(("running", "granted")), *where)
+    run_ids = list(tx.execute(live).scalars())
+    tx.lock(Run, run_ids)
+    runs = [run for run_id in run_ids if (run := enforce_deadline(tx, tx.require(Run, run_id))).status != "stopped"]
+    for run in runs:
+        stop_run(tx, run, "cancelled", by=by)
+    return len(runs)
 
 
 def revoke_run_token(tx: Tx, caller: Caller, run_id: str) -> RunView:

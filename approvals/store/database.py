@@ -73,6 +73,15 @@ class Database:
             self.engine.dispose()
             raise unavailable() from error
 
+    @contextmanager
+    def begun(self, begin: str) -> Iterator[Connection]:
+        # Going back to the pool rolls back whatever was not committed.
+        with self.connect() as connection:
+            driver = connection.connection
+            driver.cursor().execute(begin)
+            yield connection
+            driver.commit()
+
     def connect_apart(self) -> Any:
         """A PostgreSQL connection outside the pool."""
         arguments, options = self.engine.dialect.create_connect_args(self.url)

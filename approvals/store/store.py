@@ -6,8 +6,6 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
-from sqlalchemy import Connection
-
 from approvals.clock import Clock
 from approvals.store.database import Database
 from approvals.store.database_time import DatabaseTime
@@ -34,7 +32,7 @@ class Store(Generic[C]):
 
     @contextmanager
     def reading(self) -> Iterator[Reader[C]]:
-        with self._begun(self.database.dialect.begin_read) as connection:
+        with self.database.begun(self.database.dialect.begin_read) as connection:
             yield Reader(connection, self.database.dialect, self.clock, self._context)
 
     def write(self, work: Callable[[Transaction[C]], T], locks: Locks = ()) -> T:
@@ -55,18 +53,9 @@ class Store(Generic[C]):
 
     @contextmanager
     def _writing(self) -> Iterator[Transaction[C]]:
-        with self._begun(self.database.dialect.begin_write) as connection:
+        with self.database.begun(self.database.dialect.begin_write) as connection:
             transaction = Transaction(connection, self.database.dialect, self.clock, self._context)
             yield transaction
             transaction.flush()
             if transaction.topics:
                 self.relay.send(connection.connection.cursor(), transaction.topics)
-
-    @contextmanager
-    def _begun(self, begin: str) -> Iterator[Connection]:
-        # Going back to the pool rolls back whatever was not committed.
-        with self.database.connect() as connection:
-            driver = connection.connection
-            driver.cursor().execute(begin)
-            yield connection
-            driver.commit()
