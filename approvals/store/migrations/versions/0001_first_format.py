@@ -244,6 +244,22 @@ def upgrade() -> None:
         postgresql_where=sa.text("removed_ms IS NULL"),
     )
     op.create_table(
+        "identities",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("issuer", sa.String(), nullable=False),
+        sa.Column("subject", sa.String(), nullable=False),
+        sa.Column("claimed_role", sa.String(), nullable=True),
+        sa.Column("given_role", sa.String(), nullable=True),
+        sa.Column("claimed_groups", sa.Text(), nullable=False),
+        sa.Column("lapsed", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["id"],
+            ["users.id"],
+        ),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("identities_by_subject", "identities", ["issuer", "subject"], unique=True)
+    op.create_table(
         "runs",
         sa.Column("id", ID, nullable=False),
         sa.Column("key_id", ID, nullable=False),
