@@ -4,6 +4,7 @@ They are read from a mapping that is passed in, never from the process: a throw-
 not pick up their real database or Slack workspace.
 """
 
+import re
 from collections.abc import Mapping
 from ipaddress import ip_network
 from pathlib import Path
@@ -21,6 +22,7 @@ from pydantic import (
     ValidationError,
 )
 
+from approvals.enforcer.durations import parse_duration
 from approvals.enforcer.fields import AnyCase, Count, DurationMs, describe_faults, field_faults
 from approvals.errors import SetupError
 from approvals.resources import DEFAULT_POLICY
@@ -62,6 +64,10 @@ class Settings(SettingsGroup):
     def secret_file(self) -> Path:
         return self.data_dir / "secret.key"
 
+    def make_data_dir(self) -> None:
+        if not (self.database_url and self.secret_key):
+            self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+
 
 def _networks(text: str) -> list[str]:
     try:
@@ -80,14 +86,13 @@ def _one_word(secret: SecretStr) -> SecretStr:
 HeaderSecret = Annotated[SecretStr, AfterValidator(_one_word)]
 
 
-def _with_unit(text: str) -> str:
+def parse_age(text: str) -> int:
+    """A bare 90 would be seconds, and whoever typed it meant days."""
     if not any(character.isalpha() for character in text):
         raise ValueError('must have a unit, such as "90d"')
-    return text
-
-
-# A bare 90 would be seconds, and whoever typed it meant days.
-Age = Annotated[DurationMs, BeforeValidator(_with_unit)]
+    if re.search(r"\d ?m\b", text, re.IGNORECASE):
+        raise ValueError('must say "min" for minutes, or days for months')
+    return parse_duration(text)
 
 
 class OperationsSettings(SettingsGroup):
@@ -96,7 +101,7 @@ class OperationsSettings(SettingsGroup):
     metrics_token: Annotated[HeaderSecret, Field(min_length=16)] | None = None
     rate_limit: Annotated[Count, Field(ge=1)] | None = None
     trusted_proxies: Annotated[list[str], BeforeValidator(_networks)] = Field(default_factory=list)
-    keep_arguments: Age | None = None
+    keep_arguments: Annotated[int, BeforeValidator(parse_age)] | None = None
     shutdown_delay: DurationMs = 0
     shutdown_grace: DurationMs = 10_000
 
@@ -112,3 +117,8 @@ def load_settings(group: type[S], environ: Mapping[str, str]) -> S:
     except ValidationError as error:
         faults = {name and group.prefix + name.upper(): fault for name, fault in field_faults(error).items()}
         raise SetupError(describe_faults(faults)) from None
+
+
+def load_if_set(group: type[S], environ: Mapping[str, str]) -> S | None:
+    is_set = any(environ.get(group.prefix + name.upper(), "").strip() for name in group.model_fields)
+    return load_settings(group, environ) if is_set else None

@@ -10,10 +10,11 @@ from starlette.routing import Route
 
 from approvals.service.channels import register_channels
 from approvals.service.service import Service
+from approvals.settings import load_if_set
 
 from .notifier import Notifier
 from .sender import Sender
-from .settings import SlackSettings, SmtpSettings, WebhookSettings, load_if_set
+from .settings import SlackSettings, SmtpSettings, WebhookSettings
 
 
 class Channels:

@@ -6,13 +6,13 @@ import re
 from collections.abc import Mapping
 from email.utils import parseaddr
 from fnmatch import filter as matching
-from typing import Annotated, ClassVar, Literal, Self, TypeVar
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, AnyHttpUrl, BeforeValidator, Field, FilePath, SecretStr, model_validator
 
 from approvals.enforcer.fields import AnyCase, safe_name
 from approvals.enforcer.recipients import parse_mailbox
-from approvals.settings import HttpUrl, SettingsGroup, load_settings
+from approvals.settings import HttpUrl, SettingsGroup, load_if_set
 
 WEBHOOK_EVENTS = (
     *(f"card.{name}" for name in ("filed", "voted", "escalated", "approved", "denied", "expired", "cancelled")),
@@ -22,8 +22,6 @@ WEBHOOK_EVENTS = (
 )
 _IMPLICIT_TLS_PORT = 465
 _SHORTEST_WEBHOOK_KEY = 24
-
-S = TypeVar("S", bound=SettingsGroup)
 
 
 def _token(prefix: str) -> AfterValidator:
@@ -127,11 +125,6 @@ def _is_loopback(host: str) -> bool:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
         return host.lower() == "localhost"
-
-
-def load_if_set(group: type[S], environ: Mapping[str, str]) -> S | None:
-    is_set = any(environ.get(group.prefix + name.upper(), "").strip() for name in group.model_fields)
-    return load_settings(group, environ) if is_set else None
 
 
 def check_settings(environ: Mapping[str, str]) -> list[str]:

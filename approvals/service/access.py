@@ -9,8 +9,6 @@ from approvals.store.tables.keys import AgentKey
 from approvals.store.tables.people import User
 from approvals.store.tables.runs import Run
 
-CONSOLE = "console"
-
 
 def live_key(db: Db, agent: Agent) -> AgentKey:
     key = db.peek(AgentKey, agent.key_id)
@@ -42,7 +40,7 @@ def as_user(db: Db, caller: Caller) -> User:
 def require_admin(db: Db, caller: Manager | Agent) -> str:
     """Returns the name under which the change is recorded."""
     if isinstance(caller, Operator):
-        return CONSOLE
+        return caller.name
     user = as_user(db, caller)
     if user.role != "admin":
         raise Forbidden("admin_only", "Only an admin can do this.")

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+CONSOLE = "console"
+
 
 @dataclass(frozen=True, slots=True)
 class Agent:
@@ -21,6 +23,9 @@ class Person:
 @dataclass(frozen=True, slots=True)
 class Operator:
     """A command run on the server's own database. It can manage people and keys, and cannot decide."""
+
+    # Under which its changes are recorded.
+    name: str = CONSOLE
 
 
 Caller = Agent | Person

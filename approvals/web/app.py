@@ -6,6 +6,7 @@ from approvals.resources import TEMPLATES
 from approvals.service.service import Service
 from approvals.web import (
     account,
+    admin,
     audit,
     cards,
     decisions,
@@ -19,12 +20,15 @@ from approvals.web import (
     runs,
     sign_in,
     signed_in,
+    sso,
 )
 
 BLUEPRINTS = (
     sign_in.pages,
     links.pages,
+    sso.pages,
     account.pages,
+    admin.pages,
     inbox.pages,
     cards.pages,
     runs.pages,
