@@ -6,13 +6,14 @@ import click
 
 from approvals.cli.output import counted, note, print_table
 from approvals.cli.policy_explain import explain_command
+from approvals.cli.policy_suggest import suggest_command
 from approvals.enforcer.durations import show_duration
 from approvals.enforcer.money import show_usd
 from approvals.enforcer.warnings import policy_warnings
 from approvals.service.policy_file import load_policy
 
 
-@click.group("policy", commands=[explain_command])
+@click.group("policy", commands=[explain_command, suggest_command])
 def command() -> None:
     """Check, explain and draft policies."""
 

@@ -1,0 +1,18 @@
+"""`approvals policy suggest`."""
+
+import click
+
+from approvals.cli.output import counted, note
+from approvals.cli.window import fetch, window_options
+
+
+@click.command("suggest")
+@window_options
+def suggest_command(**options: str | None) -> None:
+    """Print the policy in force, redrafted from recorded runs. It needs an admin's APPROVALS_USER_TOKEN.
+
+    What only tightens is changed in place, and what would loosen anything is commented out. Nothing is applied.
+    """
+    suggestion = fetch("/v1/policy/suggestion", options)
+    click.echo(suggestion["toml"].encode(), nl=False)
+    note(f"Drafted from {counted(suggestion['runs'], 'ended run')}, with the reasons at the end. Nothing was applied.")

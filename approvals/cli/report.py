@@ -1,0 +1,109 @@
+"""`approvals report`."""
+
+from collections.abc import Iterator, Sequence
+
+import click
+import msgspec
+
+from approvals.cli.output import counted, json_option, note, print_json, print_table
+from approvals.cli.report_csv import TABLES, report_csv
+from approvals.cli.window import fetch, window_options
+from approvals.enforcer.durations import DAY_MS
+from approvals.service.insights.sample import HEAVY_TAIL_RATIO, TAIL_PERCENT
+from approvals.service.insights.views import Figures, Report
+from approvals.service.insights.wording import DIMENSIONS, percent, rough_time, rough_usd, times
+from approvals.service.wording import shorten
+
+Row = Sequence[object]
+Named = list[tuple[str, Figures]]
+
+
+@click.command("report")
+@click.option("--by", metavar="WHAT", help="task_class, tenant, entry_point or profile.  [default: task_class]")
+@window_options
+@click.option("--task-class", metavar="NAME", help="Only runs with this tag.")
+@click.option("--tenant", metavar="NAME", help="Only runs with this tag.")
+@click.option("--entry-point", metavar="NAME", help="Only runs with this tag.")
+@click.option("--shadow/--no-shadow", default=None, help="Only shadow runs, or only enforced ones.")
+@click.option("--groups", metavar="N", help="How many of the dearest groups to name.  [default: 20]")
+@json_option
+@click.option(
+    "--csv",
+    "table",
+    type=click.Choice(list(TABLES), case_sensitive=False),
+    is_flag=False,
+    flag_value="summary",
+    help="Print one table as CSV: the summary, unless another is named.",
+)
+def command(as_json: bool, table: str | None, **options: str | bool | None) -> None:
+    """Show where the budget goes, as the person whose token is in APPROVALS_USER_TOKEN."""
+    if as_json and table:
+        raise click.ClickException("choose either --json or --csv")
+    document = fetch("/v1/report", options)
+    report = msgspec.convert(document, Report)
+    if as_json:
+        print_json(document)
+    elif table:
+        click.echo(report_csv(report, table).encode(), nl=False)
+    elif report.total.runs:
+        _print_report(report)
+    else:
+        note(f"No such runs were created {_window(report)}.")
+
+
+def _window(report: Report) -> str:
+    return f"from {report.since:%Y-%m-%d %H:%M} until {report.until:%Y-%m-%d %H:%M} UTC"
+
+
+def _print_report(report: Report) -> None:
+    total, by = report.total, DIMENSIONS[report.by].upper()
+    named: Named = [(shorten(group.name or "(untagged)", 40), group) for group in report.groups]
+    named += [*([("(others)", report.others)] if report.others else []), ("(all)", total)]
+    click.echo(f"{counted(total.runs, 'run')} created {_window(report)}.")
+    costs = ["CONFIRMED", "ESTIMATED", "UNPRICED ACTIONS"]
+    _section([by, "RUNS", *costs, "DEGRADED", "SHADOW (UNENFORCED)"], _spend_rows(named))
+    _section([by, "A RUN'S", "MEDIAN", f"TAIL (P{TAIL_PERCENT})", "RATIO", "FLAG"], _spread_rows(named))
+    _section(["FROM (UTC)", "RUNS", *costs], _period_rows(report))
+    stops = total.stop_reasons.items()
+    _section(
+        ["STOP REASON", "RUNS", "SHARE"], ([code, f"{runs:,}", percent(runs / total.runs)] for code, runs in stops)
+    )
+    _section(["CARD REASON", "CARDS", "APPROVED", "EXPIRED", "MEDIAN ANSWER", "TAIL ANSWER"], _card_rows(total))
+    if any(figures.heavy_tails for _, figures in named):
+        click.echo(f"\nA heavy tail is at least {HEAVY_TAIL_RATIO} times its median.")
+
+
+def _section(header: list[str], rows: Iterator[Row]) -> None:
+    if listed := list(rows):
+        click.echo()
+        print_table(header, listed)
+
+
+def _spend_rows(named: Named) -> Iterator[Row]:
+    for name, figures in named:
+        spend = figures.spend
+        counts = (f"{count:,}" for count in (spend.unpriced_actions, figures.degraded_runs, figures.shadow_runs))
+        yield [name, f"{figures.runs:,}", rough_usd(spend.confirmed_usd), rough_usd(spend.estimated_usd), *counts]
+
+
+def _spread_rows(named: Named) -> Iterator[Row]:
+    measures = [("cost", "cost_usd", rough_usd), ("actions", "actions", "{:,}".format)]
+    for name, figures in named:
+        for label, field, show in (*measures, ("duration", "duration_ms", rough_time)):
+            if spread := getattr(figures, field):
+                flag = "heavy tail" if spread.heavy_tail else None
+                yield [name, label, show(spread.median), show(spread.tail), times(spread.ratio), flag]
+
+
+def _period_rows(report: Report) -> Iterator[Row]:
+    by_day = report.step_ms >= DAY_MS and not (report.since.hour or report.since.minute)
+    for period in report.total.over_time:
+        start, spend = period.start.strftime("%Y-%m-%d" if by_day else "%Y-%m-%d %H:%M"), period.spend
+        amounts = map(rough_usd, (spend.confirmed_usd, spend.estimated_usd))
+        yield [start, f"{period.runs:,}", *amounts, f"{spend.unpriced_actions:,}"]
+
+
+def _card_rows(total: Figures) -> Iterator[Row]:
+    for reason, cards in total.cards_by_reason.items():
+        rates = map(percent, (cards.approval_rate, cards.expiry_rate))
+        yield [reason, f"{cards.cards:,}", *rates, *map(rough_time, (cards.median_answer_ms, cards.tail_answer_ms))]

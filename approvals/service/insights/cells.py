@@ -1,0 +1,112 @@
+"""A report's queries. The database reads every run, and hands back a few rows that are already added up."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import BigInteger, Float, Row, Subquery, Text, case, cast, func, literal, null, select, union_all
+from sqlmodel import col
+
+from approvals.enforcer.money import NANOS_PER_USD
+from approvals.service import run_filters
+from approvals.service.context import Db
+from approvals.service.insights.tallies import MOST_COST, tallies_from
+from approvals.service.insights.window import Span
+from approvals.service.matching import inside
+from approvals.service.run_filters import RunScope, in_scope
+from approvals.store.tables.cards import Card
+from approvals.store.tables.runs import Run
+from approvals.store.tables.tallies import Tally
+
+Cell = Row[*tuple[Any, ...]]
+
+# Neither can be a tag, which is never empty and never begins with a space.
+UNTAGGED, OTHERS = "", " "
+
+_LIVE = {
+    "created_ms": Run.created_ms,
+    "stop_reason": null(),
+    "shadow": Run.shadow,
+    "degraded": run_filters.DEGRADED,
+    **{
+        name: cast(case((figure > MOST_COST, MOST_COST), else_=figure), BigInteger)
+        for name, figure in {"cost": run_filters.COST, "estimated_cost": run_filters.ESTIMATED_COST}.items()
+    },
+    "unpriced_actions": cast(run_filters.UNPRICED_ACTIONS, BigInteger),
+    "actions": cast(null(), BigInteger),
+    "duration_ms": cast(null(), BigInteger),
+}
+
+
+def tallied(scope: RunScope, span: Span) -> list[Any]:
+    by_id = col(Tally.id).between(tallies_from(span.since_ms), tallies_from(span.until_ms))
+    return [by_id, *in_scope(Tally, scope)]
+
+
+def _runs(scope: RunScope, span: Span, by: str, columns: Sequence[str]) -> Subquery:
+    """Stopped runs from their tallies, and the few live ones from their ledgers."""
+    stopped = select(getattr(Tally, by).label("tag"), *(getattr(Tally, name) for name in columns))
+    live = select(getattr(Run, by), *(_LIVE[name] for name in columns))
+    is_live = col(Run.status).in_(("running", "granted"))
+    return union_all(stopped.where(*tallied(scope, span)), live.where(is_live, *in_scope(Run, scope))).subquery()
+
+
+def dearest(db: Db, scope: RunScope, span: Span, by: str, count: int) -> list[str]:
+    runs = _runs(scope, span, by, ["cost"]).c
+    # Equals are put in byte order, which is the same on both databases.
+    tag = func.coalesce(runs.tag, UNTAGGED)
+    bytewise = cast(tag, col(Tally.id).type)
+    order = (func.sum(cast(runs.cost, Float)).desc(), func.count().desc(), bytewise)
+    return list(db.execute(select(tag).group_by(runs.tag).order_by(*order).limit(count)).scalars())
+
+
+def run_cells(db: Db, scope: RunScope, span: Span, by: str, names: list[str]) -> Sequence[Cell]:
+    """A row for each group, period and stop reason."""
+    runs = _runs(scope, span, by, list(_LIVE)).c
+    period = (runs.created_ms - literal(span.since_ms, BigInteger)) // span.step_ms
+    key = (_group(runs.tag, names), period.label("period"), runs.stop_reason)
+    ended = runs.duration_ms.is_not(None)
+    statement = select(
+        *key,
+        func.count().label("runs"),
+        func.count().filter(runs.degraded).label("degraded"),
+        func.count().filter(runs.shadow).label("shadow"),
+        func.sum(runs.unpriced_actions).label("unpriced"),
+        *_exact_sum(runs.cost, "cost"),
+        *_exact_sum(runs.estimated_cost, "estimated"),
+        packed(runs.cost).filter(ended).label("costs"),
+        packed(runs.actions).filter(ended).label("actions"),
+        packed(runs.duration_ms).label("durations"),
+    )
+    return db.execute(statement.group_by(*key)).all()
+
+
+def card_cells(db: Db, scope: RunScope, span: Span, by: str, names: list[str]) -> Sequence[Cell]:
+    """A row for each group, status and set of reasons."""
+    sources = inside(Card.concerns, "sources").as_string().label("sources")
+    key = (_group(getattr(Run, by), names), col(Card.status), sources)
+    statement = (
+        select(*key, func.count().label("cards"), packed(answer_ms()).label("waits"))
+        .join_from(Card, Run, col(Card.run_id) == Run.id)
+        .where(col(Card.created_ms) >= span.since_ms, *in_scope(Run, scope))
+    )
+    return db.execute(statement.group_by(*key)).all()
+
+
+def answer_ms() -> Any:
+    """How long a card waited for the people who answered it, if any did."""
+    return case((col(Card.status).in_(("approved", "denied")), col(Card.ended_ms) - Card.created_ms))
+
+
+def packed(number: Any) -> Any:
+    """For `Sample.unpacked`. One text for many rows spares the interpreter a turn for each."""
+    return func.aggregate_strings(cast(number, Text), ",")
+
+
+def _group(tag: Any, names: list[str]) -> Any:
+    return case((func.coalesce(tag, UNTAGGED).in_(names), func.coalesce(tag, UNTAGGED)), else_=OTHERS).label("name")
+
+
+def _exact_sum(nanos: Any, name: str) -> tuple[Any, Any]:
+    """In two parts, because SQLite refuses a sum that passes 64 bits."""
+    dollars, rest = nanos // NANOS_PER_USD, nanos % NANOS_PER_USD
+    return func.sum(dollars).label(f"{name}_dollars"), func.sum(rest).label(f"{name}_nanos")

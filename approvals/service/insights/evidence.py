@@ -1,0 +1,121 @@
+"""What one profile's recorded runs say about its limits, its tools and its cards."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from sqlalchemy import Select, Subquery, and_, func, select
+from sqlmodel import col
+
+from approvals.service.context import Db
+from approvals.service.insights.card_figures import card_figures
+from approvals.service.insights.cells import card_cells, packed, tallied
+from approvals.service.insights.sample import Sample
+from approvals.service.insights.views import CardFigures
+from approvals.service.insights.window import Span
+from approvals.service.matching import inside
+from approvals.service.run_filters import RunScope, in_scope, number_inside
+from approvals.store.tables.cards import Card
+from approvals.store.tables.runs import Action, Run
+from approvals.store.tables.tallies import Tally
+
+# Tools are judged from the newest runs alone, since every one of their actions is read.
+RUNS_FOR_TOOLS = 2000
+_MOST_ROWS = 500
+
+
+@dataclass
+class Asked:
+    """How one reason for asking about one tool came out. `shadow` counts what would have been asked or refused."""
+
+    outcomes: Counter[str] = field(default_factory=Counter)
+    sources: set[str] = field(default_factory=set)
+    places: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class ToolUse:
+    name: str
+    writes: bool
+    runs: int
+    most_calls: int
+
+
+@dataclass(frozen=True)
+class Evidence:
+    costs: Sample
+    actions: Sample
+    durations: Sample
+    stops: Counter[str]
+    shadow_runs: int
+    cards: CardFigures
+    largest_reservation: int
+    tools: list[ToolUse]
+    # By tool and reason.
+    asked: dict[tuple[str, str], Asked]
+
+
+def gather(db: Db, scope: RunScope, span: Span) -> Evidence:
+    measures = (packed(column) for column in (Tally.cost, Tally.actions, Tally.duration_ms))
+    ended = select(col(Tally.stop_reason), func.count(), func.count().filter(col(Tally.shadow)), *measures)
+    ended = ended.where(*tallied(scope, span), col(Tally.duration_ms).is_not(None)).group_by(col(Tally.stop_reason))
+    rows = db.execute(ended).all()
+    newest = select(col(Run.id)).where(*in_scope(Run, scope)).order_by(col(Run.created_ms).desc(), col(Run.id))
+    runs = newest.limit(RUNS_FOR_TOOLS).subquery()
+    reservation = _of_actions(runs, func.max(number_inside(Action.need, "cost", "amount")))
+    return Evidence(
+        costs=Sample.unpacked(row[3] for row in rows),
+        actions=Sample.unpacked(row[4] for row in rows),
+        durations=Sample.unpacked(row[5] for row in rows),
+        stops=Counter({row[0]: row[1] for row in rows}),
+        shadow_runs=sum(row[2] for row in rows),
+        cards=card_figures(card_cells(db, scope, span, "profile", [])),
+        largest_reservation=int(db.execute(reservation.where(_WAS_ALLOWED)).scalar() or 0),
+        tools=_tools(db, runs),
+        asked=_asked(db, runs),
+    )
+
+
+_WAS_ALLOWED = col(Action.allowed_ms).is_not(None)
+
+
+def _of_actions(runs: Subquery, *columns: Any) -> Select[Any]:
+    """An action's id begins with its run's."""
+    first = func.replace(runs.c.id, "run_", "act_", type_=runs.c.id.type)
+    return select(*columns).join_from(runs, Action, and_(col(Action.id) > first, col(Action.id) < first + "g"))
+
+
+def _tools(db: Db, runs: Subquery) -> list[ToolUse]:
+    writes = func.count().filter(col(Action.effect) != "read").label("writes")
+    in_each_run = _of_actions(runs, Action.name, writes, func.count().label("calls")).where(_WAS_ALLOWED)
+    each = in_each_run.group_by(runs.c.id, col(Action.name)).subquery().c
+    tools = select(each.name, func.sum(each.writes) > 0, func.count(), func.max(each.calls)).group_by(each.name)
+    return [ToolUse(*row) for row in db.execute(tools.order_by(func.count().desc(), each.name).limit(_MOST_ROWS))]
+
+
+def _asked(db: Db, runs: Subquery) -> dict[tuple[str, str], Asked]:
+    asked: defaultdict[tuple[str, str], Asked] = defaultdict(Asked)
+    action = [inside(Card.question, "action", name).as_string() for name in ("name", "destination")]
+    cards = select(*action, col(Card.status), inside(Card.concerns, "sources").as_string())
+    for name, place, status, sources, count in _counted(db, cards.join_from(runs, Card, runs.c.id == Card.run_id)):
+        for reason, source in msgspec.json.decode(sources).items():
+            _note(asked[name, reason], status, count, source, place)
+    shadowed = _of_actions(runs, Action.name, Action.destination, Action.effect, Action.would_have)
+    for name, place, effect, codes, count in _counted(db, shadowed.where(col(Action.would_have).is_not(None))):
+        for code in msgspec.json.decode(codes):
+            scope = "read" if effect == "read" else "write"
+            _note(asked[name, code], "shadow", count, scope if code == "new_destination" else "", place)
+    return asked
+
+
+def _counted(db: Db, statement: Select[Any]) -> list[Any]:
+    """Each distinct row with its count. None is dropped, or a rare denial could go unseen."""
+    rows = statement.subquery().c
+    return list(db.execute(select(*rows, func.count()).group_by(*rows)))
+
+
+def _note(asked: Asked, outcome: str, count: int, source: str, place: str | None) -> None:
+    asked.outcomes[outcome] += count
+    asked.sources.update(filter(None, [source]))
+    asked.places.update(filter(None, [place]))

@@ -1,0 +1,36 @@
+"""A report's figures in words, the same on the page and in a terminal."""
+
+from decimal import ROUND_HALF_UP, Decimal
+
+from approvals.enforcer.durations import SECOND_MS, show_duration
+
+DIMENSIONS = {"task_class": "Task class", "tenant": "Tenant", "entry_point": "Entry point", "profile": "Profile"}
+
+
+def rough_usd(amount: str | Decimal) -> str:
+    """To the cent, or to two digits below ten cents, so that no cost reads as nothing."""
+    dollars = Decimal(amount)
+    places = max(2, 1 - dollars.adjusted()) if dollars else 2
+    whole, _, fraction = f"{dollars.quantize(Decimal(1).scaleb(-places), ROUND_HALF_UP):,f}".partition(".")
+    return f"${whole}.{fraction[:2]}{fraction[2:].rstrip('0')}"
+
+
+def rough_time(duration_ms: int | None) -> str:
+    if duration_ms is None:
+        return "-"
+    return " ".join(show_duration(duration_ms - duration_ms % SECOND_MS or duration_ms).split()[:2])
+
+
+def percent(rate: float | None) -> str:
+    """Neither 0% nor 100% unless it is exactly that."""
+    if rate is None:
+        return "-"
+    return "<1%" if 0 < rate < 0.01 else ">99%" if 0.99 < rate < 1 else f"{rate:.0%}"
+
+
+def times(ratio: float | None) -> str:
+    return "-" if ratio is None else f"{ratio:,.1f}\N{MULTIPLICATION SIGN}"
+
+
+def count(number: int) -> str:
+    return f"{number:,}"

@@ -1,0 +1,115 @@
+"""The geometry of charts. Places are percentages of the plot, so that it fits any width while its words keep their size."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import timedelta
+from decimal import Decimal
+from itertools import pairwise
+from typing import Any
+
+from approvals.enforcer.durations import DAY_MS, HOUR_MS
+from approvals.enforcer.money import format_usd
+from approvals.service.insights.spend_curve import SpendCurve
+from approvals.service.insights.views import Band, Distribution, Period, Report
+from approvals.service.insights.wording import rough_usd
+
+_MOST_TIME_LABELS = 5
+_MOST_BAND_LABELS = 4
+# Whatever is not nothing can be seen.
+_LEAST_HEIGHT = 1.5
+
+
+@dataclass(frozen=True)
+class Column:
+    """`heights` are stacked from the bottom up."""
+
+    x: float
+    width: float
+    heights: list[float]
+    subject: Any
+    label: str = ""
+    tone: str = ""
+
+
+@dataclass(frozen=True)
+class Chart:
+    columns: list[Column]
+    x_labels: list[tuple[float, str]]
+    y_labels: list[str]
+
+
+@dataclass(frozen=True)
+class Lines:
+    """SVG paths in a box of 100 by 100."""
+
+    spent: str
+    limit: str
+    y_labels: list[str]
+
+
+def spend_chart(report: Report) -> Chart:
+    step, periods = timedelta(milliseconds=report.step_ms), report.total.over_time
+    count = -(-(report.until - report.since) // step)
+    top, y_labels = _dollar_axis(max((Decimal(period.spend.total_usd) for period in periods), default=Decimal(0)))
+    width = 100 / count
+
+    def column(period: Period) -> Column:
+        amounts = (period.spend.confirmed_usd, period.spend.estimated_usd)
+        x, heights = (period.start - report.since) // step * width, [_height(Decimal(each), top) for each in amounts]
+        return Column(x, width, heights, period, _period_name(period, report.step_ms))
+
+    every, style = -(-count // _MOST_TIME_LABELS), "%H:%M" if report.step_ms == HOUR_MS else "%d %b"
+    labelled = range(every // 2, count, every)
+    x_labels = [((number + 0.5) * width, f"{report.since + number * step:{style}}") for number in labelled]
+    return Chart([column(period) for period in periods], x_labels, y_labels)
+
+
+def histogram(spread: Distribution[Any], show: Callable[[Any], str]) -> Chart:
+    """Each band is labelled at its left edge, with the least that it holds."""
+    bands, tallest = spread.bands, max(band.runs for band in spread.bands)
+    width, every = 100 / len(bands), -(-len(bands) // _MOST_BAND_LABELS)
+
+    def column(number: int, band: Band[Any]) -> Column:
+        holds = [Decimal(band.least) <= Decimal(mark) <= Decimal(band.most) for mark in (spread.median, spread.tail)]
+        tone = "median" if holds[0] else "tail" if holds[1] else "band"
+        above = bands[number + 1].least if number + 1 < len(bands) else None
+        label = f"{show(band.least)} or more" if above is None else f"{show(band.least)} to under {show(above)}"
+        return Column(number * width, width, [_height(band.runs, tallest)], band, label, tone)
+
+    x_labels = [(number * width, show(bands[number].least)) for number in range(0, len(bands), every)]
+    return Chart([column(number, band) for number, band in enumerate(bands) if band.runs], x_labels, [])
+
+
+def spend_lines(curve: SpendCurve) -> Lines:
+    most = max(max(step.spent, step.limit) for step in curve.steps)
+    top, y_labels = _dollar_axis(Decimal(format_usd(most)))
+    places = [100 * step.at_ms / curve.elapsed_ms if curve.elapsed_ms else 0 for step in curve.steps]
+
+    def path(amounts: list[int]) -> str:
+        levels = (100 - 100 * Decimal(format_usd(amount)) / top for amount in amounts)
+        ends = (end for _, end in pairwise([*places, 100]))
+        return "M0," + "V".join(f"{level:.2f}H{end:.2f}" for level, end in zip(levels, ends, strict=True))
+
+    return Lines(path([step.spent for step in curve.steps]), path([step.limit for step in curve.steps]), y_labels)
+
+
+def round_usd(amount: str | Decimal) -> str:
+    return rough_usd(amount).removesuffix(".00")
+
+
+def _dollar_axis(most: Decimal) -> tuple[Decimal, list[str]]:
+    """Its top, and round labels from there down to zero."""
+    most = most or Decimal(1)
+    steps = (Decimal(digit).scaleb(most.adjusted() + power) for power in (-1, 0) for digit in (1, 2, 5))
+    step = next(step for step in steps if 4 * step >= most)
+    count = next(count for count in range(1, 5) if count * step >= most)
+    return count * step, [round_usd(line * step) for line in range(count, -1, -1)]
+
+
+def _height(amount: Decimal | int, top: Decimal | int) -> float:
+    return max(float(100 * amount / top), _LEAST_HEIGHT) if amount else 0
+
+
+def _period_name(period: Period, step_ms: int) -> str:
+    day = f"{period.start:%d %b %Y}"
+    return f"{day}, {period.start:%H:%M}" if step_ms < DAY_MS else day if step_ms == DAY_MS else f"Week from {day}"
