@@ -33,8 +33,8 @@ def together(*calls):
         return [future.result() for future in [threads.submit(call) for call in calls]]
 
 
-def count_events(job, kind="%"):
-    events = select(Event).where(Event.chain == job.run["id"], col(Event.kind).like(kind))
+def count_events(job, kind="%", chain=None):
+    events = select(Event).where(Event.chain == (chain or job.run["id"]), col(Event.kind).like(kind))
     return len(job.server.service.read(lambda db: db.all(events)))
 
 

@@ -1,5 +1,7 @@
 import pytest
 
+from approvals.service import wording
+from approvals.service.queries import get_card
 from tests.service.jobs import RISKY, WRITE, gist
 
 MAIL = {"effect": "message", "recipients": ["Eve <eve@evil.test>"]}
@@ -16,6 +18,20 @@ def test_a_card_shows_the_whole_action_the_cost_and_the_calls_so_far(start):
     assert (card["calls_so_far"]["used"], card["calls_so_far"]["recent"][0]["name"]) == (1, "first")
     assert card["asker"] == {"key": job.key_name, "process": "worker-3", "task_id": "task", "purpose": "Ship it"}
     assert (card["expires_at"], card["justification"]) == (job.run["deadline_at"], "Trust me")
+
+
+def test_the_words_of_a_card_spell_out_every_hidden_character(start):
+    text = "a\u202e\x1b[2J\u200bb"
+    job = start(opening={"purpose": text})
+    job.do(text)
+    pending = job.ask(credential=text, recipients=[text], arguments={text: text}, **RISKY)
+    card = job.server.service.read(get_card, job.server.approver.person, pending["card"]["id"])
+    facts = wording.action_facts(card) | wording.asker_facts(card)
+    lines = [facts["Credential"], facts["Recipients"], facts["Purpose"], wording.arguments_text(card).split("\n")[1]]
+
+    for line in (*lines, wording.recent_call_line(card.calls_so_far.recent[0])):
+        assert line.isprintable()
+        assert "a\\u202e" in line
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from approvals.service.callers import Operator
 from approvals.service.remembered import forget, list_remembered
 from tests.http import Api
 from tests.policies import policy
-from tests.service.jobs import RISKY, put_in_force
+from tests.service.jobs import RISKY, count_events, put_in_force
 
 
 def test_nobody_but_the_profiles_approvers_decides_or_grants_and_an_admin_may_only_cancel(start):
@@ -16,9 +16,11 @@ def test_nobody_but_the_profiles_approvers_decides_or_grants_and_an_admin_may_on
     callers = dict.fromkeys([job.agent, Api(job.server.url, job.run["token"])], "person_only")
     callers |= dict.fromkeys(outsiders, "not_an_approver")
 
+    logged = count_events(job, "access.refused", chain="admin")
     for caller, code in callers.items():
         assert {job.refusal(pending, caller, verb)["code"] for verb in ("approve", "deny")} == {code}
         assert {caller.refused(f"{job.path}/{verb}")["code"] for verb in ("cancel", "grant", "revoke-token")} == {code}
+    assert count_events(job, "access.refused", chain="admin") == logged + 5 * len(callers)
     assert job.refusal(pending)["code"] == "not_an_approver"
     assert member.send("GET", f"/v1/cards/{pending['card']['id']}/approve").status == 405
     assert job.approve(pending, member)["decided_by"] == member.email

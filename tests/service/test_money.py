@@ -25,6 +25,7 @@ def test_a_reservation_stays_held_as_an_estimate_until_it_is_settled_and_lands_o
     ("first", "charged", "second", "finally_charged"),
     [
         ({"outcome": "succeeded"}, "5.00", {"outcome": "succeeded", "cost_usd": 2}, "2.00"),
+        ({"outcome": "failed", "cost_usd": 3, "estimated": True}, "3.00", {"outcome": "failed", "cost_usd": 1}, "1.00"),
         ({"outcome": "unknown"}, "5.00", {"outcome": "not_executed"}, "0.00"),
         ({"outcome": "unknown", "cost_usd": 3}, "3.00", {"outcome": "failed"}, "3.00"),
         ({"outcome": "succeeded"}, "5.00", {"outcome": "not_executed"}, None),

@@ -7,10 +7,15 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
+from approvals.service.audit_check import check_log
 from tests.service.jobs import gist
 
 DOLLARS, ACTIONS, SECONDS = 10, 8, 100
-PICK = st.integers(0, 99)
+PICK = st.integers(-9, -1)
+COST = st.sampled_from([2, 11, 5, 0, 8, 1, 3])
+CHARGE = st.sampled_from([None, 1, 6, 11, 0, 3])
+ANSWER = st.sampled_from(["approve", "deny", "approve", "withdraw"])
+OUTCOME = st.sampled_from(["unknown", "succeeded", "failed", "not_executed"])
 
 
 @dataclass
@@ -135,10 +140,23 @@ class Promises(RuleBasedStateMachine):
             assert Decimal(attempt.decision["card"]["cost_impact"]["over_by_usd"]) == attempt.shortfall
             self.attempts.append(attempt)
 
-    @rule(cost=st.integers(0, 11) | st.integers(0, 3), writes=st.booleans(), risky=st.booleans())
+    @rule(cost=COST, writes=st.booleans(), risky=st.booleans())
     def ask(self, cost, writes, risky):
         self.requests.append(Request(f"tool-{len(self.requests)}", cost, writes, risky))
         self.send(self.requests[-1])
+
+    @rule(cost=COST, writes=st.booleans(), answer=ANSWER, reports=st.lists(st.tuples(OUTCOME, CHARGE), max_size=3))
+    def see_one_through(self, cost, writes, answer, reports):
+        """Single steps would seldom get from a card to a corrected settlement and a repeat."""
+        self.ask(cost, writes, risky=False)
+        if self.having("pending"):
+            self.answer(-1, answer, 0)
+        if self.having("approved"):
+            self.claim()
+        for report in reports if self.having("allowed") else ():
+            self.settle(-1, *report)
+            self.the_books_agree()
+        self.ask_again(-1)
 
     @precondition(lambda self: self.requests)
     @rule(pick=PICK)
@@ -160,7 +178,7 @@ class Promises(RuleBasedStateMachine):
         assert (gist(decision) == "allow") == (attempt.outcome is None and not self.stop_reason)
 
     @precondition(lambda self: self.having("pending"))
-    @rule(pick=PICK, answer=st.sampled_from(["approve", "approve", "deny", "withdraw"]), addition=st.integers(0, 2))
+    @rule(pick=PICK, answer=ANSWER, addition=st.integers(0, 2))
     def answer(self, pick, answer, addition):
         attempt = _one(self.having("pending"), pick)
         getattr(self.job, answer)(attempt.decision, **{"add_usd": addition} if answer == "approve" else {})
@@ -177,11 +195,7 @@ class Promises(RuleBasedStateMachine):
         assert self.job.refusal(attempt.decision, add_usd=5)["status"] == 409
 
     @precondition(lambda self: any(each.state == "allowed" for each in self.attempts))
-    @rule(
-        pick=PICK,
-        outcome=st.sampled_from(["succeeded", "failed", "unknown", "not_executed"]),
-        cost=st.none() | st.integers(0, 6),
-    )
+    @rule(pick=PICK, outcome=OUTCOME, cost=CHARGE)
     def settle(self, pick, outcome, cost):
         attempt = _one([each for each in self.attempts if each.state == "allowed"], pick)
         cost = 0 if outcome == "not_executed" else cost
@@ -236,5 +250,7 @@ def _one(items, pick):
     return items[pick % len(items)]
 
 
-def test_the_promises_hold_under_any_sequence_of_requests(start):
-    run_state_machine_as_test(lambda: Promises(start), settings=settings(max_examples=25, stateful_step_count=40))
+def test_the_promises_hold_under_any_sequence_of_requests(start, shared_server):
+    run_state_machine_as_test(lambda: Promises(start), settings=settings(max_examples=25, stateful_step_count=30))
+
+    assert shared_server.service.read(check_log).flaws == []
