@@ -57,6 +57,12 @@ def show_duration(duration_ms: int) -> str:
     return " ".join(parts) or "0s"
 
 
+def rough_duration(duration_ms: float) -> str:
+    """The two largest units: `1h 30m`."""
+    whole_ms = max(0, int(duration_ms))
+    return " ".join(show_duration(whole_ms - whole_ms % SECOND_MS or whole_ms).split()[:2])
+
+
 def to_seconds(duration_ms: int) -> int | float:
     seconds, rest_ms = divmod(duration_ms, SECOND_MS)
     return duration_ms / SECOND_MS if rest_ms else seconds

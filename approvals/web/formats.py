@@ -12,7 +12,7 @@ from jinja2 import StrictUndefined
 
 from approvals.clock import to_datetime
 from approvals.enforcer import codes
-from approvals.enforcer.durations import SECOND_MS, show_duration
+from approvals.enforcer.durations import rough_duration
 from approvals.enforcer.masking import visible, visible_line
 from approvals.enforcer.money import show_usd, to_nanos
 from approvals.resources import TEMPLATES
@@ -49,12 +49,6 @@ def install(app: Flask) -> None:
         now=lambda: to_datetime(service().clock.now_ms()),
         pending_count=lambda: service().read(count_pending),
     )
-
-
-def rough_duration(duration_ms: float) -> str:
-    """The two largest units: `1h 30m`."""
-    whole_ms = max(0, int(duration_ms))
-    return " ".join(show_duration(whole_ms - whole_ms % SECOND_MS or whole_ms).split()[:2])
 
 
 def _inert(value: object) -> object:
