@@ -11,7 +11,7 @@ PEERS := .venv-peers
 
 help:
 	@echo "make demo         a real server on scratch data, with a sample agent"
-	@echo "make test         every test; it names those that it skips for want of PostgreSQL or Chromium"
+	@echo "make test         every test; it names those that it skips for want of PostgreSQL, Chromium, nginx or jq"
 	@echo "make lint         ruff, mypy and the import rules"
 	@echo "make bench        the benchmark, beside the peers; ARGS=--help lists its scenarios"
 	@echo "make chaos        crashes and outages under load"
