@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import random
 from collections.abc import Awaitable, Callable
 from contextlib import ExitStack
 from decimal import Decimal
@@ -11,14 +10,12 @@ from typing import NamedTuple
 
 from tests.bench import workload
 from tests.bench.servers import Server, Told
+from tests.bench.threads import next_rng
 from tests.bench.wire import Connection, Reply, expect, new_key
 from tests.bench.workload import NANO, Step
 
-_seeds = itertools.count()
-
-
-def next_rng() -> random.Random:
-    return random.Random(next(_seeds))
+# Long enough for the server to have put a request to sleep.
+SETTLE_IN_S = 0.01
 
 
 class Held(NamedTuple):
@@ -80,13 +77,32 @@ class Agent:
         expect(decision["decision"], "pending", decision)
         return Held(step, key, decision["card"])
 
-    def wait(self, held: Held) -> asyncio.Future[Reply]:
-        return self.connection.submit(f"{self.actions_path}?wait=60", held.step.ask, held.key)
+    def wait(self, held: Held, seconds: float = 60) -> asyncio.Future[Reply]:
+        return self.connection.submit(f"{self.actions_path}?wait={seconds:.3f}", held.step.ask, held.key)
 
 
 async def approve(person: Connection, held: Held) -> None:
     card = await person.post(f"/v1/cards/{held.card['id']}/approve", {})
     expect(card["status"], "approved", card)
+
+
+async def wake_times(asked: Server, answered: Server, count: int) -> list[float]:
+    """Seconds from sending an approval to the waiting agent's having its allow, the decision's commit included."""
+    times = []
+    with await Agent.of(asked) as agent, await Connection.to(answered.port, answered.site.person) as person:
+        for _ in range(count):
+            await agent.open()
+            held = await agent.file()
+            waiting = agent.wait(held)
+            await asyncio.sleep(SETTLE_IN_S)
+            expect(waiting.done(), False, "the agent did not wait")
+            began = perf_counter()
+            await approve(person, held)
+            reply = await waiting
+            times.append(reply.ended_at - began)
+            await agent.settle(held.step, reply)
+            await agent.finish()
+    return times
 
 
 async def rate(callers: int, seconds: float, caller: Callable[[float], Awaitable[int]]) -> float:

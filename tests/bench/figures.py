@@ -3,7 +3,7 @@
 import math
 import operator
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -76,6 +76,10 @@ def ratio(measure: str, these: Sequence[float], those: Sequence[float], target: 
     """Round by round, so that both sides of each quotient met the same disk."""
     quotients = [this / that for this, that in zip(these, those, strict=True)] if those else []
     return Figure(measure, quotients, "times", target)
+
+
+def each(statistic: Callable[[Sequence[float]], float], rounds: Sequence[Sequence[float]]) -> list[float]:
+    return [statistic(times) for times in rounds]
 
 
 def median_ms(seconds: Sequence[float]) -> float:

@@ -2,7 +2,6 @@
 
 import socket
 import subprocess
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,6 +29,11 @@ class Told:
     runs: int = 0
     actions: int = 0
     cost: int = 0
+
+    def add(self, runs: int = 0, actions: int = 0, cost: int = 0) -> None:
+        self.runs += runs
+        self.actions += actions
+        self.cost += cost
 
 
 @dataclass
@@ -79,14 +83,6 @@ def serve(site: Installation) -> Iterator[Server]:
 
 
 @contextmanager
-def serve_module(name: str, home: Path) -> Iterator[Listener]:
-    port = free_port()
-    command = [sys.executable, "-m", f"tests.bench.{name}", str(port)]
-    with listening(command, port, home, PYTHONPATH=str(ROOT)) as listener:
-        yield listener
-
-
-@contextmanager
 def listening(command: list, port: int, home: Path, **variables: str) -> Iterator[Listener]:
     log = home / f"{port}.log"
     with (
@@ -106,12 +102,19 @@ def listening(command: list, port: int, home: Path, **variables: str) -> Iterato
             error.add_note(f"The end of the log of {' '.join(map(str, command))}:\n{log.read_text()[-2000:]}")
             raise
         finally:
-            process.kill()
+            _kill(process)
 
 
 def free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+def _kill(process: subprocess.Popen) -> None:
+    if process.poll() is None:
+        for worker in psutil.Process(process.pid).children(recursive=True):
+            worker.kill()
+        process.kill()
 
 
 def _accepts(port: int) -> bool:

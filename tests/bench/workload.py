@@ -7,7 +7,7 @@ from typing import NamedTuple
 NANO = 10**9
 # Billionths of a dollar a token (input, cached input, output), as the providers list them.
 PRICES = {"gpt-4o": (2500, 1250, 10_000), "gpt-4o-mini": (150, 75, 600), "claude-sonnet-4-5": (3000, 300, 15_000)}
-_WORDS = "order parcel invoice late damaged missing address charge twice courier warranty return label size".split()
+_WORDS = ["order", "parcel", "invoice", "late", "damaged", "missing", "address", "charge", "courier", "warranty"]
 
 
 class Step(NamedTuple):
@@ -29,7 +29,7 @@ def ticket(rng: random.Random) -> Ticket:
         tools.append(_refund(rng))
     tools.append(_reply(rng, customer))
     tags = {"task_class": rng.choice(["billing", "delivery", "returns"]), "tenant": f"shop-{rng.randrange(20)}"}
-    opening = {"purpose": _words(rng, 6), "recipients": [customer], "tags": tags}
+    opening = {"purpose": words(rng, 6), "recipients": [customer], "tags": tags}
     return Ticket(opening, [step for tool in tools for step in (_model_call(rng), tool)])
 
 
@@ -40,8 +40,8 @@ def steps(rng: random.Random) -> Iterator[Step]:
 
 def risky(rng: random.Random) -> Step:
     """A production write, which needs a person."""
-    arguments = {"service": rng.choice(_WORDS), "version": _serial(rng), "notes": _words(rng, 12)}
-    ask = {"name": "deploy", "arguments": arguments, "operation": _serial(rng), "justification": _words(rng, 10)}
+    arguments = {"service": rng.choice(_WORDS), "version": _serial(rng), "notes": words(rng, 12)}
+    ask = {"name": "deploy", "arguments": arguments, "operation": _serial(rng), "justification": words(rng, 10)}
     return Step(ask, {"outcome": "succeeded", "reference": _serial(rng)})
 
 
@@ -61,7 +61,7 @@ def _look_up(rng: random.Random) -> Step:
 
 
 def _search(rng: random.Random) -> Step:
-    return _read("search_articles", {"query": f"{_words(rng, 5)} {_serial(rng)}", "filter": {"language": "en"}})
+    return _read("search_articles", {"query": f"{words(rng, 5)} {_serial(rng)}", "filter": {"language": "en"}})
 
 
 def _fetch(rng: random.Random) -> Step:
@@ -73,7 +73,7 @@ def _read(name: str, arguments: dict) -> Step:
 
 
 def _note(rng: random.Random) -> Step:
-    return _write(rng, "add_note", {"ticket": _serial(rng), "text": _words(rng, 30)})
+    return _write(rng, "add_note", {"ticket": _serial(rng), "text": words(rng, 30)})
 
 
 def _refund(rng: random.Random) -> Step:
@@ -83,8 +83,8 @@ def _refund(rng: random.Random) -> Step:
 
 
 def _reply(rng: random.Random, customer: str) -> Step:
-    subject = f"{_words(rng, 4)} {_serial(rng)}"
-    return _write(rng, "send_email", {"to": customer, "subject": subject, "body": _words(rng, 80)})
+    subject = f"{words(rng, 4)} {_serial(rng)}"
+    return _write(rng, "send_email", {"to": customer, "subject": subject, "body": words(rng, 80)})
 
 
 def _write(rng: random.Random, name: str, arguments: dict) -> Step:
@@ -92,7 +92,7 @@ def _write(rng: random.Random, name: str, arguments: dict) -> Step:
     return Step(ask, {"outcome": "succeeded", "reference": _serial(rng)})
 
 
-def _words(rng: random.Random, count: int) -> str:
+def words(rng: random.Random, count: int) -> str:
     return " ".join(rng.choices(_WORDS, k=count))
 
 

@@ -1,3 +1,22 @@
 """Each module has `async def measure(plan) -> list[Figure]`."""
 
-NAMES = ["throughput"]
+NAMES = [
+    "throughput",
+    "client",
+    "postgres",
+    "cycles",
+    "wake",
+    "cluster",
+    "expiry",
+    "waiters",
+    "long_run",
+    "growth",
+    "full_store",
+    "slack",
+    "gateway",
+    "audit",
+    "startup",
+    "hook",
+    "mcp",
+    "adapters",
+]

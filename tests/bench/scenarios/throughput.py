@@ -3,11 +3,11 @@
 from functools import partial
 from time import perf_counter
 
-from tests.bench import peers
 from tests.bench.agents import guarded_calls, rate
 from tests.bench.figures import Bar, Figure, at_least, ratio
+from tests.bench.peers.running import bare_flask, rate_of
 from tests.bench.plan import Plan
-from tests.bench.servers import Listener, serve_module
+from tests.bench.servers import Listener
 from tests.bench.wire import Connection, expect
 
 GROUP = "Guarded calls a second, 16 callers"
@@ -23,12 +23,12 @@ async def measure(plan: Plan) -> list[Figure]:
         return calls
 
     async with plan.server() as server:
-        with serve_module("bare_flask", plan.folder()) as flask:
+        with bare_flask(plan) as flask:
             await _requests(flask, 0.1)
             ours_1, peer_1, peer_16, ours_16, bare = await plan.interleave(
                 partial(guarded_calls, server, 1, plan.seconds),
-                partial(peers.rate_of, "barrier_calls", plan, 1),
-                partial(peers.rate_of, "barrier_calls", plan, 16),
+                partial(rate_of, plan, "barrier", 1, "calls"),
+                partial(rate_of, plan, "barrier", 16, "calls"),
                 sixteen,
                 partial(_requests, flask, plan.seconds),
             )
@@ -37,16 +37,22 @@ async def measure(plan: Plan) -> list[Figure]:
         Figure("Guarded calls over HTTP, 1 caller", ours_1, "a second"),
         Figure("agentbarrier in process, 1 caller", peer_1, "a second"),
         ratio("Ours against agentbarrier, 1 caller", ours_1, peer_1),
-        Figure("Guarded calls over HTTP, 16 callers", ours_16, "a second", at_least(800), Bar(GROUP, "over HTTP")),
+        Figure(
+            "Guarded calls over HTTP, 16 callers",
+            ours_16,
+            "a second",
+            at_least(800),
+            Bar(GROUP, "approvals, over HTTP"),
+        ),
         Figure("agentbarrier in process, 16 callers", peer_16, "a second", bar=peer_bar),
         ratio("Ours against agentbarrier, 16 callers", ours_16, peer_16, at_least(2)),
         Figure("The server's CPU time a guarded call, 16 callers", cpu_ms, "ms"),
-        Figure("Requests to bare Flask on the same HTTP server, 16 callers", bare, "a second"),
+        Figure("Requests to bare Flask on Granian, 16 callers", bare, "a second"),
         ratio("Our guarded calls (two requests each) against bare Flask's requests", ours_16, bare, at_least(0.2)),
     ]
 
 
-async def _requests(flask: Listener, seconds: float) -> float:
+async def _requests(flask: Listener | None, seconds: float) -> float | None:
     async def caller(until: float) -> int:
         count = 0
         with await Connection.to(flask.port) as connection:
@@ -55,4 +61,4 @@ async def _requests(flask: Listener, seconds: float) -> float:
                 count += 1
         return count
 
-    return await rate(16, seconds, caller)
+    return flask and await rate(16, seconds, caller)
