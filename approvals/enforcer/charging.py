@@ -27,9 +27,8 @@ def charge_for(
     reserved = need.cost.amount
     if cost is None:
         return Charge(settlement.outcome, reserved, tokens, estimated=reserved is not None)
-    return Charge(
-        settlement.outcome, cost, tokens, settlement.estimated, overrun=reserved is not None and cost > reserved
-    )
+    overrun = reserved is not None and cost > reserved and not need.unbounded
+    return Charge(settlement.outcome, cost, tokens, settlement.estimated, overrun)
 
 
 def may_correct(before: Charge, charge: Charge) -> bool:

@@ -69,7 +69,7 @@ def _enforce(profile: Profile, run: RunState, history: History, intent: Intent, 
 def need_of(intent: Intent, cost_shortfall: int = 0, token_shortfall: int = 0) -> Need:
     counters = tuple({rule.counter: None for rule in intent.rules.values() if rule.max_calls is not None})
     cost, tokens = Portion(intent.cost, cost_shortfall), Portion(intent.tokens, token_shortfall)
-    return Need(intent.kind, intent.writes, cost, tokens, counters)
+    return Need(intent.kind, intent.writes, cost, tokens, counters, intent.unbounded)
 
 
 def _exhausted(profile: Profile, run: RunState, history: History, need: Need) -> Stop | None:

@@ -48,6 +48,8 @@ class Need(Struct, frozen=True, omit_defaults=True):
     cost: Portion
     tokens: Portion
     rule_counters: tuple[str, ...] = ()
+    # Its cost is only a floor, so passing it is no overrun.
+    unbounded: bool = False
 
     @property
     def counts(self) -> tuple[str, ...]:
