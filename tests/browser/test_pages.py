@@ -41,7 +41,7 @@ def test_every_page_fits_its_screen_and_passes_axe(server, tabs, screen, scheme)
 
 def test_the_inbox_and_its_title_follow_the_cards_and_keep_what_is_ticked(server, agent, page):
     page.goto("/")
-    expect(page.get_by_text("Nothing needs you")).to_be_visible()
+    expect(page).to_have_title("Inbox · Approvals")
     file_card(agent, "first")
     page.get_by_label("Choose first").check()
     page.get_by_label("Comment for the agents").fill("Not this week")
