@@ -1,11 +1,13 @@
 """Managing agent keys."""
 
+from collections import Counter
+
 from pydantic import Field
-from sqlmodel import col, select
+from sqlmodel import col, func, select
 
 from approvals.enforcer.fields import Input, LowerName, Name, safe_name
 from approvals.errors import Conflict, NotFound
-from approvals.service.access import require_admin
+from approvals.service.access import not_found, require_admin
 from approvals.service.callers import Manager
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
@@ -14,6 +16,8 @@ from approvals.service.tokens import AGENT_KEY_PREFIX, new_token, token_hash
 from approvals.store import ids
 from approvals.store.tables.keys import AgentKey
 from approvals.store.tables.runs import Run
+
+_IS_LIVE = col(Run.status).in_(("running", "granted"))
 
 
 class NewKey(Input):
@@ -42,6 +46,21 @@ def create_key(tx: Tx, manager: Manager, new: NewKey) -> str:
 def list_keys(db: Db, manager: Manager) -> list[AgentKey]:
     require_admin(db, manager)
     return db.all(select(AgentKey).where(col(AgentKey.revoked_ms).is_(None)).order_by(col(AgentKey.name)))
+
+
+def get_key(db: Db, manager: Manager, key_id: str) -> AgentKey:
+    require_admin(db, manager)
+    key = db.peek(AgentKey, key_id)
+    if key is None or key.revoked_ms is not None:
+        raise not_found("key")
+    return key
+
+
+def count_live_runs(db: Db, manager: Manager) -> Counter[str]:
+    """By key: the runs that halting it would cancel."""
+    require_admin(db, manager)
+    counts = db.execute(select(Run.key_id, func.count()).where(_IS_LIVE).group_by(Run.key_id))
+    return Counter({row[0]: row[1] for row in counts})
 
 
 def revoke_key(tx: Tx, manager: Manager, name: str) -> int:

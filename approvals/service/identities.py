@@ -1,0 +1,105 @@
+"""Signing in someone whom the single sign-on provider vouches for. That alone gives them no role."""
+
+from dataclasses import dataclass
+
+from sqlmodel import col, select
+
+from approvals.errors import Forbidden
+from approvals.service.callers import Operator
+from approvals.service.context import Db, Tx
+from approvals.service.events import record_admin
+from approvals.service.inputs import parse
+from approvals.service.people import Membership, NewUser, add_user, change_user, find_user, remove_user
+from approvals.service.sessions import start_session
+from approvals.store.tables.identities import Identity
+from approvals.store.tables.people import User
+
+_CLAIMS = Operator("single sign-on")
+_RANKS = (None, "viewer", "approver", "admin")
+
+
+@dataclass(frozen=True, slots=True)
+class Vouched:
+    """`email` is set only if the provider has verified it. `role` and `groups` are what the claims map to."""
+
+    issuer: str
+    subject: str
+    email: str | None
+    role: str | None
+    groups: frozenset[str]
+
+
+def sign_in_vouched(tx: Tx, vouched: Vouched) -> str:
+    """Returns the session's token."""
+    try:
+        identity = _identify(tx, vouched)
+        user = tx.require(User, identity.id)
+        _apply_claims(tx, user, identity, vouched)
+    except Forbidden as refusal:
+        by = vouched.email or vouched.subject
+        record_admin(tx, "access.refused", attempt="sign_in", by=by, via="web", code=refusal.code)
+        raise
+    return start_session(tx, user, "oidc")
+
+
+def role_is_claimed(user: User, identity: Identity) -> bool:
+    """Once an admin has chosen another role, that one is theirs to keep."""
+    return user.role == identity.claimed_role
+
+
+def _identify(tx: Tx, vouched: Vouched) -> Identity:
+    known = tx.first(select(Identity).where(Identity.issuer == vouched.issuer, Identity.subject == vouched.subject))
+    if known and tx.require(User, known.id).removed_ms is None:
+        return tx.require(Identity, known.id)
+    if vouched.email is None:
+        raise Forbidden("email_unverified", "The provider sent no verified email address. Verify yours there first.")
+    if added := find_user(tx, vouched.email):
+        return _link(tx, added, vouched, known)
+    if _was_removed(tx, vouched.email, known):
+        raise Forbidden("removed", f"{vouched.email} was removed here. An admin can add you again.")
+    if vouched.role is None:
+        raise _no_role(vouched.email)
+    new = parse(NewUser, {"email": vouched.email, "role": vouched.role, "groups": [*vouched.groups]})
+    identity = _link(tx, add_user(tx, _CLAIMS, new), vouched, known)
+    identity.claimed_role, identity.claimed_groups = vouched.role, sorted(vouched.groups)
+    return identity
+
+
+def _was_removed(db: Db, email: str, known: Identity | None) -> bool:
+    """By an admin: under this subject, or under this email."""
+    latest = db.first(select(User).where(User.email == email).order_by(col(User.removed_ms).desc()))
+    identities = [db.peek(Identity, past.id) for past in (known, latest) if past]
+    return not all(identity and identity.lapsed for identity in identities)
+
+
+def _link(tx: Tx, user: User, vouched: Vouched, former: Identity | None) -> Identity:
+    identity = tx.get(Identity, user.id)
+    # An address can pass to someone else. A subject cannot.
+    if identity and identity.issuer == vouched.issuer:
+        message = f"{user.email} belongs to another account at the provider. An admin can remove it and add you anew."
+        raise Forbidden("other_account", message)
+    if former:
+        tx.delete(Identity, former.id)
+    identity = identity or tx.add(Identity, id=user.id, issuer=vouched.issuer, subject=vouched.subject)
+    identity.issuer, identity.subject = vouched.issuer, vouched.subject
+    record_admin(tx, "user.linked", user=user.id, issuer=vouched.issuer, subject=vouched.subject, by=user.email)
+    return identity
+
+
+def _apply_claims(tx: Tx, user: User, identity: Identity, vouched: Vouched) -> None:
+    given_role = identity.given_role if role_is_claimed(user, identity) else user.role
+    given_groups = set(user.groups) - set(identity.claimed_groups)
+    role, groups = max(given_role, vouched.role, key=_RANKS.index), sorted(given_groups | vouched.groups)
+    if role is None:
+        identity.lapsed = True
+        remove_user(tx, _CLAIMS, user.email)
+        raise _no_role(user.email)
+    identity.given_role, identity.claimed_role = given_role, None if role == given_role else role
+    identity.claimed_groups = sorted(vouched.groups - given_groups)
+    if (role, groups) != (user.role, user.groups):
+        membership = parse(Membership, {"role": role, "groups": groups, "slack_id": user.slack_id})
+        change_user(tx, _CLAIMS, user.email, membership)
+
+
+def _no_role(email: str) -> Forbidden:
+    return Forbidden("no_role", f"The provider knows you as {email}, who has no role here. Ask an admin to add you.")

@@ -1,0 +1,98 @@
+"""The people and groups, set against the profiles that they decide for."""
+
+from dataclasses import dataclass
+
+from approvals.enforcer.policy import Profile
+from approvals.service.access import approver_refusal, not_found, require_admin
+from approvals.service.callers import Manager
+from approvals.service.context import Db, Tx
+from approvals.service.identities import role_is_claimed
+from approvals.service.links import invitation_link
+from approvals.service.people import NewUser, add_user, list_users
+from approvals.store.tables.identities import Identity
+from approvals.store.tables.people import User
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    user: User
+    decides_for: list[str]
+    is_linked: bool
+    # What single sign-on gave them, and sets again at each sign-in.
+    claimed: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Group:
+    name: str
+    members: list[User]
+    decides_for: list[str]
+    escalated_for: list[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Cover:
+    """How many people can answer a profile's cards, at first and once escalated, and how many it may take."""
+
+    name: str
+    profile: Profile
+    deciders: int
+    once_escalated: int
+    quorum: int
+
+    @property
+    def is_short(self) -> bool:
+        return self.deciders < self.quorum
+
+
+def invite(tx: Tx, manager: Manager, new: NewUser) -> str:
+    """Adds the person, and returns the link with which they choose a password."""
+    return invitation_link(tx, manager, add_user(tx, manager, new).email)
+
+
+def get_member(db: Db, manager: Manager, user_id: str) -> Member:
+    require_admin(db, manager)
+    user, identity = db.peek(User, user_id), db.peek(Identity, user_id)
+    if user is None or user.removed_ms is not None:
+        raise not_found("person")
+    profiles = [name for name in db.context.policy.profiles if approver_refusal(db, user, name) is None]
+    return Member(user, profiles, identity is not None, _claimed(user, identity) if identity else [])
+
+
+def list_groups(db: Db, manager: Manager) -> list[Group]:
+    """A group exists as soon as a profile names it or someone is in it."""
+    groups: dict[str, Group] = {}
+
+    def named(name: str) -> Group:
+        return groups.setdefault(name, Group(name, [], [], []))
+
+    for user in list_users(db, manager):
+        for name in user.groups:
+            named(name).members.append(user)
+    for profile_name, profile in db.context.policy.profiles.items():
+        for name in set(profile.approvers or ()):
+            named(name).decides_for.append(profile_name)
+        for name in set(profile.escalate_to or ()):
+            named(name).escalated_for.append(profile_name)
+    return [groups[name] for name in sorted(groups)]
+
+
+def list_cover(db: Db, manager: Manager) -> list[Cover]:
+    users = list_users(db, manager)
+
+    def count(name: str, *, escalated: bool) -> int:
+        return sum(approver_refusal(db, user, name, escalated=escalated) is None for user in users)
+
+    return [
+        Cover(name, profile, count(name, escalated=False), count(name, escalated=True), _largest_quorum(profile))
+        for name, profile in db.context.policy.profiles.items()
+    ]
+
+
+def _largest_quorum(profile: Profile) -> int:
+    return max(profile.quorum.values(), default=1)
+
+
+def _claimed(user: User, identity: Identity) -> list[str]:
+    role = [f"the role {user.role}"] if role_is_claimed(user, identity) else []
+    return [*role, *(f"the group {name}" for name in identity.claimed_groups if name in user.groups)]

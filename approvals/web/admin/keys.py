@@ -1,0 +1,79 @@
+"""Creating, halting and revoking agent keys."""
+
+from flask import Blueprint, flash, redirect, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from approvals.enforcer.fields import safe_name
+from approvals.errors import Conflict, Invalid, Refusal
+from approvals.service import keys
+from approvals.service.inputs import invalid, parse_form
+from approvals.service.policy_page import policy_in_force
+from approvals.web.admin.forms import faults
+from approvals.web.door import look, service, write
+
+pages = Blueprint("keys", __name__, url_prefix="/keys")
+
+
+@pages.get("")
+def index() -> ResponseReturnValue:
+    return _page("keys", keys=look(keys.list_keys))
+
+
+@pages.get("/new")
+def new() -> ResponseReturnValue:
+    return _form()
+
+
+@pages.post("/new")
+def create() -> ResponseReturnValue:
+    """It answers the POST itself: a redirect would have to keep the token somewhere."""
+    try:
+        key = parse_form(keys.NewKey, {"name": request.form.get("name"), "profiles": request.form.getlist("profiles")})
+        if not key.profiles:
+            raise invalid({"profiles": "must have at least one ticked"})
+        token = write(keys.create_key, key)
+    except (Invalid, Conflict) as refusal:
+        return _form(refusal), refusal.status
+    url = service().context.settings.public_url
+    return render_template("admin/key_created.html", key=key, token=token, public_url=url, source=url_for(".index"))
+
+
+@pages.get("/<key_id>")
+def show(key_id: str) -> ResponseReturnValue:
+    return _page("key", key=look(keys.get_key, key_id))
+
+
+@pages.post("/<key_id>/halt")
+def halt(key_id: str) -> ResponseReturnValue:
+    name = look(keys.get_key, key_id).name
+    flash(f"Halted {safe_name(name)}. {_cancelled(write(keys.halt_key, name))}", "good")
+    return redirect(url_for(".show", key_id=key_id), 303)
+
+
+@pages.post("/<key_id>/resume")
+def resume(key_id: str) -> ResponseReturnValue:
+    name = look(keys.get_key, key_id).name
+    write(keys.halt_key, name, halted=False)
+    flash(f"{safe_name(name)} can open runs again.", "good")
+    return redirect(url_for(".show", key_id=key_id), 303)
+
+
+@pages.post("/<key_id>/revoke")
+def revoke(key_id: str) -> ResponseReturnValue:
+    name = look(keys.get_key, key_id).name
+    flash(f"Revoked {safe_name(name)}. {_cancelled(write(keys.revoke_key, name))}", "good")
+    return redirect(url_for(".index"), 303)
+
+
+def _cancelled(runs: int) -> str:
+    return {0: "It had no live run.", 1: "1 run was cancelled."}.get(runs, f"{runs:,} runs were cancelled.")
+
+
+def _page(name: str, **values: object) -> str:
+    profiles = service().context.policy.profiles
+    return render_template(f"admin/{name}.html", live=look(keys.count_live_runs), profiles=profiles, **values)
+
+
+def _form(refusal: Refusal | None = None) -> str:
+    profiles = look(policy_in_force).loaded.policy.profiles
+    return render_template("admin/key_new.html", profiles=profiles, **faults(refusal))

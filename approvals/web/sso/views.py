@@ -1,0 +1,77 @@
+"""Going to the provider, and coming back."""
+
+from flask import Blueprint, current_app, flash, redirect, render_template, request, session, url_for
+from flask.blueprints import BlueprintSetupState
+from flask.typing import ResponseReturnValue
+
+from approvals.errors import NotFound, Refusal
+from approvals.service.identities import sign_in_vouched
+from approvals.settings import load_if_set
+from approvals.web.door import service
+from approvals.web.extend import fills
+from approvals.web.signed_in import enter, own_path, public
+from approvals.web.sso.provider import Provider
+from approvals.web.sso.settings import SsoSettings
+
+pages = Blueprint("sso", __name__, url_prefix="/sso")
+
+_NEXT = "after_sso"
+# It waits in the cookie, which is small.
+_LONGEST_PATH = 500
+
+
+@pages.record_once
+def _connect(state: BlueprintSetupState) -> None:
+    if settings := load_if_set(SsoSettings, state.app.extensions["approvals"].context.environ):
+        state.app.extensions["sso"] = Provider(state.app, settings)
+
+
+def provider_name() -> str | None:
+    """None while single sign-on is off."""
+    return _provider().settings.label if "sso" in current_app.extensions else None
+
+
+@fills(pages, "sign_in")
+def _button(next_path: str) -> str:
+    """A link, as the content policy stops a form from leading to another site."""
+    name = provider_name()
+    return render_template("parts/sso.html", name=name, start=_url(""), next_path=next_path) if name else ""
+
+
+@pages.get("")
+@public
+def start() -> ResponseReturnValue:
+    provider, next_path = _provider(), own_path(request.args.get("next"))
+    session[_NEXT] = next_path if len(next_path) <= _LONGEST_PATH else None
+    try:
+        return provider.send_there(_url("/callback"))
+    except Refusal as refusal:
+        return _back_to_sign_in(refusal)
+
+
+@pages.get("/callback")
+@public
+def callback() -> ResponseReturnValue:
+    """The provider sends them here by a GET, with which a browser still sends a `SameSite=Lax` cookie."""
+    provider = _provider()
+    try:
+        return enter(service().write(sign_in_vouched, provider.who_came_back()), session.get(_NEXT))
+    except Refusal as refusal:
+        return _back_to_sign_in(refusal)
+
+
+def _provider() -> Provider:
+    if "sso" not in current_app.extensions:
+        raise NotFound("not_found", "Single sign-on is not set up here.")
+    provider: Provider = current_app.extensions["sso"]
+    return provider
+
+
+def _url(path: str) -> str:
+    """Always at the public address, where the cookie must be when they come back."""
+    return f"{service().context.settings.public_url}{pages.url_prefix}{path}"
+
+
+def _back_to_sign_in(refusal: Refusal) -> ResponseReturnValue:
+    flash(refusal.message, "bad")
+    return redirect(url_for("sign_in.form", next=session.get(_NEXT)), 303)
