@@ -16,6 +16,8 @@ from approvals.service.queries import look
 from approvals.service.receipts import RequestName, once
 from approvals.service.service import Service
 from approvals.service.waiting import MAX_WAIT_SECONDS, Patience
+from approvals.store import ids
+from approvals.store.tables.runs import Run
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -59,7 +61,7 @@ class Call:
                 tx, self.name, lambda: verb(tx, self.caller, self.id, *args), lambda made: again(tx, self.caller, made)
             )
 
-        return self.service.write_async(work)
+        return self.service.store.write_async(work, [(Run, ids.run_id_of(self.id))])
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,14 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 _IDS_PER_QUERY = 500
+_LOCK_NOT_AVAILABLE = "55P03"
+
+
+class Contended(Exception):
+    """Another server holds one of these rows, and to wait for it with other locks in hand could deadlock."""
+
+    def __init__(self, table: type[Any], row_ids: list[str]) -> None:
+        self.table, self.row_ids = table, row_ids
 
 
 class Reader(Generic[C]):
@@ -105,7 +113,7 @@ class Transaction(Reader[C]):
             self.lock(table, (row_id,))
         return cast(T | None, self._records[shape][row_id])
 
-    def lock(self, table: type[Any], row_ids: Iterable[str]) -> None:
+    def lock(self, table: type[Any], row_ids: Iterable[str], *, wait: bool = False) -> None:
         """Fetches and locks many rows at once. A record read earlier without a lock is replaced by a fresh one."""
         shape = shape_of(table)
         wanted = sorted(set(row_ids) - self._locked[shape])
@@ -115,7 +123,12 @@ class Transaction(Reader[C]):
         elif wanted:
             if not self._records[shape].keys().isdisjoint(wanted):
                 self.flush()
-            self._fetch(shape, wanted, self._dialect.lock_rows)
+            try:
+                self._fetch(shape, wanted, self._dialect.lock_rows + ("" if wait else " NOWAIT"))
+            except Exception as error:
+                if wait or getattr(error, "sqlstate", None) != _LOCK_NOT_AVAILABLE:
+                    raise
+                raise Contended(table, wanted) from None
 
     def add(self, table: Callable[P, T], *args: P.args, **fields: P.kwargs) -> T:
         shape = shape_of(table)

@@ -15,7 +15,7 @@ from typing import Any, Generic, TypeVar
 from approvals.errors import Refusal, Unavailable
 from approvals.store.database import PATIENCE_SECONDS, Database, unavailable
 from approvals.store.shapes import shape_of
-from approvals.store.transaction import Transaction
+from approvals.store.transaction import Contended, Transaction
 from approvals.store.wakeups import Wakeups
 
 C = TypeVar("C")
@@ -112,9 +112,17 @@ class Writer(Generic[C]):
         for job in batch:
             for table, row_id in job.locks:
                 locks[table].append(row_id)
+        while True:
+            try:
+                return self._commit_holding(locks, batch)
+            except Contended as contended:
+                locks[contended.table] += contended.row_ids
+
+    def _commit_holding(self, locks: dict[type[Any], list[str]], batch: list[Job[C]]) -> None:
+        """Only these first locks are waited for, and every server takes them in one order."""
         with self._begin() as transaction:
             for table in sorted(locks, key=_lock_order):
-                transaction.lock(table, locks[table])
+                transaction.lock(table, locks[table], wait=True)
             for job in batch:
                 transaction.tick()
                 try:
