@@ -195,7 +195,8 @@ class _Seeder:
         action = _action(ledger, "deploy", _WRITE, at_ms)
         action.id, action.destination = ids.action_id(run.id, run.action_serial), "app.prod.example.com"
         action.card_id = ids.card_id_of(action.id)
-        concerns = Concerns({self.chance.choice(_REASONS): ""})
+        reason = self.chance.choice(_REASONS)
+        concerns = Concerns({reason: ""}, ["ada@customer.test"] if reason == "new_recipient" else [])
         card = shape_of(Card).record(
             action.card_id, run.id, run.profile, status, at_ms, run.deadline_ms, concerns, _question(run, action)
         )
