@@ -1,0 +1,66 @@
+"""One approval is one execution, before the deadline, and no card is left behind."""
+
+import math
+
+from tests.chaos.load import DEPLOY_QUORUM
+from tests.chaos.stored import grouped
+
+# The server rounds `remaining_ms` to a whole number.
+_ROUNDING_S = 0.002
+
+
+def misused_approvals(journal, store):
+    for action_id, allows in grouped(journal.allows(), lambda told: told.reply.action_id).items():
+        if len(keys := {told.request.key for told in allows}) > 1:
+            yield f"{action_id} was allowed to each of the requests {sorted(keys)}"
+    votes = grouped(journal.answered("approve"), lambda told: told.request.target)
+    carded = [action for action in store.allowed if action.card_id or action.name in ("refund", "deploy")]
+    for card_id, actions in grouped(carded, lambda action: action.card_id).items():
+        card, people = store.cards.get(card_id), {told.request.who for told in votes.get(card_id, [])}
+        quorum = DEPLOY_QUORUM if actions[0].name == "deploy" else 1
+        if not card or (card.status, card.approval) != ("approved", "claimed") or len(people) < quorum:
+            yield f"{actions[0].id} was allowed without the approval that it needs: {card}"
+        elif len(actions) > 1:
+            yield f"{card_id} was used by each of {[action.id for action in actions]}"
+
+
+def passed_deadlines(journal, store):
+    for action in store.allowed:
+        if action.allowed_ms >= action.run.deadline_ms:
+            yield f"{action.id} is stored as allowed after its deadline"
+    for card in store.cards.values():
+        if card.status == "approved" and card.ended_ms >= store.runs[card.run_id].deadline_ms:
+            yield f"{card.id} is stored as approved after its deadline"
+    yield from _allowed_too_late(journal, store)
+
+
+def _allowed_too_late(journal, store):
+    """The same by the clients' own clocks, which trust no time that the server wrote down."""
+    stopped_by, due_by = {}, {}
+    for told in journal.exchanges:
+        if told.run and told.run.status == "stopped":
+            stopped_by.setdefault(told.run.id, told.received)
+        elif told.run and told.run.status == "running":
+            due = told.received + told.run.remaining_ms / 1000 + _ROUNDING_S
+            due_by[told.run.id, told.server] = min(due, due_by.get((told.run.id, told.server), due))
+    for told in journal.allows():
+        run = store.runs.get(told.run.id)
+        if told.sent > stopped_by.get(told.run.id, math.inf):
+            yield f"allowed after a client had been told that the run had stopped: {told}"
+        elif run and told.wall_ms > run.deadline_ms:
+            yield f"allowed after the wall clock had passed the deadline: {told}"
+        elif told.sent > due_by[told.run.id, told.server]:
+            yield f"allowed after the time that the same server had said was left: {told}"
+
+
+def open_cards(_journal, store):
+    """Every deadline has passed by now."""
+    for card in store.cards.values():
+        if card.status == "pending" or (card.status == "approved" and card.approval is None):
+            yield f"{card.id} is still {card.status}"
+    for action in store.actions.values():
+        if action.status in ("pending", "approved"):
+            yield f"{action.id} is still {action.status}"
+    for run in store.runs.values():
+        if run.status != "stopped" or run.ledger.get("holds"):
+            yield f"{run.id} is {run.status}, and holds {run.ledger.get('holds')}"

@@ -1,0 +1,145 @@
+"""Whatever a client was told had been done is in the store, once."""
+
+from decimal import Decimal
+
+from tests.chaos.stored import grouped
+
+
+def billionths(usd):
+    return int(Decimal(usd) * 10**9)
+
+
+def milliseconds(moment):
+    return round(moment.timestamp() * 1000)
+
+
+def lost_writes(journal, store):
+    for told in journal.exchanges:
+        if told.status < 300 and not (_run_is_kept(told, store) and _KEPT[told.request.verb](told, store)):
+            yield f"the store does not bear out {told}"
+        if told.status == 409 and told.outcome.startswith("card_") and not _card_is(told, store, told.outcome[5:]):
+            yield f"the card did not end as it says in {told}"
+    yield from _lost_settlements(journal, store)
+
+
+def _run_is_kept(told, store):
+    run = told.run and store.runs.get(told.run.id)
+    return not told.run or (run and told.run.stop_reason in (None, run.stop_reason))
+
+
+def _opening_is_kept(told, store):
+    said, run = told.reply, store.runs[told.reply.id]
+    limits = said.limits | {"max_cost_usd": billionths(said.limits["max_cost_usd"])}
+    limits["max_time"] = round(limits["max_time"] * 1000)
+    same_deadline = said.status != "running" or milliseconds(said.deadline_at) == run.deadline_ms
+    return same_deadline and (said.task_id, said.parent_id, limits) == (run.task_id, run.parent_id, run.limits)
+
+
+def _grant_is_kept(told, store):
+    parent, run = store.runs.get(told.request.target), store.runs[told.reply.id]
+    is_linked = parent and parent.successor_id == run.id and run.granted_by == told.request.who
+    return is_linked and _opening_is_kept(told, store)
+
+
+def _decision_is_kept(told, store):
+    said, asked = told.reply, told.request.body
+    action = store.actions.get(said.action_id)
+    if action is None or action.name != asked["name"]:
+        return False
+    if said.decision == "allow":
+        reserved = (action.need["cost"].get("amount"), action.need["tokens"].get("amount"))
+        return action.allowed_ms and reserved == (billionths(asked["max_cost_usd"]), asked.get("max_tokens"))
+    return said.decision == "deny" or said.card.id in store.cards
+
+
+def _card_is(told, store, status):
+    card = store.cards.get(told.request.target)
+    return card and status in ("pending", card.status)
+
+
+def _vote_is_kept(told, store):
+    card = _card_is(told, store, told.reply.status) and store.cards[told.request.target]
+    return card and [vote["email"] for vote in card.votes].count(told.request.who) == 1
+
+
+def _denial_is_kept(told, store):
+    return _card_is(told, store, "denied") and store.cards[told.request.target].decided_by == told.request.who
+
+
+def _action_is(status):
+    return lambda told, store: getattr(store.actions.get(told.request.target), "status", None) == status
+
+
+_KEPT = {
+    "open": _opening_is_kept,
+    "grant": _grant_is_kept,
+    "finish": lambda told, _: told.reply.stop_reason,
+    "cancel": lambda told, _: told.reply.stop_reason,
+    "ask": _decision_is_kept,
+    "approve": _vote_is_kept,
+    "deny": _denial_is_kept,
+    "settle": _action_is("settled"),
+    "withdraw": _action_is("denied"),
+}
+
+
+def charged(settlement, need):
+    """The money and tokens that a settlement comes to."""
+    if settlement["outcome"] == "not_executed":
+        return {"cost": 0, "tokens": 0}
+    cost = billionths(settlement["cost_usd"]) if "cost_usd" in settlement else need["cost"]["amount"]
+    return {"cost": cost, "tokens": settlement.get("tokens", need["tokens"].get("amount", 0))}
+
+
+def _lost_settlements(journal, store):
+    """Each action is charged by its last accepted settlement, and each run's totals are the sums of its actions."""
+    settlements = grouped(journal.answered("settle"), lambda told: told.request.target)
+    allowed = grouped(store.allowed, lambda action: action.run.id)
+    for run in store.runs.values():
+        settled = reserved = 0
+        for action in allowed.get(run.id, []):
+            if action.id not in settlements:
+                reserved += action.need["cost"]["amount"]
+                continue
+            last = max((told.request for told in settlements[action.id]), key=lambda request: request.first_sent).body
+            due = charged(last, action.need) | {"outcome": last["outcome"]}
+            settled += due["cost"]
+            if not due.items() <= (action.charge or {}).items():
+                yield f"{action.id} was settled as {last}, and is charged {action.charge}"
+        meter, count = run.ledger.get("cost", {}), run.ledger.get("counts", {}).get("actions", 0)
+        sums = (settled, reserved, len(allowed.get(run.id, [])))
+        if (meter.get("settled", 0), meter.get("reserved", 0), count) != sums:
+            yield f"{run.id} has the ledger {run.ledger}, but settled, reserved and counted {sums}"
+
+
+def doubled_writes(journal, store):
+    """However often a request was sent, it made one allowed action at most, and a task has one line of runs."""
+    named = grouped(journal.answered("ask"), lambda told: told.reply.action_id)
+    for action in store.allowed:
+        if action.id not in named:
+            yield f"{action.id} was allowed, and no request was answered with it"
+    for key, allows in grouped(journal.allows(), lambda told: told.request.key).items():
+        if len(actions := {told.reply.action_id for told in allows}) > 1:
+            yield f"the request {key} was allowed as each of {sorted(actions)}"
+    for (task_id, _), runs in grouped(store.runs.values(), lambda run: (run.task_id, run.parent_id)).items():
+        if len(runs) > 1:
+            yield f"{task_id} has the rival runs {[run.id for run in runs]}"
+
+
+def repeated_writes(journal, store):
+    """Once a write of a task is known to have succeeded, its operation is not allowed again, in any run."""
+    asks = grouped(journal.answered("ask"), lambda told: told.request.key)
+    allowed_after = {}
+    for told in journal.allows():
+        still_pending = [each.sent for each in asks[told.request.key] if each.reply.decision == "pending"]
+        allowed_after[told.reply.action_id] = max([told.request.first_sent, *still_pending])
+    done_by = {}
+    for told in journal.answered("settle"):
+        if told.request.body["outcome"] == "succeeded":
+            done_by.setdefault(told.request.target, told.received)
+    writes = [action for action in store.allowed if action.operation]
+    for (task_id, operation), tries in grouped(writes, lambda action: (action.run.task_id, action.operation)).items():
+        done = [action for action in tries if action.id in done_by]
+        too_late = any(allowed_after.get(action.id, 0) > done_by[first.id] for first in done for action in tries)
+        if too_late or sum(not action.card_id for action in done) > 1:
+            yield f"{operation} of {task_id} was done, and allowed again: {[action.id for action in tries]}"

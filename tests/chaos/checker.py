@@ -1,0 +1,35 @@
+"""Compares what the clients were told with the store. It shares no code with the server."""
+
+from tests.chaos.check_approvals import misused_approvals, open_cards, passed_deadlines
+from tests.chaos.check_limits import passed_limits
+from tests.chaos.check_writes import doubled_writes, lost_writes, repeated_writes
+from tests.chaos.stored import read_store
+from tests.commands import approvals
+
+CHECKS = (
+    lost_writes,
+    doubled_writes,
+    repeated_writes,
+    passed_limits,
+    misused_approvals,
+    passed_deadlines,
+    open_cards,
+)
+
+
+def findings(trial):
+    """What is wrong, under the name of each check that found something."""
+    store = read_store(trial.environ)
+    found = {check.__name__: list(check(trial.journal, store)) for check in CHECKS}
+    found["server_faults"] = list(_server_faults(trial))
+    return {name: lines for name, lines in found.items() if lines}
+
+
+def _server_faults(trial):
+    """503 is the only honest way to fail. A deadlock loses nothing, but stalls both servers for a second."""
+    yield from (str(told) for told in trial.journal.exchanges if told.status >= 500 and told.status != 503)
+    yield from (line for line in trial.log.splitlines() if "Traceback" in line or "deadlock detected" in line)
+
+
+def verify_audit(environ):
+    return approvals("audit", "verify", home=environ["APPROVALS_DATA_DIR"], **environ)

@@ -1,0 +1,117 @@
+"""What the clients asked and what they were told, with only the parts of each reply that the checker reads."""
+
+from datetime import datetime
+from typing import Any
+
+from msgspec import Struct, field
+
+
+class RunState(Struct, gc=False):
+    id: str
+    status: str
+    stop_reason: str | None
+    remaining_ms: int
+
+
+class Run(RunState, gc=False):
+    task_id: str
+    profile: str
+    parent_id: str | None
+    deadline_at: datetime | None
+    limits: dict[str, Any]
+
+
+class CostImpact(Struct, gc=False):
+    over_by_usd: str
+    over_by_tokens: int
+
+
+class Card(Struct, gc=False):
+    id: str
+    status: str
+    cost_impact: CostImpact
+
+
+class Action(Struct, gc=False):
+    id: str
+    status: str
+    settled_at: datetime | None
+
+
+class Decision(Struct, gc=False):
+    decision: str
+    action_id: str
+    run: RunState
+    card: Card | None = None
+    reason: str | None = None
+
+
+class ActionInRun(Struct, gc=False):
+    action: Action
+    run: RunState
+
+
+class Problem(Struct, gc=False):
+    code: str
+
+
+# Each verb's route, and its reply.
+VERBS = {
+    "open": ("/v1/runs", Run),
+    "ask": ("/v1/runs/{}/actions", Decision),
+    "settle": ("/v1/actions/{}/settle", ActionInRun),
+    "withdraw": ("/v1/actions/{}/withdraw", ActionInRun),
+    "finish": ("/v1/runs/{}/finish", Run),
+    "cancel": ("/v1/runs/{}/cancel", Run),
+    "grant": ("/v1/runs/{}/grant", Run),
+    "approve": ("/v1/cards/{}/approve", Card),
+    "deny": ("/v1/cards/{}/deny", Card),
+}
+
+
+class Request(Struct, gc=False):
+    """However often it is sent, it has one `key`, its Idempotency-Key. Moments are `time.monotonic()`."""
+
+    key: str
+    who: str
+    verb: str
+    target: str | None
+    body: dict[str, Any]
+    first_sent: float
+
+
+class Exchange(Struct, gc=False):
+    """One answer. While it was being made, the clock of the process `server` never stood before `wall_ms`."""
+
+    request: Request
+    sent: float
+    received: float
+    wall_ms: int
+    server: int
+    status: int
+    reply: Any
+
+    @property
+    def run(self):
+        return self.reply if isinstance(self.reply, Run) else getattr(self.reply, "run", None)
+
+    @property
+    def outcome(self):
+        reply = self.reply
+        if isinstance(reply, Problem):
+            return reply.code
+        if isinstance(reply, Decision):
+            return reply.reason or reply.decision
+        return reply.action.status if isinstance(reply, ActionInRun) else reply.status
+
+
+class Journal(Struct):
+    """Exchanges are in the order in which they were received."""
+
+    exchanges: list[Exchange] = field(default_factory=list)
+
+    def answered(self, *verbs):
+        return [told for told in self.exchanges if told.status < 300 and told.request.verb in verbs]
+
+    def allows(self):
+        return [told for told in self.answered("ask") if told.reply.decision == "allow"]

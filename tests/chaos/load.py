@@ -1,0 +1,153 @@
+"""Agents and approvers at work. What a task tries depends only on the seed and its number."""
+
+import asyncio
+from random import Random
+
+from tests.chaos.journal import Problem
+
+KEYS = ("agent-1", "agent-2", "agent-3")
+PEOPLE = ("ann@example.com", "bob@example.com", "cat@example.com")
+DAILY_COST_USD = "3"
+DEPLOY_QUORUM = 2
+
+_PROFILE = f"""
+max_actions = 100
+max_time = "5m"
+max_cost_usd = "20"
+max_tokens = 100000
+daily_runs = 1000000
+write = ["*.example.com"]
+quorum = {{ production_write = {DEPLOY_QUORUM} }}
+tools = [{{ match = "refund", ask = true }}]
+"""
+POLICY = f'[profiles.default]{_PROFILE}\n[profiles.capped]\ndaily_cost_usd = "{DAILY_COST_USD}"{_PROFILE}'
+
+_WORKERS = 3
+_ANSWERS = (["approve"] * 2, ["approve"] * 3, ["approve", "approve", "deny"], ["approve", "deny"], ["deny"], [])
+
+
+def _usd(cents):
+    return f"{cents // 100}.{cents % 100:02}"
+
+
+class Task:
+    """Up to three runs of one task, in each of which several workers act at once."""
+
+    def __init__(self, network, seed, number, calm):
+        self._network, self._id, self._calm = network, f"task-{number}", calm
+        self._dice = Random(f"{seed}/{number}")
+        self._key = self._dice.choice(KEYS)
+        self.actions = 0
+
+    async def work(self):
+        dice, call = self._dice, self._network.call
+        profile = "capped" if dice.random() < 0.1 else "default"
+        opening = {"task_id": self._id, "profile": profile, "limits": self._limits()}
+        for _ in range(3):
+            run = await call(dice, self._key, "open", **opening)
+            await asyncio.gather(*(self._worker(self._fork(dice), run) for _ in range(_WORKERS)))
+            if self._calm.is_set():
+                return
+            ending = dice.choice(["finish", "finish", "cancel", "crash"])
+            if ending == "crash":
+                continue
+            await call(dice, self._key if ending == "finish" else dice.choice(PEOPLE), ending, run.id)
+            if dice.random() < 0.4:
+                return
+            granters = dice.sample(PEOPLE, dice.randint(1, 2))
+            await asyncio.gather(
+                *(call(self._fork(dice), who, "grant", run.id, limits=self._limits()) for who in granters)
+            )
+
+    def _fork(self, dice):
+        return Random(dice.getrandbits(64))
+
+    def _limits(self):
+        dice = self._dice
+        return {
+            "max_actions": dice.randint(5, 60),
+            "max_side_effects": dice.randint(2, 20),
+            "max_cost_usd": _usd(dice.randint(100, 1500)),
+            "max_tokens": dice.randint(2000, 9000),
+            "max_time": dice.randint(3, 30) / 10 if dice.random() < 0.3 else 120,
+        }
+
+    async def _worker(self, dice, run):
+        for _ in range(dice.randint(3, 20)):
+            decision = await self._act(self._fork(dice), run)
+            if decision.run.status == "stopped" or self._calm.is_set():
+                return
+
+    async def _act(self, dice, run):
+        request = self._network.request(self._key, "ask", run.id, _action(dice))
+        self.actions += 1
+        decision = await self._network.send(dice, request)
+        assert not isinstance(decision, Problem), (request, decision)
+        if decision.decision == "pending":
+            await self._race_over_card(dice, request, decision)
+        elif decision.decision == "allow":
+            await self._settle(dice, request, decision)
+        return decision
+
+    async def _race_over_card(self, dice, request, pending):
+        """People answer it, the agent may withdraw it, and several workers try to claim it, all at once."""
+        call, left_s = self._network.call, pending.run.remaining_ms / 1000
+
+        async def later(dice, step, *arguments, **body):
+            at_deadline = left_s < 3 and dice.random() < 0.3
+            await asyncio.sleep(left_s + dice.uniform(-0.1, 0.05) if at_deadline else dice.random() / 20)
+            await step(dice, *arguments, **body)
+
+        added = {"add_usd": _usd(dice.randint(1, 200)), "add_tokens": 500} if dice.random() < 0.3 else {}
+        steps = [
+            later(self._fork(dice), call, who, verb, pending.card.id, **(added if verb == "approve" else {}))
+            for who, verb in zip(dice.sample(PEOPLE, 3), dice.choice(_ANSWERS), strict=False)
+        ]
+        if dice.random() < 0.15:
+            steps.append(later(self._fork(dice), call, self._key, "withdraw", pending.action_id))
+        rivals = [self._network.request(self._key, "ask", request.target, request.body) for _ in range(2)]
+        steps += [later(self._fork(dice), self._claim, each) for each in [request, *rivals][: dice.randint(1, 3)]]
+        await asyncio.gather(*steps)
+
+    async def _claim(self, dice, request):
+        decision = await self._network.send(dice, request, wait=0.5)
+        if decision.decision == "allow":
+            await self._settle(dice, request, decision)
+        elif decision.decision == "pending" and dice.random() < 0.6:
+            await self._network.call(dice, self._key, "withdraw", decision.action_id)
+
+    async def _settle(self, dice, request, allowed):
+        reserved_cents = int(request.body["max_cost_usd"].replace(".", ""))
+        spent = {"cost_usd": _usd(dice.randint(0, reserved_cents))}
+        if "max_tokens" in request.body:
+            spent["tokens"] = dice.randint(0, request.body["max_tokens"])
+        succeeded = {"outcome": "succeeded", **spent}
+        stories = [
+            (75, [succeeded]),
+            (5, [{"outcome": "failed", **spent}]),
+            (4, [{"outcome": "not_executed"}]),
+            (4, [{"outcome": "unknown"}, succeeded]),
+            (4, [succeeded | {"cost_usd": _usd(dice.randint(0, reserved_cents)), "estimated": True}, succeeded]),
+            (2, [{"outcome": "unknown"}]),
+            (2, [succeeded, {"outcome": "failed", "cost_usd": "0.00"}]),
+            (1, [succeeded | {"cost_usd": _usd(reserved_cents + 10)}]),
+            (3, []),
+        ]
+        [(_, story)] = dice.choices(stories, [weight for weight, _ in stories])
+        for settlement in story:
+            await self._network.call(dice, self._key, "settle", allowed.action_id, **settlement)
+
+
+def _action(dice):
+    """A `put` is one of a few operations that a task tries again and again. Refunds and deploys need a card."""
+    name = dice.choices(["search", "think", "put", "refund", "deploy"], [52, 20, 20, 4, 4])[0]
+    action = {"name": name, "max_cost_usd": _usd(dice.randint(1, 400 if dice.random() < 0.05 else 40))}
+    if name == "search":
+        return action | {"effect": "read"}
+    if name == "think":
+        return action | {"kind": "model", "max_tokens": dice.randint(100, 1200)}
+    item = dice.randrange(15) if name == "put" else dice.getrandbits(32)
+    action |= {"effect": "write", "destination": "api.example.com", "arguments": {"item": item}}
+    if name == "put":
+        return action | {"operation": f"put-{item}"}
+    return action | ({"environment": "production"} if name == "deploy" else {})

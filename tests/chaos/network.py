@@ -1,0 +1,96 @@
+"""Clients on a bad network. A request is sent again, under the same key, until its answer gets through."""
+
+import asyncio
+import itertools
+import re
+import time
+from collections import Counter, defaultdict
+
+import msgspec
+
+from tests.chaos.cluster import PATIENCE_S
+from tests.chaos.journal import VERBS, Exchange, Journal, Problem, Request
+
+MISHAPS = {None: 96, "hang-ups": 1, "dropped replies": 1, "doubled requests": 1, "late repeats": 1}
+
+
+class Network:
+    def __init__(self, nodes, wall, tokens, background):
+        self.journal = Journal()
+        self.mishaps = Counter()
+        self.seen = Counter()
+        self.background = background
+        self._nodes, self._wall, self._tokens = nodes, wall, tokens
+        self._keys = itertools.count()
+        self._idle = defaultdict(list)
+
+    def request(self, who, verb, target, body):
+        return Request(f"k{next(self._keys)}", who, verb, target, body, time.monotonic())
+
+    async def call(self, dice, who, verb, target=None, **body):
+        return await self.send(dice, self.request(who, verb, target, body))
+
+    async def send(self, dice, request, wait=0):
+        """The reply, which is a `Problem` if the request was refused."""
+        [mishap] = dice.choices(list(MISHAPS), MISHAPS.values())
+        self.mishaps[mishap] += 1
+        first, second = dice.choice(self._nodes), dice.choice(self._nodes)
+        if mishap == "hang-ups":
+            await self._attempt(first, request, wait, hang_up_after=dice.random() / 100)
+        elif mishap == "dropped replies":
+            await self._attempt(first, request, wait)
+        elif mishap == "doubled requests":
+            self.background.create_task(self._insist(first, request, wait))
+        reply = await self._insist(second, request, wait)
+        if mishap == "late repeats":
+            self.background.create_task(self._insist(first, request, 0, delay=dice.random()))
+        return reply
+
+    def close(self):
+        for _, writer in itertools.chain(*self._idle.values()):
+            writer.close()
+
+    async def _insist(self, node, request, wait, delay=0):
+        give_up_at = time.monotonic() + PATIENCE_S
+        await asyncio.sleep(delay)
+        while (reply := await self._attempt(node, request, wait)) is None:
+            assert time.monotonic() < give_up_at, f"no server answered {request}"
+            node = self._nodes[self._nodes.index(node) - 1]
+            await asyncio.sleep(0.1)
+        return reply
+
+    async def _attempt(self, node, request, wait, hang_up_after=None):
+        if not (life := node.life):
+            return None
+        server, port = life
+        sent, earliest_wall_ms, writer = time.monotonic(), self._wall.watch(), None
+        try:
+            idle = self._idle[life]
+            reader, writer = idle.pop() if idle else await asyncio.open_connection("127.0.0.1", port)
+            writer.write(self._bytes(request, wait))
+            if hang_up_after is not None:
+                await asyncio.sleep(hang_up_after)
+                raise ConnectionAbortedError
+            async with asyncio.timeout(PATIENCE_S):
+                head = await reader.readuntil(b"\r\n\r\n")
+                body = await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
+        except (ConnectionError, asyncio.IncompleteReadError):
+            for _, stale in self._idle.pop(life, []) if node.life != life else []:
+                stale.close()
+            return writer and writer.close()
+        self._idle[life].append((reader, writer))
+        status = int(head[9:12])
+        reply = msgspec.json.decode(body, type=VERBS[request.verb][1] if status < 300 else Problem)
+        told = Exchange(request, sent, time.monotonic(), earliest_wall_ms(), server, status, reply)
+        self.journal.exchanges.append(told)
+        self.seen[request.verb, told.outcome] += 1
+        return None if status >= 500 else reply
+
+    def _bytes(self, request, wait):
+        path = VERBS[request.verb][0].format(request.target) + (f"?wait={wait}" if wait else "")
+        body = msgspec.json.encode(request.body)
+        head = (
+            f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1\r\nAuthorization: Bearer {self._tokens[request.who]}\r\n"
+            f"Idempotency-Key: {request.key}\r\nContent-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+        )
+        return head.encode() + body

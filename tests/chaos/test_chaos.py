@@ -1,0 +1,198 @@
+"""The short form of `make chaos`, and proof that each of its checks can fail."""
+
+import json
+import shutil
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+from msgspec.structs import replace as changed
+
+from tests.chaos.checker import findings, verify_audit
+from tests.chaos.cluster import connect
+from tests.chaos.journal import Journal, Problem
+from tests.chaos.stored import grouped, read_store
+from tests.chaos.trial import trial
+from tests.postgres import Postgres
+
+pytestmark = pytest.mark.timeout(300)
+
+
+def assert_promises_kept(done):
+    assert {check: lines[:3] for check, lines in findings(done).items()} == {}
+    audit = verify_audit(done.environ)
+    assert audit.returncode == 0, audit.stdout + audit.stderr
+
+
+def test_two_servers_on_postgresql_keep_their_promises_through_every_kind_of_fault(tmp_path):
+    if not Postgres.available():
+        pytest.skip("PostgreSQL is not installed")
+    with trial("postgresql", tmp_path, seed=1, actions=1000, faults=7) as done:
+        assert len(done.faults) == 7
+        assert_promises_kept(done)
+
+
+# One test, so that parallel workers do not each run a trial of their own.
+def test_a_server_on_sqlite_keeps_its_promises_and_the_checker_finds_each_planted_fault(tmp_path, subtests):
+    with trial("sqlite", tmp_path, seed=1, actions=1000, faults=4) as done:
+        assert len(done.faults) == 4
+        assert_promises_kept(done)
+    store = read_store(done.environ)
+
+    def copy(name):
+        folder = shutil.copytree(done.environ["APPROVALS_DATA_DIR"], tmp_path / name)
+        environ = done.environ | {"APPROVALS_DATA_DIR": str(folder)}
+        return replace(done, environ=environ, journal=Journal([*done.journal.exchanges]))
+
+    for plant, check, words in PLANTED:
+        with subtests.test(plant.__name__):
+            spoiled = copy(plant.__name__)
+            with connect(spoiled.environ) as connection:
+                plant(SimpleNamespace(sql=connection.execute, journal=spoiled.journal, store=store, trial=spoiled))
+            assert any(words in line for line in findings(spoiled).get(check, []))
+
+    spoiled = copy("audit")
+    with connect(spoiled.environ) as connection:
+        connection.execute("DELETE FROM events WHERE chain = ? AND number = 2", [store.allowed[0].run.id])
+    assert "FAILED" in verify_audit(spoiled.environ).stdout
+
+
+PLANTED = []
+
+
+def found_by(check, words):
+    return lambda plant: PLANTED.append((plant, check, words))
+
+
+def claimed(scene):
+    return next(action for action in scene.store.allowed if action.card_id and action.name in ("refund", "deploy"))
+
+
+def allow_of(scene, action):
+    return next(told for told in scene.journal.allows() if told.reply.action_id == action.id)
+
+
+def tell(scene, told, **changes):
+    scene.journal.exchanges.append(changed(told, **changes))
+
+
+def lower_limit(scene, run, **limits):
+    scene.sql("UPDATE runs SET limits = ? WHERE id = ?", [json.dumps(run.limits | limits), run.id])
+
+
+@found_by("lost_writes", "does not bear out")
+def an_allowed_action_is_lost(scene):
+    scene.sql("DELETE FROM actions WHERE id = ?", [scene.store.allowed[0].id])
+
+
+@found_by("lost_writes", "is charged")
+def a_settlement_is_lost(scene):
+    scene.sql("UPDATE actions SET charge = NULL WHERE id = ?", [scene.journal.answered("settle")[0].request.target])
+
+
+@found_by("lost_writes", "has the ledger")
+def a_total_is_one_billionth_out(scene):
+    scene.sql("UPDATE runs SET ledger = json_set(ledger, '$.cost.settled', json_extract(ledger, '$.cost.settled') + 1)")
+
+
+@found_by("lost_writes", "verb='approve'")
+def an_approval_is_lost(scene):
+    scene.sql("UPDATE cards SET votes = '[]' WHERE id = ?", [claimed(scene).card_id])
+
+
+@found_by("lost_writes", "verb='deny'")
+def a_denial_is_lost(scene):
+    scene.sql("UPDATE cards SET status = 'expired' WHERE status = 'denied'")
+
+
+@found_by("lost_writes", "verb='grant'")
+def a_grant_is_lost(scene):
+    scene.sql("UPDATE runs SET successor_id = NULL")
+
+
+@found_by("lost_writes", "verb='open'")
+def a_deadline_moves(scene):
+    scene.sql("UPDATE runs SET deadline_ms = deadline_ms + 1")
+
+
+@found_by("doubled_writes", "allowed as each of")
+def a_repeated_request_counts_twice(scene):
+    first, second = (allow_of(scene, action) for action in scene.store.allowed[:2])
+    tell(scene, second, request=first.request)
+
+
+@found_by("repeated_writes", "allowed again")
+def a_finished_write_is_allowed_again(scene):
+    done = [action for action in scene.store.allowed if (action.charge or {}).get("outcome") == "succeeded"]
+    writes = grouped((action for action in done if action.operation and not action.card_id), lambda each: each.run.id)
+    first, second, *_ = max(writes.values(), key=len)
+    scene.sql("UPDATE actions SET operation = ? WHERE id = ?", [first.operation, second.id])
+
+
+@found_by("passed_limits", "max_actions")
+def one_action_too_many_is_allowed(scene):
+    run = scene.store.allowed[0].run
+    lower_limit(scene, run, max_actions=sum(action.run is run for action in scene.store.allowed) - 1)
+
+
+@found_by("passed_limits", "max_cost_usd")
+def a_reservation_passes_the_budget(scene):
+    carded = {card.run_id for card in scene.store.cards.values() if card.status == "approved"}
+    first = next(action for action in scene.store.allowed if action.charge is None and action.run.id not in carded)
+    lower_limit(scene, first.run, max_cost_usd=first.need["cost"]["amount"] - 1)
+
+
+@found_by("passed_limits", "daily_cost_usd")
+def the_daily_limit_is_passed(scene):
+    scene.sql("UPDATE runs SET profile = 'capped'")
+
+
+@found_by("misused_approvals", "each of the requests")
+def an_approval_is_used_twice(scene):
+    told = allow_of(scene, claimed(scene))
+    tell(scene, told, request=changed(told.request, key="a rival"))
+
+
+@found_by("misused_approvals", "without the approval")
+def an_action_runs_on_a_denied_card(scene):
+    scene.sql("UPDATE cards SET status = 'denied' WHERE id = ?", [claimed(scene).card_id])
+
+
+@found_by("passed_deadlines", "stored as allowed")
+def an_approval_is_claimed_at_the_deadline(scene):
+    action = claimed(scene)
+    scene.sql("UPDATE actions SET allowed_ms = ? WHERE id = ?", [action.run.deadline_ms, action.id])
+
+
+@found_by("passed_deadlines", "wall clock had passed")
+def a_server_misses_a_step_forwards(scene):
+    tell(scene, allow_of(scene, claimed(scene)), wall_ms=claimed(scene).run.deadline_ms + 1)
+
+
+@found_by("passed_deadlines", "had said was left")
+def a_step_back_buys_time(scene):
+    told = allow_of(scene, claimed(scene))
+    earlier = changed(told.reply, run=changed(told.run, remaining_ms=1000))
+    tell(scene, told, reply=earlier, sent=told.sent - 2, received=told.sent - 1.5)
+
+
+@found_by("passed_deadlines", "had stopped")
+def a_stopped_run_is_allowed_an_action(scene):
+    told = scene.journal.answered("cancel")[0]
+    allow = scene.journal.allows()[0]
+    tell(scene, allow, reply=changed(allow.reply, run=told.run), sent=told.received + 1)
+
+
+@found_by("open_cards", "still pending")
+def a_card_is_left_open(scene):
+    scene.sql("UPDATE cards SET status = 'pending' WHERE id = ?", [claimed(scene).card_id])
+
+
+@found_by("server_faults", "internal_error")
+def a_server_answers_500(scene):
+    tell(scene, scene.journal.exchanges[0], status=500, reply=Problem("internal_error"))
+
+
+@found_by("server_faults", "deadlock")
+def the_servers_deadlock(scene):
+    scene.trial.log += "ERROR:  deadlock detected\n"

@@ -1,0 +1,123 @@
+"""One installation put through load and faults, and then left for the checker."""
+
+import asyncio
+import itertools
+import time
+from collections import Counter
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from random import Random
+
+from approvals.service import keys, people
+from approvals.service.callers import Operator
+from approvals.service.inputs import parse
+from approvals.service.service import Service
+from tests.chaos.cluster import Node, Wall, connect
+from tests.chaos.faults import DAY_MS, Faults
+from tests.chaos.journal import Journal
+from tests.chaos.load import KEYS, PEOPLE, POLICY, Task
+from tests.chaos.network import Network
+from tests.postgres import Postgres
+from tests.waiting import eventually
+
+AGENTS = 24
+
+# The load goes on until it has met each of these, so that no check passes for want of a case.
+SITUATIONS = {
+    *(("ask", each) for each in ("allow", "pending", "denied", "already_done", "action_limit", "time_limit")),
+    *(("approve", each) for each in ("approved", "pending", "card_denied")),
+    ("ask", "daily_limit"),
+    ("deny", "card_approved"),
+    ("settle", "already_settled"),
+    ("withdraw", "denied"),
+    ("grant", "granted"),
+    ("grant", "already_granted"),
+}
+
+
+@dataclass
+class Trial:
+    environ: dict[str, str]
+    journal: Journal
+    # What the servers and the database logged.
+    log: str
+    faults: Counter
+    mishaps: Counter
+    seconds: float
+
+
+@contextmanager
+def trial(database, folder, *, seed, actions, faults):
+    """At least so many actions and faults: on one server with "sqlite", or two with "postgresql"."""
+    with ExitStack() as parts:
+        postgres = parts.enter_context(Postgres(durable=True)) if database == "postgresql" else None
+        (folder / "policy.toml").write_text(POLICY)
+        environ = {"APPROVALS_DATA_DIR": str(folder / "data"), "APPROVALS_POLICY": str(folder / "policy.toml")}
+        environ |= {"APPROVALS_DATABASE_URL": postgres.create_database()} if postgres else {}
+        tokens, wall, began = _tokens(environ), Wall(), time.monotonic()
+        nodes = [Node(environ, wall, folder / "servers.log") for _ in range(2 if postgres else 1)]
+        with ExitStack() as running:
+            for node in nodes:
+                running.callback(node.kill)
+                node.start()
+            striker = Faults(nodes, wall, postgres, Random(seed))
+            network, struck = asyncio.run(_storm(nodes, wall, tokens, striker, seed, actions, faults))
+            _let_everything_expire(environ, wall)
+        del network.mishaps[None]
+        log = (folder / "servers.log").read_text() + (postgres.log() if postgres else "")
+        yield Trial(environ, network.journal, log, struck, network.mishaps, time.monotonic() - began)
+
+
+def _tokens(environ):
+    tokens = {}
+    with Service(environ) as service:
+        for name in KEYS:
+            new = parse(keys.NewKey, {"name": name, "profiles": ["default", "capped"]})
+            tokens[name] = service.write(keys.create_key, Operator(), new)
+        for email in PEOPLE:
+            service.write(people.add_user, Operator(), parse(people.NewUser, {"email": email, "role": "approver"}))
+            tokens[email] = service.write(people.create_user_token, Operator(), email)
+    return tokens
+
+
+async def _storm(nodes, wall, tokens, striker, seed, actions, faults):
+    tasks, numbers, struck, calm = [], itertools.count(), Counter(), asyncio.Event()
+
+    async def agent():
+        while not calm.is_set():
+            tasks.append(task := Task(network, seed, next(numbers), calm))
+            await task.work()
+
+    def progress():
+        return sum(task.actions for task in tasks)
+
+    async def after(more_actions):
+        goal = progress() + more_actions
+        while progress() < goal:
+            await asyncio.sleep(0.02)
+
+    async with asyncio.TaskGroup() as background:
+        network = Network(nodes, wall, tokens, background)
+        for _ in range(AGENTS):
+            background.create_task(agent())
+        for left in range(faults, 0, -1):
+            await after(max(50, (actions - progress()) // (left + 1)))
+            struck[await asyncio.to_thread(striker.strike)] += 1
+        while progress() < actions or not network.seen.keys() >= SITUATIONS:
+            assert progress() < actions + 20_000, f"the load never met {SITUATIONS - network.seen.keys()}"
+            await after(50)
+        calm.set()
+    network.close()
+    return network, struck
+
+
+def _let_everything_expire(environ, wall):
+    """No request is sent, so the servers' own sweeps must end every run. The checker reports any that they leave."""
+
+    def all_stopped():
+        with connect(environ) as connection:
+            return not connection.execute("SELECT 1 FROM runs WHERE status <> 'stopped'").fetchone()
+
+    wall.step(max(wall.offsets_ms) - wall.offsets_ms[-1] + 2 * DAY_MS)
+    with suppress(AssertionError):
+        eventually(all_stopped)
