@@ -5,9 +5,11 @@ from contextlib import closing, contextmanager
 
 from approvals.errors import SetupError
 from approvals.keyring import Keyring
+from approvals.resources import DEFAULT_POLICY
 from approvals.service.context import Context, Db, Tx
 from approvals.service.policy_file import PolicyFile
 from approvals.settings import Settings, load_settings
+from approvals.store.backup_file import LABEL
 from approvals.store.database import Database
 from approvals.store.migrate import require_current
 from approvals.store.store import Store
@@ -29,6 +31,8 @@ def _fingerprint(db: Db) -> str:
 
 
 def _fault(db: Db) -> str | None:
+    if db.peek(Fact, LABEL):
+        return "this file is a backup: put it into an empty database with `approvals db restore`"
     if moved := db.peek(Fact, MOVED):
         return f"this SQLite database was moved to {moved.value}: set APPROVALS_DATABASE_URL to that database"
     # Under another secret no stored digest would match, and finished writes could be repeated.
@@ -44,9 +48,9 @@ def present_secret(settings: Settings) -> str | None:
 
 
 @contextmanager
-def open_as_it_is(environ: Mapping[str, str], policy_file: PolicyFile) -> Iterator[Store[Context]]:
-    """Unlike a `Service`, it creates no folder, database or secret, and migrates nothing."""
-    settings = load_settings(Settings, environ)
+def open_as_it_is(environ: Mapping[str, str]) -> Iterator[Store[Context]]:
+    """Unlike a `Service`, it creates no folder, database or secret, and migrates nothing. It has the shipped policy."""
+    settings, policy_file = load_settings(Settings, environ), PolicyFile(DEFAULT_POLICY)
     try:
         database, secret = Database(settings.database, create=False), present_secret(settings)
     except OSError as error:

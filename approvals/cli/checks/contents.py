@@ -1,0 +1,61 @@
+"""Whether the people, keys and channels in the database can do what the policy expects of them."""
+
+from collections.abc import Iterator
+
+from approvals.cli.checks.finding import Finding
+from approvals.cli.output import counted
+from approvals.service.callers import Operator
+from approvals.service.channels import channel_health
+from approvals.service.context import Db
+from approvals.service.deciders import added_by_escalation, deciders
+from approvals.service.keys import list_keys
+from approvals.service.links import needs_setup
+
+
+def about_people(db: Db) -> Iterator[Finding]:
+    if needs_setup(db):
+        how = "Run `approvals users add EMAIL --role admin`, then `approvals users invite EMAIL`, and open the link."
+        yield Finding("fault", "admin", f"No admin has signed in. {how}")
+    else:
+        yield Finding("ok", "admin", "There is an admin who can sign in.")
+
+
+def about_channels(db: Db) -> Iterator[Finding]:
+    for channel in channel_health(db, Operator()):
+        if channel.problem:
+            how = "Mend that, then send again from a card's page what has failed."
+            yield Finding("fault", "deliveries", f"{channel.name}: {channel.problem.rstrip('.')}. {how}")
+
+
+def about_approvers(db: Db) -> Iterator[Finding]:
+    for name, profile in db.context.policy.profiles.items():
+        # A shadow profile files no cards.
+        if profile.shadow:
+            continue
+        people, needed = len(deciders(db, name)), max(profile.quorum.values(), default=1)
+        how = _how_to_add(profile.approvers)
+        if people >= needed:
+            yield Finding("ok", "approvers", f"{name} has {counted(people, 'approver')}.")
+        elif people:
+            yield Finding("fault", "approvers", f"{name} has a quorum of {needed}, but only {people} can answer. {how}")
+        else:
+            yield Finding("fault", "approvers", f"Nobody can answer the cards of {name}. {how}")
+        if profile.approvers and profile.escalate_to and not added_by_escalation(db, name):
+            yield Finding("warning", "approvers", f"{name} escalates to nobody new. {_how_to_add(profile.escalate_to)}")
+
+
+def _how_to_add(groups: list[str] | None) -> str:
+    group = f" --group {groups[0]}" if groups else ""
+    return f"Run `approvals users add EMAIL --role approver{group}`, or `users set` for someone who is known."
+
+
+def about_keys(db: Db) -> Iterator[Finding]:
+    keys, profiles = list_keys(db, Operator()), db.context.policy.profiles
+    stranded = {key.name: missing for key in keys if (missing := [one for one in key.profiles if one not in profiles])}
+    for name, missing in stranded.items():
+        how = f"Add it there, or run `approvals keys revoke {name}` and create the key again."
+        yield Finding("fault", "keys", f"{name} may open {', '.join(missing)}, which the policy does not have. {how}")
+    if not keys:
+        yield Finding("warning", "keys", "No agent has a key. Run `approvals keys create NAME`.")
+    elif not stranded:
+        yield Finding("ok", "keys", f"{counted(len(keys), 'key')}, with profiles that the policy has.")

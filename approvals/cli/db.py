@@ -1,0 +1,73 @@
+"""`approvals db`."""
+
+import os
+from pathlib import Path
+
+import click
+
+from approvals.cli.local import open_service
+from approvals.cli.output import counted, moment, note
+from approvals.errors import SetupError
+from approvals.service.backup import back_up, restore
+from approvals.service.installation import open_as_it_is
+from approvals.service.move import move_to_postgresql
+from approvals.service.purge import purge
+from approvals.settings import OperationsSettings, load_settings, parse_age
+
+_EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.group("db")
+def command() -> None:
+    """Back up, restore, move and purge the stored data. Run these as the server's user, with its settings."""
+
+
+@command.command("backup")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--without-secret", is_flag=True, help="Leave the secret out, if you keep it elsewhere.")
+def backup_command(file: Path, without_secret: bool) -> None:
+    """Write one snapshot of the data, and the secret, to a new file. The server may be running."""
+    rows = back_up(os.environ, file, with_secret=not without_secret)
+    click.echo(f"Backed up {counted(rows, 'row')} to {file}.")
+    note("It cannot be restored without the secret." if without_secret else "It holds the secret: keep it private.")
+
+
+@command.command("restore")
+@click.argument("file", type=_EXISTING_FILE)
+@click.option("--despite-flaws", is_flag=True, help="Restore it even if its audit log does not verify.")
+def restore_command(file: Path, despite_flaws: bool) -> None:
+    """Check a backup, and put it into an empty database of either kind. Runs that were live in it are cancelled."""
+    try:
+        restored = restore(os.environ, file, despite_flaws=despite_flaws)
+    except OSError as error:
+        raise SetupError(f"cannot use {error.filename or file}: {error.strerror}") from None
+    click.echo(f"Restored {counted(restored.rows, 'row')}, as they were at {moment(restored.backup_ms)}.")
+    click.echo(f"Cancelled {counted(restored.cancelled_runs, 'live run')}, and ended every sign-in and one-time link.")
+    for flaw in restored.audit_flaws:
+        note(f"Warning: the audit log is flawed: {flaw}")
+    note("Whatever happened after the backup is forgotten: revoke again any key, token or person revoked since.")
+
+
+@command.command("move")
+@click.option("--from", "file", type=_EXISTING_FILE, help="The SQLite file.  [default: the data folder's]")
+def move_command(file: Path | None) -> None:
+    """Move from SQLite into the empty PostgreSQL database at APPROVALS_DATABASE_URL. Stop the server first."""
+    rows = move_to_postgresql(os.environ, file)
+    click.echo(f"Moved {counted(rows, 'row')}. The SQLite file can no longer be served, and may be deleted.")
+    note("Start the server with this APPROVALS_DATABASE_URL, and the same secret as before.")
+
+
+@command.command("purge")
+@click.option("--older-than", type=parse_age, metavar="AGE", help="Such as 90d.  [default: APPROVALS_KEEP_ARGUMENTS]")
+def purge_command(older_than: int | None) -> None:
+    """Delete, for good, the arguments of cards that ended long ago, and the record of notifications sent by then."""
+    keep_ms = load_settings(OperationsSettings, os.environ).keep_arguments if older_than is None else older_than
+    if keep_ms is None:
+        raise SetupError("say what is old enough, with --older-than 90d or APPROVALS_KEEP_ARGUMENTS")
+    # In the wrong folder, a new and empty database would have nothing to purge.
+    with open_as_it_is(os.environ), open_service(with_policy=False) as service:
+        purged = purge(service, keep_ms)
+    click.echo(
+        f"Purged the arguments of {counted(purged.cards, 'card')}, {counted(purged.deliveries, 'sent notification')} "
+        f"and {counted(purged.tokens, 'expired token')}."
+    )
