@@ -8,6 +8,9 @@ from approvals.service.inputs import Approval, CardQuery, Denial, Finishing, Gra
 from approvals.service.insights import report, suggest
 from approvals.service.insights.views import Report, Suggestion
 from approvals.service.insights.window import ReportQuery, Window
+from approvals.service.insights import report, suggest
+from approvals.service.insights.views import Report, Suggestion
+from approvals.service.insights.window import ReportQuery, Window
 from approvals.service.views import ActionInRun, ActionView, CardView, Decision, OpenedRun, Page, RunView
 
 
@@ -101,6 +104,16 @@ async def suggest_policy(call: Call) -> object:
     return await call.look(suggest.suggest_policy, call.query)
 
 
+async def get_report(call: Call) -> object:
+    """Person: where the budget went, in all and by task class, tenant, entry point or profile."""
+    return await call.look(report.make_report, call.query)
+
+
+async def suggest_policy(call: Call) -> object:
+    """Admin: the policy in force, redrafted from recorded runs. Nothing is applied."""
+    return await call.look(suggest.suggest_policy, call.query)
+
+
 # Routes are tried in order, so the two that every action uses come first.
 ENDPOINTS = [
     Endpoint("POST", "/v1/runs/{id}/actions", ask, Decision, ActionRequest, WaitQuery),
@@ -119,6 +132,8 @@ ENDPOINTS = [
     Endpoint("GET", "/v1/cards/{id}", get_card, CardView),
     Endpoint("POST", "/v1/cards/{id}/approve", approve_card, CardView, Approval),
     Endpoint("POST", "/v1/cards/{id}/deny", deny_card, CardView, Denial),
+    Endpoint("GET", "/v1/report", get_report, Report, query=ReportQuery),
+    Endpoint("GET", "/v1/policy/suggestion", suggest_policy, Suggestion, query=Window),
     Endpoint("GET", "/v1/report", get_report, Report, query=ReportQuery),
     Endpoint("GET", "/v1/policy/suggestion", suggest_policy, Suggestion, query=Window),
 ]

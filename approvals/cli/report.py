@@ -1,6 +1,7 @@
 """`approvals report`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import click
 import msgspec
@@ -16,6 +17,12 @@ from approvals.service.wording import shorten
 
 Row = Sequence[object]
 Named = list[tuple[str, Figures]]
+
+_MEASURES: list[tuple[str, str, Callable[[Any], str]]] = [
+    ("cost", "cost_usd", rough_usd),
+    ("actions", "actions", "{:,}".format),
+    ("duration", "duration_ms", rough_time),
+]
 
 
 @click.command("report")
@@ -66,7 +73,8 @@ def _print_report(report: Report) -> None:
     _section(["FROM (UTC)", "RUNS", *costs], _period_rows(report))
     stops = total.stop_reasons.items()
     _section(
-        ["STOP REASON", "RUNS", "SHARE"], ([code, f"{runs:,}", percent(runs / total.runs)] for code, runs in stops)
+        ["STOP REASON", "RUNS", "SHARE"],
+        ([code, f"{runs:,}", percent(runs / (total.runs - total.live_runs))] for code, runs in stops),
     )
     _section(["CARD REASON", "CARDS", "APPROVED", "EXPIRED", "MEDIAN ANSWER", "TAIL ANSWER"], _card_rows(total))
     if any(figures.heavy_tails for _, figures in named):
@@ -87,9 +95,8 @@ def _spend_rows(named: Named) -> Iterator[Row]:
 
 
 def _spread_rows(named: Named) -> Iterator[Row]:
-    measures = [("cost", "cost_usd", rough_usd), ("actions", "actions", "{:,}".format)]
     for name, figures in named:
-        for label, field, show in (*measures, ("duration", "duration_ms", rough_time)):
+        for label, field, show in _MEASURES:
             if spread := getattr(figures, field):
                 flag = "heavy tail" if spread.heavy_tail else None
                 yield [name, label, show(spread.median), show(spread.tail), times(spread.ratio), flag]

@@ -1,4 +1,4 @@
-"""The geometry of charts. Places are percentages of the plot, so that it fits any width while its words keep their size."""
+"""The geometry of charts. Places are percentages, so that a plot fits any width while its words keep their size."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -58,9 +58,10 @@ def spend_chart(report: Report) -> Chart:
         x, heights = (period.start - report.since) // step * width, [_height(Decimal(each), top) for each in amounts]
         return Column(x, width, heights, period, _period_name(period, report.step_ms))
 
-    every, style = -(-count // _MOST_TIME_LABELS), "%H:%M" if report.step_ms == HOUR_MS else "%d %b"
+    every = -(-count // _MOST_TIME_LABELS)
+    style = "{0:%H:%M}" if report.step_ms == HOUR_MS else "{0.day} {0:%b}"
     labelled = range(every // 2, count, every)
-    x_labels = [((number + 0.5) * width, f"{report.since + number * step:{style}}") for number in labelled]
+    x_labels = [((number + 0.5) * width, style.format(report.since + number * step)) for number in labelled]
     return Chart([column(period) for period in periods], x_labels, y_labels)
 
 
@@ -101,8 +102,8 @@ def _dollar_axis(most: Decimal) -> tuple[Decimal, list[str]]:
     """Its top, and round labels from there down to zero."""
     most = most or Decimal(1)
     steps = (Decimal(digit).scaleb(most.adjusted() + power) for power in (-1, 0) for digit in (1, 2, 5))
-    step = next(step for step in steps if 4 * step >= most)
-    count = next(count for count in range(1, 5) if count * step >= most)
+    step = next(step for step in steps if 5 * step >= most)
+    count = next(count for count in range(1, 6) if count * step >= most)
     return count * step, [round_usd(line * step) for line in range(count, -1, -1)]
 
 
@@ -111,5 +112,5 @@ def _height(amount: Decimal | int, top: Decimal | int) -> float:
 
 
 def _period_name(period: Period, step_ms: int) -> str:
-    day = f"{period.start:%d %b %Y}"
+    day = f"{period.start.day} {period.start:%b %Y}"
     return f"{day}, {period.start:%H:%M}" if step_ms < DAY_MS else day if step_ms == DAY_MS else f"Week from {day}"

@@ -38,8 +38,7 @@ _LIVE = {
 
 
 def tallied(scope: RunScope, span: Span) -> list[Any]:
-    by_id = col(Tally.id).between(tallies_from(span.since_ms), tallies_from(span.until_ms))
-    return [by_id, *in_scope(Tally, scope)]
+    return [Tally.id > tallies_from(span.since_ms), Tally.id < tallies_from(span.until_ms), *in_scope(Tally, scope)]
 
 
 def _runs(scope: RunScope, span: Span, by: str, columns: Sequence[str]) -> Subquery:
@@ -54,7 +53,7 @@ def dearest(db: Db, scope: RunScope, span: Span, by: str, count: int) -> list[st
     runs = _runs(scope, span, by, ["cost"]).c
     # Equals are put in byte order, which is the same on both databases.
     tag = func.coalesce(runs.tag, UNTAGGED)
-    bytewise = cast(tag, col(Tally.id).type)
+    bytewise = cast(tag, Text().with_variant(Text(collation="C"), "postgresql"))
     order = (func.sum(cast(runs.cost, Float)).desc(), func.count().desc(), bytewise)
     return list(db.execute(select(tag).group_by(runs.tag).order_by(*order).limit(count)).scalars())
 

@@ -83,7 +83,7 @@ def _most_calls(tool: ToolUse) -> int:
 
 
 def _cap(profile: Profile, tool: ToolUse) -> Advice:
-    why = f"{toml_value(tool.name)} writes, and none of {tool.runs:,} runs made more calls of it than {tool.most_calls:,}."
+    why = f"{toml_value(tool.name)} writes. Most calls in any of its {tool.runs:,} runs: {tool.most_calls:,}."
     # Any rule makes its tool a known one, which would let through calls that are asked about or denied today.
     known = any(not rule.where for _, rule in profile.rules_named(tool.name))
     rule: dict[str, Value] = {"match": only_tool(tool.name), "max_calls": _most_calls(tool)}

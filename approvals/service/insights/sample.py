@@ -45,7 +45,9 @@ class Sample:
 
     def percentile(self, percent: int) -> int:
         """The least of the values that so many of them do not exceed. The sample must not be empty."""
-        rank = -(-self.size * percent // 100)
+        return self._ranked(-(-self.size * percent // 100))
+
+    def _ranked(self, rank: int) -> int:
         if len(self._pieces) == 1:
             return self._pieces[0][rank - 1]
         return bisect_left(range(self.most + 1), rank, key=self.count_up_to)
@@ -65,6 +67,8 @@ class Sample:
         return Distribution(show(median), show(tail), show(self.most), ratio, heavy, bands)
 
     def _edges(self, ladder: list[int]) -> list[int]:
-        """If there are too many bands, the lowest become one."""
+        """The first band takes in the empty ones above zero, and the lowest of too many."""
         first, last = bisect_right(ladder, self.least) - 1, bisect_right(ladder, self.most)
-        return [ladder[first], *ladder[max(first + 1, last - _MOST_BANDS + 1) : last + 1]]
+        least_above_zero = self._ranked(min(self.count_up_to(0) + 1, self.size))
+        second = max(first + 1, bisect_right(ladder, least_above_zero) - 1, last - _MOST_BANDS + 1)
+        return [ladder[first], *ladder[second : last + 1]]

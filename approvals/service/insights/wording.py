@@ -2,7 +2,7 @@
 
 from decimal import ROUND_HALF_UP, Decimal
 
-from approvals.enforcer.durations import SECOND_MS, show_duration
+from approvals.enforcer.durations import rough_duration
 
 DIMENSIONS = {"task_class": "Task class", "tenant": "Tenant", "entry_point": "Entry point", "profile": "Profile"}
 
@@ -16,9 +16,7 @@ def rough_usd(amount: str | Decimal) -> str:
 
 
 def rough_time(duration_ms: int | None) -> str:
-    if duration_ms is None:
-        return "-"
-    return " ".join(show_duration(duration_ms - duration_ms % SECOND_MS or duration_ms).split()[:2])
+    return "-" if duration_ms is None else rough_duration(duration_ms)
 
 
 def percent(rate: float | None) -> str:
