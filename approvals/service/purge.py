@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sqlalchemy import delete
 from sqlmodel import col, or_, select
 
-from approvals.service.access import CONSOLE
+from approvals.service.callers import CONSOLE
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
 from approvals.service.service import Service
