@@ -1,8 +1,11 @@
 """A report's queries. The database reads every run, and hands back a few rows that are already added up."""
 
+import operator
 from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
+import msgspec
 from sqlalchemy import BigInteger, Float, Row, Subquery, Text, case, cast, func, literal, null, select, union_all
 from sqlmodel import col
 
@@ -21,6 +24,8 @@ Cell = Row[*tuple[Any, ...]]
 
 # Neither can be a tag, which is never empty and never begins with a space.
 UNTAGGED, OTHERS = "", " "
+# In place of a stop reason.
+LIVE = "live"
 
 _LIVE = {
     "created_ms": Run.created_ms,
@@ -58,8 +63,32 @@ def dearest(db: Db, scope: RunScope, span: Span, by: str, count: int) -> list[st
     return list(db.execute(select(tag).group_by(runs.tag).order_by(*order).limit(count)).scalars())
 
 
+class Counted(msgspec.Struct, array_like=True):
+    """One group's runs of one period and stop reason. Money is in two parts: SQLite refuses a sum past 64 bits."""
+
+    stop_reason: str
+    period: int
+    runs: int
+    degraded: int
+    shadow: int
+    unpriced: int
+    cost_dollars: int
+    cost_nanos: int
+    estimated_dollars: int
+    estimated_nanos: int
+
+
 def run_cells(db: Db, scope: RunScope, span: Span, by: str, names: list[str]) -> Sequence[Cell]:
-    """A row for each group, period and stop reason."""
+    """A row for each group: its `Counted`s as JSON, and what each of its ended runs took."""
+    cells = _counted(scope, span, by, names).c
+    numbers = (literal(",") + cast(cells[name], Text) for name in Counted.__struct_fields__[1:])
+    as_json = reduce(operator.add, numbers, literal('["') + func.coalesce(cells.stop_reason, LIVE) + '"') + "]"
+    packs = {"counted": as_json, "costs": cells.costs, "actions": cells.actions, "durations": cells.durations}
+    statement = select(cells.name, *(packed(pack).label(name) for name, pack in packs.items()))
+    return db.execute(statement.group_by(cells.name)).all()
+
+
+def _counted(scope: RunScope, span: Span, by: str, names: list[str]) -> Subquery:
     runs = _runs(scope, span, by, list(_LIVE)).c
     period = (runs.created_ms - literal(span.since_ms, BigInteger)) // span.step_ms
     key = (_group(runs.tag, names), period.label("period"), runs.stop_reason)
@@ -76,7 +105,7 @@ def run_cells(db: Db, scope: RunScope, span: Span, by: str, names: list[str]) ->
         packed(runs.actions).filter(ended).label("actions"),
         packed(runs.duration_ms).label("durations"),
     )
-    return db.execute(statement.group_by(*key)).all()
+    return statement.group_by(*key).subquery()
 
 
 def card_cells(db: Db, scope: RunScope, span: Span, by: str, names: list[str]) -> Sequence[Cell]:
@@ -96,9 +125,9 @@ def answer_ms() -> Any:
     return case((col(Card.status).in_(("approved", "denied")), col(Card.ended_ms) - Card.created_ms))
 
 
-def packed(number: Any) -> Any:
-    """For `Sample.unpacked`. One text for many rows spares the interpreter a turn for each."""
-    return func.aggregate_strings(cast(number, Text), ",")
+def packed(value: Any) -> Any:
+    """Many rows as one text, with commas between them. Each row that is fetched waits for a turn among the agents."""
+    return func.aggregate_strings(cast(value, Text), ",")
 
 
 def _group(tag: Any, names: list[str]) -> Any:
@@ -106,6 +135,5 @@ def _group(tag: Any, names: list[str]) -> Any:
 
 
 def _exact_sum(nanos: Any, name: str) -> tuple[Any, Any]:
-    """In two parts, because SQLite refuses a sum that passes 64 bits."""
     dollars, rest = nanos // NANOS_PER_USD, nanos % NANOS_PER_USD
     return func.sum(dollars).label(f"{name}_dollars"), func.sum(rest).label(f"{name}_nanos")

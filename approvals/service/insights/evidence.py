@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
-from sqlalchemy import Select, Subquery, and_, func, select
+from sqlalchemy import Select, Subquery, and_, case, func, select
 from sqlmodel import col
 
 from approvals.service.context import Db
@@ -101,7 +101,9 @@ def _asked(db: Db, runs: Subquery) -> dict[tuple[str, str], Asked]:
     for name, place, status, sources, count in _counted(db, cards.join_from(runs, Card, runs.c.id == Card.run_id)):
         for reason, source in msgspec.json.decode(sources).items():
             _note(asked[name, reason], status, count, source, place)
-    shadowed = _of_actions(runs, Action.name, Action.destination, Action.effect, Action.would_have)
+    # Destinations are many, and matter to one reason alone.
+    outside = case((col(Action.would_have).contains("new_destination"), col(Action.destination)))
+    shadowed = _of_actions(runs, Action.name, outside, Action.effect, Action.would_have)
     for name, place, effect, codes, count in _counted(db, shadowed.where(col(Action.would_have).is_not(None))):
         for code in msgspec.json.decode(codes):
             scope = "read" if effect == "read" else "write"

@@ -1,9 +1,10 @@
 """The one report behind the page, the API and the command."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Self
+
+import msgspec
 
 from approvals.clock import to_datetime
 from approvals.enforcer.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
@@ -12,7 +13,7 @@ from approvals.service.access import as_user
 from approvals.service.callers import Caller
 from approvals.service.context import Db
 from approvals.service.insights.card_figures import card_figures, figures_by_reason
-from approvals.service.insights.cells import OTHERS, Cell, card_cells, dearest, run_cells
+from approvals.service.insights.cells import LIVE, OTHERS, Cell, Counted, card_cells, dearest, run_cells
 from approvals.service.insights.sample import Sample
 from approvals.service.insights.views import Costs, Figures, Group, Period, Report
 from approvals.service.insights.window import ReportQuery, Span, span_of
@@ -32,9 +33,10 @@ def make_report(db: Db, caller: Caller, query: ReportQuery) -> Report:
     span = span_of(query, db.now_ms)
     scope = span.bound(query)
     names = dearest(db, scope, span, query.by, query.groups)
-    runs = _by_name(run_cells(db, scope, span, query.by, names))
-    cards = _by_name(card_cells(db, scope, span, query.by, names))
-    sums = {name: _Sums.of(cells, cards[name]) for name, cells in runs.items()}
+    cards = defaultdict(list)
+    for cell in card_cells(db, scope, span, query.by, names):
+        cards[cell.name].append(cell)
+    sums = {runs.name: _Sums.of(runs, cards[runs.name]) for runs in run_cells(db, scope, span, query.by, names)}
     return Report(
         since=to_datetime(span.since_ms),
         until=to_datetime(span.until_ms),
@@ -44,13 +46,6 @@ def make_report(db: Db, caller: Caller, query: ReportQuery) -> Report:
         groups=[Group(name=name or None, **sums[name].figures(span)) for name in names],
         others=Figures(**sums[OTHERS].figures(span)) if OTHERS in sums else None,
     )
-
-
-def _by_name(cells: Iterable[Cell]) -> defaultdict[str, list[Cell]]:
-    by_name = defaultdict(list)
-    for cell in cells:
-        by_name[cell[0]].append(cell)
-    return by_name
 
 
 @dataclass(slots=True)
@@ -79,20 +74,21 @@ class _Sums:
     durations: Sample
     cards: list[Cell]
     periods: defaultdict[int, _Spend] = field(default_factory=lambda: defaultdict(_Spend))
-    # Live runs count under None.
-    stops: Counter[str | None] = field(default_factory=Counter)
+    stops: Counter[str] = field(default_factory=Counter)
     degraded: int = 0
     shadow: int = 0
 
     @classmethod
-    def of(cls, runs: list[Cell], cards: list[Cell]) -> Self:
-        *_, costs, actions, durations = zip(*runs, strict=True)
-        sums = cls(Sample.unpacked(costs), Sample.unpacked(actions), Sample.unpacked(durations), cards)
-        for _, period, reason, count, degraded, shadow, unpriced, *money, _, _, _ in runs:
-            sums.periods[period].add(_Spend(count, _nanos(*money[:2]), _nanos(*money[2:]), int(unpriced)))
-            sums.stops[reason] += count
-            sums.degraded += degraded
-            sums.shadow += shadow
+    def of(cls, runs: Cell, cards: list[Cell]) -> Self:
+        costs, actions, durations = (Sample.unpacked([pack]) for pack in (runs.costs, runs.actions, runs.durations))
+        sums = cls(costs, actions, durations, cards)
+        for some in msgspec.json.decode(f"[{runs.counted}]", type=list[Counted]):
+            cost = some.cost_dollars * NANOS_PER_USD + some.cost_nanos
+            estimated = some.estimated_dollars * NANOS_PER_USD + some.estimated_nanos
+            sums.periods[some.period].add(_Spend(some.runs, cost, estimated, some.unpriced))
+            sums.stops[some.stop_reason] += some.runs
+            sums.degraded += some.degraded
+            sums.shadow += some.shadow
         return sums
 
     @classmethod
@@ -115,10 +111,10 @@ class _Sums:
         total = _Spend()
         for spend in self.periods.values():
             total.add(spend)
-        stops = sorted((-count, reason) for reason, count in self.stops.items() if reason)
+        stops = sorted((-count, reason) for reason, count in self.stops.items() if reason != LIVE)
         return {
             "runs": total.runs,
-            "live_runs": self.stops[None],
+            "live_runs": self.stops[LIVE],
             "degraded_runs": self.degraded,
             "shadow_runs": self.shadow,
             "spend": total.view(),
@@ -130,10 +126,6 @@ class _Sums:
             "cards": card_figures(self.cards),
             "cards_by_reason": figures_by_reason(self.cards),
         }
-
-
-def _nanos(dollars: Any, rest: Any) -> int:
-    return int(dollars) * NANOS_PER_USD + int(rest)
 
 
 def _period(span: Span, number: int, spend: _Spend) -> Period:

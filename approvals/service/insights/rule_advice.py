@@ -83,7 +83,8 @@ def _most_calls(tool: ToolUse) -> int:
 
 
 def _cap(profile: Profile, tool: ToolUse) -> Advice:
-    why = f"{toml_value(tool.name)} writes. Most calls in any of its {tool.runs:,} runs: {tool.most_calls:,}."
+    most = "once" if tool.most_calls == 1 else f"{tool.most_calls:,} times"
+    why = f"{toml_value(tool.name)} wrote in {tool.runs:,} runs, and none called it more than {most}."
     # Any rule makes its tool a known one, which would let through calls that are asked about or denied today.
     known = any(not rule.where for _, rule in profile.rules_named(tool.name))
     rule: dict[str, Value] = {"match": only_tool(tool.name), "max_calls": _most_calls(tool)}

@@ -57,10 +57,8 @@ class Sample:
         if not self.size:
             return None
         median, tail = self.percentile(50), self.percentile(TAIL_PERCENT)
-        bands = [
-            Band(show(least), show(above - 1), self.count_up_to(above - 1) - self.count_up_to(least - 1))
-            for least, above in pairwise(self._edges(ladder))
-        ]
+        below = [(edge, self.count_up_to(edge - 1)) for edge in self._edges(ladder)]
+        bands = [Band(show(least), show(above - 1), more - fewer) for (least, fewer), (above, more) in pairwise(below)]
         # Rounded down, so that a tail which is not flagged never reads as ten times.
         ratio = tail * 10 // median / 10 if median else None
         heavy = tail >= HEAVY_TAIL_RATIO * max(median, 1)

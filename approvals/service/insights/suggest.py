@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import tomlkit
+from tomlkit.items import Table
 
 from approvals.clock import to_datetime
 from approvals.enforcer.fields import safe_name
@@ -82,3 +83,5 @@ def _apply(profile: Any, advice: Advice) -> None:
     if advice.rule:
         rule = {key: tomlkit.value(toml_value(value)) for key, value in advice.rule.items()}
         profile["tools"].append(rule)
+        if isinstance(added := profile["tools"][-1], Table):
+            added.add(tomlkit.nl())
