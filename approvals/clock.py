@@ -20,7 +20,8 @@ class Clock:
         self._lock = threading.Lock()
 
     def now_ms(self) -> int:
-        return self._at_least(self._wall_ns()) // _NS_PER_MS
+        wall_ns, own_ns = self._wall_ns(), self._monotonic_ns() + self._offset_ns
+        return (own_ns if wall_ns <= own_ns else self._at_least(wall_ns)) // _NS_PER_MS
 
     def catch_up(self, moment_ms: int) -> None:
         """Never again reads earlier than `moment_ms`."""

@@ -9,6 +9,7 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from approvals.errors import SetupError
+from approvals.one_write import OneWriteProtocol
 from approvals.settings import OperationsSettings
 
 _BACKLOG = 8192
@@ -22,6 +23,7 @@ class Http(uvicorn.Server):
         config = uvicorn.Config(
             app,
             interface="asgi3",
+            http=OneWriteProtocol,
             ws="none",
             lifespan="off",
             log_config=None,

@@ -51,7 +51,7 @@ def _first_fault(value: Any, depth: int) -> tuple[str, str] | None:
         return ("", "must not contain a NUL or a lone surrogate") if _UNSTORABLE.search(value) else None
     if isinstance(value, float):
         return None if math.isfinite(value) else ("", "must be a finite number")
-    if not isinstance(value, dict | list):
+    if not isinstance(value, (dict, list)):
         return None
     if depth > MAX_NESTING:
         return "", _TOO_DEEP

@@ -1,5 +1,6 @@
 """Setting up a process that serves until it is told to stop."""
 
+import gc
 import logging
 import signal
 import sys
@@ -43,6 +44,12 @@ def raise_open_files_limit() -> None:
         # macOS has a ceiling of its own, below the hard limit that it reports.
         with suppress(ValueError, OSError):
             resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, most), hard))
+
+
+def collect_garbage_seldom() -> None:
+    """By default the collector walks every loaded library again and again, for requests that leave few cycles."""
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def stop_quietly_on_signals() -> None:

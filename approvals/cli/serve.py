@@ -6,7 +6,13 @@ import os
 import click
 
 from approvals.cli.local import remember_server
-from approvals.cli.process import host_option, log_to_stderr, raise_open_files_limit, stop_quietly_on_signals
+from approvals.cli.process import (
+    collect_garbage_seldom,
+    host_option,
+    log_to_stderr,
+    raise_open_files_limit,
+    stop_quietly_on_signals,
+)
 from approvals.cli.workers import extra_workers
 from approvals.server import Server
 from approvals.service.links import needs_setup, setup_link
@@ -50,4 +56,5 @@ def _log_start(server: Server) -> None:
 def _prepare_process() -> None:
     log_to_stderr(log_format=load_settings(OperationsSettings, os.environ).log_format)
     raise_open_files_limit()
+    collect_garbage_seldom()
     stop_quietly_on_signals()

@@ -2,10 +2,13 @@
 
 import re
 from decimal import ROUND_CEILING, Decimal
+from functools import lru_cache
 
 NANOS_PER_USD = 10**9
 MAX_USD = 10**8
 
+# How programs write an amount, which needs no rounding and cannot be too large.
+_PLAIN = re.compile(r"(\d{1,8})(?:\.(\d{1,9}))?", re.ASCII)
 _TYPED = re.compile(
     r"(?:usd|us\$|\$)?\s*((?:[1-9]\d{0,2}(?:,\d{3})+|\d+)(?:\.\d*)?|\.\d+)(e[+-]?\d{1,3})?\s*(?:usd|\$)?",
     re.ASCII,
@@ -17,7 +20,10 @@ def parse_usd(value: object) -> int:
     if isinstance(value, bool) or not isinstance(value, str | int | float | Decimal):
         raise ValueError('must be an amount of dollars, such as "8.50"')
     # A float has 15 sound digits. Past them, 0.1 + 0.2 would overrun a reservation of 0.30.
-    text = f"{value:.15g}" if isinstance(value, float) else " ".join(str(value).lower().split())
+    text = f"{value:.15g}" if isinstance(value, float) else str(value)
+    if plain := _PLAIN.fullmatch(text):
+        return int(plain[1] + (plain[2] or "").ljust(9, "0"))
+    text = " ".join(text.lower().split())
     typed = _TYPED.fullmatch(text) if len(text) <= 64 else None
     if typed is None:
         raise ValueError(_fault(text))
@@ -40,6 +46,7 @@ def to_nanos(dollars: Decimal) -> int:
     return int(dollars.scaleb(9).to_integral_value(ROUND_CEILING))
 
 
+@lru_cache(maxsize=1024)
 def format_usd(nanos: int) -> str:
     """The exact amount for programs: `8.50`, `0.00000015`."""
     dollars, fraction = divmod(nanos, NANOS_PER_USD)

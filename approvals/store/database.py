@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,16 @@ from approvals.errors import SetupError, Unavailable
 
 PATIENCE_SECONDS = 3
 
+_SQLITE_PRAGMAS = (
+    "synchronous=FULL",
+    "fullfsync=ON",
+    "foreign_keys=ON",
+    # Purged arguments must not linger in free pages.
+    "secure_delete=ON",
+    # Busy runs rewrite the same pages again and again, so a longer log has fewer to copy for each commit.
+    "wal_autocheckpoint=4000",
+    "cache_size=-16000",
+)
 # A server that has vanished from the network must look like one that is down.
 _POSTGRESQL_OPTIONS = {
     "connect_timeout": PATIENCE_SECONDS,
@@ -75,12 +85,8 @@ class Database:
 
     @contextmanager
     def begun(self, begin: str) -> Iterator[Connection]:
-        # Going back to the pool rolls back whatever was not committed.
-        with self.connect() as connection:
-            driver = connection.connection
-            driver.cursor().execute(begin)
+        with closing(KeptConnection(self)) as once, once.begun(begin) as connection:
             yield connection
-            driver.commit()
 
     def connect_apart(self) -> Any:
         """A PostgreSQL connection outside the pool."""
@@ -99,6 +105,39 @@ class Database:
         cause = _driver_error(error)
         ended_as_idle = getattr(cause, "sqlstate", None) == "25P03"
         return ended_as_idle or (isinstance(cause, outages) and not self.is_conflict(error))
+
+
+class KeptConnection:
+    """One connection for one transaction after another, which keeps its cached pages and prepared statements."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._open = ExitStack()
+        self._pool: object = None
+
+    @contextmanager
+    def begun(self, begin: str) -> Iterator[Connection]:
+        # The pool is replaced whenever its connections are found dead.
+        if self._pool is not self._database.engine.pool:
+            self.close()
+            self._connection = self._open.enter_context(self._database.connect())
+            self._pool = self._database.engine.pool
+        driver: Any = self._connection.connection.dbapi_connection
+        try:
+            driver.execute(begin)
+            yield self._connection
+            driver.commit()
+        except BaseException:
+            # Going back to the pool rolls back whatever was not committed.
+            self._pool = None
+            with self._open:
+                raise
+
+    def close(self) -> None:
+        if self._pool not in (None, self._database.engine.pool):
+            self._connection.invalidate()
+        self._pool = None
+        self._open.close()
 
 
 def unavailable() -> Unavailable:
@@ -148,7 +187,7 @@ def _sqlite_engine(url: URL, create: bool) -> Engine:
     def configure(connection: sqlite3.Connection, _record: object) -> None:
         if connection.execute("PRAGMA journal_mode=WAL").fetchone() != ("wal",):
             raise SetupError(f"SQLite cannot keep its write-ahead log beside {path}: use a local disk, or PostgreSQL")
-        for pragma in ("synchronous=FULL", "fullfsync=ON", "foreign_keys=ON", "secure_delete=ON"):
+        for pragma in _SQLITE_PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
 
     return engine

@@ -5,6 +5,7 @@ An ORM session takes several times as long as a whole decision, so rows never be
 
 from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
+from itertools import compress
 from typing import Any
 
 import msgspec
@@ -76,6 +77,6 @@ def insert_sql(shape: Shape, mark: str) -> str:
 
 
 @lru_cache(maxsize=2048)
-def update_sql(shape: Shape, mark: str, changed: tuple[int, ...]) -> str:
-    assignments = ", ".join(f'"{shape.columns[index]}" = {mark}' for index in changed)
+def update_sql(shape: Shape, mark: str, changed: tuple[bool, ...]) -> str:
+    assignments = ", ".join(f'"{name}" = {mark}' for name in compress(shape.columns, changed))
     return f"UPDATE {shape.name} SET {assignments} WHERE id = {mark}"

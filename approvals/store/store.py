@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Generic, TypeVar
 
 from approvals.clock import Clock
-from approvals.store.database import Database
+from approvals.store.database import Database, KeptConnection
 from approvals.store.database_time import DatabaseTime
 from approvals.store.postgres_relay import PostgresRelay
 from approvals.store.sqlite_relay import SqliteRelay
@@ -28,6 +28,7 @@ class Store(Generic[C]):
         # A server enters it, to hear of other processes' changes.
         self.relay = (SqliteRelay if database.is_sqlite else PostgresRelay)(database, self.wakeups)
         self._context = context
+        self._for_writing = KeptConnection(database)
         self._writer = Writer(database, self._writing, self.wakeups)
 
     @contextmanager
@@ -49,11 +50,12 @@ class Store(Generic[C]):
     def close(self) -> None:
         self.wakeups.close()
         self._writer.close()
+        self._for_writing.close()
         self.database.engine.dispose()
 
     @contextmanager
     def _writing(self) -> Iterator[Transaction[C]]:
-        with self.database.begun(self.database.dialect.begin_write) as connection:
+        with self._for_writing.begun(self.database.dialect.begin_write) as connection:
             transaction = Transaction(connection, self.database.dialect, self.clock, self._context)
             yield transaction
             transaction.flush()

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from itertools import compress
+from operator import ne
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
 from sqlalchemy import Connection, Executable, Result
@@ -57,7 +59,7 @@ class Reader(Generic[C]):
         records = self._records[shape]
         if row_id not in records:
             self._fetch(shape, [row_id], "")
-        return cast(T | None, records[row_id])
+        return cast("T | None", records[row_id])
 
     def load(self, table: type[Any], row_ids: Iterable[str]) -> None:
         """Fetches many rows at once, so that `get` and `peek` need no query for them."""
@@ -111,7 +113,7 @@ class Transaction(Reader[C]):
         shape = shape_of(table)
         if row_id not in self._locked[shape]:
             self.lock(table, (row_id,))
-        return cast(T | None, self._records[shape][row_id])
+        return cast("T | None", self._records[shape][row_id])
 
     def lock(self, table: type[Any], row_ids: Iterable[str], *, wait: bool = False) -> None:
         """Fetches and locks many rows at once. A record read earlier without a lock is replaced by a fresh one."""
@@ -169,14 +171,14 @@ class Transaction(Reader[C]):
             if shape.keyed:
                 self._stored[shape].update((row[0], row) for row in rows)
 
-    def _changes(self, shape: Shape, stored: dict[str, Row]) -> dict[tuple[int, ...], list[Row]]:
+    def _changes(self, shape: Shape, stored: dict[str, Row]) -> dict[tuple[bool, ...], list[Row]]:
         """Only changed columns are written, which spares their indexes."""
-        changes: dict[tuple[int, ...], list[Row]] = defaultdict(list)
+        changes: dict[tuple[bool, ...], list[Row]] = defaultdict(list)
         records = self._records[shape]
         for row_id, before in stored.items():
             row = shape.encode(records[row_id])
             if row != before:
-                changed = tuple(index for index, value in enumerate(row) if value != before[index])
-                changes[changed].append([*(row[index] for index in changed), row_id])
+                differs = tuple(map(ne, row, before))
+                changes[differs].append([*compress(row, differs), row_id])
                 stored[row_id] = row
         return changes
