@@ -32,7 +32,7 @@ def examine(environ: Mapping[str, str]) -> Iterator[Finding]:
                 yield from about_approvers(db)
                 yield from about_keys(db)
     except (SetupError, Unavailable) as error:
-        yield Finding("fault", "database", f"{error}. People, keys and deliveries were not checked.")
+        yield Finding("fault", "database", f"{str(error).rstrip('.')}. People, keys and deliveries were not checked.")
         yield from _about_policy(settings.policy)
     yield from about_files(settings)
     yield from about_public_url(settings.public_url, environ)
