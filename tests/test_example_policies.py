@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from approvals.adapters.claude_code_tools import action_fields
+from approvals.adapters.claude_code.tools import action_fields
 from approvals.demo.stage import POLICY as DEMO_POLICY
 from approvals.enforcer.policy import parse_policy
 from approvals.enforcer.warnings import policy_warnings

@@ -6,8 +6,8 @@ from typing import Any
 from claude_agent_sdk import ClaudeAgentOptions, HookMatcher
 
 from approvals import ApprovalsError, AsyncAction, AsyncRun, Run, current_run
-from approvals.adapters.claude_code import AFTER, BEFORE, refusal, settlements
-from approvals.adapters.claude_code_tools import action_fields
+from approvals.adapters.claude_code.events import AFTER, BEFORE, refusal, settlements
+from approvals.adapters.claude_code.tools import action_fields
 from approvals.adapters.gating import Declarations, Keeper, settle
 from approvals.client.fields import Json
 

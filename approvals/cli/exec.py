@@ -13,9 +13,9 @@ from typing import Any
 import click
 
 from approvals import AlreadyDone, ApprovalsError, Client, Run, Unsettled
-from approvals.adapters.exec_environment import child_environment
-from approvals.adapters.exec_process import ProcessGroup
-from approvals.adapters.exec_watch import Watch
+from approvals.adapters.exec.environment import child_environment
+from approvals.adapters.exec.process import ProcessGroup
+from approvals.adapters.exec.watch import Watch
 from approvals.cli.agent_options import Seconds, profile_option, purpose_option, task_option
 from approvals.client.fields import stated
 from approvals.enforcer.codes import STOP_REASONS, stop_message

@@ -11,8 +11,8 @@ from typing import NoReturn
 import click
 
 from approvals import ApprovalsError, Client, Unavailable
-from approvals.adapters.claude_code import AFTER, BEFORE, refusal
-from approvals.adapters.claude_code_hook import END, SPARE_S, Conversation
+from approvals.adapters.claude_code.events import AFTER, BEFORE, refusal
+from approvals.adapters.claude_code.hook import END, SPARE_S, Conversation
 from approvals.cli.agent_options import Seconds, profile_option
 from approvals.client.fields import Json
 
@@ -95,7 +95,7 @@ def _answer(answer: Json) -> NoReturn:
 @click.option("--gateway", is_flag=True, help="Send model calls through the service, so that the budget covers them.")
 def install(path: Path, url: str | None, profile: str, wait: float, gateway: bool) -> None:
     """Add the hook to Claude Code's settings, and leave the rest of them as they are."""
-    from approvals.adapters import claude_code_settings as settings  # Not for every tool call to load.
+    from approvals.adapters.claude_code import settings  # Not for every tool call to load.
 
     url = Client(url, token="unused").url
     changed = settings.install(path, url, profile.strip().lower(), wait, gateway=gateway)
@@ -111,6 +111,6 @@ def install(path: Path, url: str | None, profile: str, wait: float, gateway: boo
 @_settings
 def uninstall(path: Path) -> None:
     """Take out of Claude Code's settings what `install` put in."""
-    from approvals.adapters import claude_code_settings as settings
+    from approvals.adapters.claude_code import settings
 
     click.echo(f"{'Removed the hook from' if settings.uninstall(path) else 'The hook is not in'} {path}.")

@@ -9,8 +9,8 @@ from urllib.parse import urlsplit
 import click
 
 from approvals import AsyncClient
-from approvals.adapters.exec_environment import child_environment
-from approvals.adapters.mcp_gate import Gate
+from approvals.adapters.exec.environment import child_environment
+from approvals.adapters.mcp.gate import Gate
 from approvals.cli.agent_options import Seconds, profile_option, purpose_option, task_option
 
 
@@ -38,7 +38,7 @@ def command(
     """Put a budget in front of an MCP server. Give this command to the MCP client in place of the server's own."""
     if importlib.util.find_spec("mcp") is None:
         raise click.ClickException("this needs the mcp extra: pip install 'agent-budget-approvals[mcp]'")
-    from approvals.adapters import mcp_links, mcp_proxy
+    from approvals.adapters.mcp import links, proxy
 
     host = _host_of(words)
     if headers and not host:
@@ -47,14 +47,14 @@ def command(
     purpose = purpose or f"Tool calls to the MCP server {label} (model spend is not metered)"
     client = AsyncClient(retry_for=1, persist_for=10)
     gate = Gate(client, profile, task_id=task_id, purpose=purpose, process="mcp")
-    options = mcp_proxy.Options(wait, f"mcp__{name.strip()}__" if name else "", trust_annotations)
+    options = proxy.Options(wait, f"mcp__{name.strip()}__" if name else "", trust_annotations)
     environment = child_environment()
     sent = dict(_header(text, environment) for text in headers)
-    upstream = mcp_links.to_url(words[0].strip(), sent) if host else mcp_links.to_command(words, environment)
+    upstream = links.to_url(words[0].strip(), sent) if host else links.to_command(words, environment)
 
     async def serve() -> bool:
-        async with upstream as server, mcp_links.to_client() as caller:
-            return await mcp_proxy.Proxy(caller, server, gate, options).serve()
+        async with upstream as server, links.to_client() as caller:
+            return await proxy.Proxy(caller, server, gate, options).serve()
 
     if not asyncio.run(serve()):
         raise click.ClickException("the MCP server has gone away")

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from approvals.adapters.exec_watch import Watch
+from approvals.adapters.exec.watch import Watch
 from approvals.clock import Clock
 from tests.commands import APPROVALS, clean_environment
 from tests.docs_examples import blocks

@@ -7,7 +7,7 @@ import openai
 import pytest
 
 from approvals import Client, RunStopped
-from approvals.adapters.claude_code_hook import Conversation
+from approvals.adapters.claude_code.hook import Conversation
 from tests.adapters.contract import Resume, Stops, Tools
 from tests.adapters.plain_loop import chat, plain_loop
 from tests.adapters.scene import Driver

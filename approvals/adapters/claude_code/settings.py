@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from approvals.adapters.claude_code import AFTER, BEFORE
-from approvals.adapters.claude_code_hook import END, SPARE_S
+from approvals.adapters.claude_code.events import AFTER, BEFORE
+from approvals.adapters.claude_code.hook import END, SPARE_S
 from approvals.client.errors import ApprovalsError
 from approvals.client.fields import Json
 

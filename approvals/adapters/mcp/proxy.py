@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND
 
 from approvals import ApprovalsError, RunStopped, Unavailable
-from approvals.adapters.mcp_gate import Gate, Permit, digest
-from approvals.adapters.mcp_links import Link
-from approvals.adapters.mcp_upstream import CANCELLED, Upstream
+from approvals.adapters.mcp.gate import Gate, Permit, digest
+from approvals.adapters.mcp.links import Link
+from approvals.adapters.mcp.upstream import CANCELLED, Upstream
 from approvals.client.api import log
 from approvals.client.fields import Json
 

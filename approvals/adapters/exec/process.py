@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
-from approvals.adapters.exec_terminal import Terminal
+from approvals.adapters.exec.terminal import Terminal
 
 _PASSED_ON = [signal.Signals[f"SIG{name}"] for name in ("INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "WINCH", "TSTP")]
 _TICK_S = 0.02

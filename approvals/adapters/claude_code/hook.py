@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from approvals import ApiError, Client, Run, Unsettled
-from approvals.adapters.claude_code import AFTER, BEFORE, settlements
-from approvals.adapters.claude_code_tools import action_fields
+from approvals.adapters.claude_code.events import AFTER, BEFORE, settlements
+from approvals.adapters.claude_code.tools import action_fields
 from approvals.client.fields import Json
 
 END = "SessionEnd"

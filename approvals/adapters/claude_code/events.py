@@ -7,7 +7,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 
-from approvals.adapters.claude_code_tools import FILE_WRITERS, SHELLS, only_reads
+from approvals.adapters.claude_code.tools import FILE_WRITERS, SHELLS, only_reads
 from approvals.client.errors import ApprovalsError, Denied, Pending
 from approvals.client.fields import Json
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from mcp.types import HEADER_MISMATCH
 
-from approvals.adapters.mcp_links import Link, routing_headers
+from approvals.adapters.mcp.links import Link, routing_headers
 from approvals.client.fields import Json
 
 CANCELLED = "notifications/cancelled"

@@ -1,0 +1,1 @@
+"""`approvals exec`: a child process that ends when its run does."""
