@@ -4,7 +4,7 @@ from approvals.enforcer.destinations import Destination, parse_destination
 from approvals.enforcer.history import History, RunState, Standing
 from approvals.enforcer.intent import UNSTATED, Intent
 from approvals.enforcer.policy import Profile
-from approvals.enforcer.refusals import done_before, may_happen_twice
+from approvals.enforcer.refusals import done_before, done_before_reopening, may_happen_twice
 from approvals.enforcer.verdicts import Concerns
 
 
@@ -27,7 +27,8 @@ def find_concerns(profile: Profile, run: RunState, history: History, intent: Int
         sources["overrun"], concerns.overruns = "", run.ledger.overruns
     if may_happen_twice(run, history, intent, now_ms):
         sources["ambiguous_retry"] = ""
-    if done_before(run, history, intent):
+    # Under another operation it may be new work, or the same work of a restarted agent that has new call ids.
+    if done_before(run, history, intent) or done_before_reopening(run, history):
         sources["repeated_side_effect"] = ""
     if run.standing.changed_input_digest and "input_changed" not in intent.waived:
         sources["input_changed"], concerns.input_digest = "", run.standing.changed_input_digest

@@ -45,6 +45,7 @@ class Writes(Struct, omit_defaults=True, tag="writes"):
     # Set while every write so far had the same idempotency token and digest.
     protected_digest: str | None = None
     done_in_run: str | None = None
+    done_in_opening: str | None = None
     reference: str | None = None
 
     def begin(self, run: RunState, due_ms: int, protected_digest: str | None) -> None:
@@ -58,6 +59,7 @@ class Writes(Struct, omit_defaults=True, tag="writes"):
         self.unknown += (outcome == "unknown") - (before == "unknown")
         if outcome == "succeeded":
             self.done_in_run = self.done_in_run or run_id
+            self.done_in_opening = self.done_in_opening or self.latest_opening
             self.reference = reference or self.reference
 
     def abandoned(self, run: RunState, now_ms: int) -> bool:

@@ -41,15 +41,21 @@ def done_before(run: RunState, history: History, intent: Intent) -> Writes | Non
         return None
     if history.operation and history.operation.writes.done_in_run:
         return history.operation.writes
-    if history.same_digest and history.same_digest.done_in_run not in (None, run.id):
-        return history.same_digest
-    return None
+    same = history.same_digest
+    if same and same.done_in_run not in (None, run.id):
+        return same
+    return same if history.operation is None and done_before_reopening(run, history) else None
+
+
+def done_before_reopening(run: RunState, history: History) -> bool:
+    """Whether an identical write succeeded before the task was last opened, as by a job that then crashed."""
+    return history.same_digest is not None and history.same_digest.done_in_opening not in (None, run.opening)
 
 
 def already_done(run: RunState, history: History, intent: Intent) -> Deny | None:
     done = None if intent.request.repeat else done_before(run, history, intent)
-    # A resumed job skips all that earlier runs finished, and must not be stopped for that.
-    return Deny("already_done", reference=done.reference, counts=done.done_in_run == run.id) if done else None
+    # A resumed job skips all that was finished before, and must not be stopped for that.
+    return Deny("already_done", reference=done.reference, counts=done.done_in_opening == run.opening) if done else None
 
 
 def may_happen_twice(run: RunState, history: History, intent: Intent, now_ms: int) -> bool:

@@ -130,3 +130,17 @@ def test_an_approved_write_needs_a_card_of_its_own_each_time_even_after_a_withdr
 
     assert job.gets(**upload) == "ask repeated_side_effect"
     assert job.gets("other", **upload) == "allow"
+
+
+def test_a_job_that_crashed_and_reopens_its_live_run_does_not_pay_twice(start):
+    job = start(max_denials=0)
+    payment = WRITE | {"arguments": {"invoice": 1}}
+    job.do("pay", report={"reference": "p-1"}, **payment)
+    job.open()
+    assert job.ask("pay", **payment)["reference"] == "p-1"
+    assert job.gets("pay", **WRITE | {"arguments": {"invoice": 2}}) == "allow"
+
+    under_a_new_id = job.ask("pay", operation="call-9", **payment)
+    assert gist(under_a_new_id) == "ask repeated_side_effect"
+    job.approve(under_a_new_id)
+    assert job.gets("pay", operation="call-9", **payment) == "allow"
