@@ -98,7 +98,8 @@ def normalise_host(host: str, form: re.Pattern[str] = _HOST) -> str:
         labels = idna.uts46_remap(host, std3_rules=False).split(".")
         host = ".".join(label if label.isascii() else idna.alabel(label).decode() for label in labels)
     host = host.lower().removesuffix(".")
-    if not form.fullmatch(host):
+    # Measured again, because the ASCII form is longer, and it is the one that is kept and read back.
+    if len(host) > 253 or not form.fullmatch(host):
         raise ValueError("not a host name")
     return socket.inet_ntoa(socket.inet_aton(host)) if _NUMERIC_HOST.fullmatch(host) else host
 

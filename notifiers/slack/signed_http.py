@@ -4,16 +4,18 @@ import json
 from collections.abc import Awaitable, Callable
 from urllib.parse import parse_qsl
 
+import msgspec
 from slack_sdk.signature import SignatureVerifier
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 
-from approvals.api.bodies import read_body
-from approvals.errors import TooLarge
+from approvals.api.bodies import parse_json, read_body
+from approvals.errors import Refusal, TooLarge
 
 from .blocks import Json
 from .manifest import PATH
+from .payloads import Payload
 
 _MAX_BODY_BYTES = 1024 * 1024
 
@@ -32,8 +34,10 @@ def signed_route(signing_secret: str, handle: Callable[[Json], Awaitable[Json | 
             return PlainTextResponse("The signature is wrong, or more than five minutes old.", 401)
         try:
             form = dict(parse_qsl(body.decode()))
-            answer = await handle(json.loads(form["payload"]) if "payload" in form else form)
-        except (ValueError, LookupError, TypeError, AttributeError):
+            payload = parse_json(form.get("payload", json.dumps(form)).encode())
+            msgspec.convert(payload, Payload)
+            answer = await handle(payload)
+        except (Refusal, ValueError, LookupError, TypeError, AttributeError):
             return PlainTextResponse("This is not an interaction as Slack sends them.", 400)
         return JSONResponse(answer) if answer else Response()
 
