@@ -37,6 +37,9 @@ def main(
 
     A missed target is reported. Only a wrong answer or a crash fails the command.
     """
+    for file in (json_file, chart_file):
+        if file and not file.parent.is_dir():
+            raise click.UsageError(f"there is no folder {file.parent}")
     raise_open_files_limit()
     installed = running.installed(environment)
     conditions = [machine.describe(), running.describe(installed)] + ["A quick run, at small sizes."] * quick

@@ -3,8 +3,13 @@ import subprocess
 import sys
 from xml.etree import ElementTree
 
+import pytest
+import uvloop
+
 from tests.bench.figures import Figure, at_least, under
+from tests.bench.plan import Plan
 from tests.bench.servers import ROOT
+from tests.bench.wire import WrongAnswer
 
 
 def test_a_quick_run_without_the_peers_reports_our_figures_and_no_ratio(tmp_path):
@@ -21,6 +26,15 @@ def test_a_quick_run_without_the_peers_reports_our_figures_and_no_ratio(tmp_path
     assert ours["value"] > 0
     assert {figure["value"] for figure in others} == {None}
     assert len(ElementTree.parse(tmp_path / "out.svg").findall("{*}rect")) == 1
+
+
+def test_totals_that_differ_by_a_billionth_of_a_dollar_fail_the_scenario(tmp_path):
+    async def miscount():
+        async with Plan(tmp_path, None, quick=True).server() as server:
+            server.site.told.add(cost=1)
+
+    with pytest.raises(WrongAnswer, match="the store's totals"):
+        uvloop.run(miscount())
 
 
 def test_a_figure_is_judged_by_its_median():

@@ -12,12 +12,13 @@ from tests.bench.figures import Bar, Figure, at_least, median_ms, ratio, under
 from tests.bench.model_calls import Door, check_budget_bites, model_calls
 from tests.bench.peers.running import inferrail
 from tests.bench.plan import Plan
+from tests.bench.scenarios.throughput import ONE, SIXTEEN
 from tests.bench.servers import Server
 from tests.bench.threads import next_rng, threaded_rate
 from tests.bench.wire import new_key
 from tests.fakes.models import FakeModels, models_process
 
-GROUP = "Guarded calls a second, 16 callers"
+_OURS, _PEER = "approvals, Python client", "Inferrail, with a mock model"
 
 
 async def measure(plan: Plan) -> list[Figure]:
@@ -34,15 +35,16 @@ async def measure(plan: Plan) -> list[Figure]:
                 partial(model_calls, peer, 16, plan.seconds),
                 partial(_tasks, server, 16, plan.seconds),
             )
-    peer_bar = Bar(GROUP, "Inferrail, with a mock model", ours=False)
     return [
-        Figure("Guarded calls through `Client`, 1 caller", ours_1, "a second"),
+        Figure("Guarded calls through `Client`, 1 caller", ours_1, "a second", bar=Bar(ONE, _OURS)),
         Figure("A decision through `Client`, 1 caller, median", decisions, "ms", under(1.5)),
-        Figure("Inferrail with its hop to a mock model, 1 caller", peer_1, "a second"),
+        Figure("Inferrail with its hop to a mock model, 1 caller", peer_1, "a second", bar=Bar(ONE, _PEER, False)),
         ratio("`Client` against Inferrail, 1 caller", ours_1, peer_1, at_least(4)),
-        Figure("Guarded calls through `Client`, 16 threads", threads, "a second", bar=Bar(GROUP, "approvals, Client")),
+        Figure("Guarded calls through `Client`, 16 threads", threads, "a second", bar=Bar(SIXTEEN, _OURS)),
         Figure("Guarded calls through `AsyncClient`, 16 tasks", tasks, "a second"),
-        Figure("Inferrail with its hop to a mock model, 16 callers", peer_16, "a second", bar=peer_bar),
+        Figure(
+            "Inferrail with its hop to a mock model, 16 callers", peer_16, "a second", bar=Bar(SIXTEEN, _PEER, False)
+        ),
         ratio("`Client` against Inferrail, 16 callers", threads, peer_16, at_least(4)),
         ratio("`AsyncClient` against Inferrail, 16 callers", tasks, peer_16, at_least(4)),
     ]

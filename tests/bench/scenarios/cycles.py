@@ -23,7 +23,9 @@ async def measure(plan: Plan) -> list[Figure]:
             partial(rate_of, plan, "barrier", 16, "cycles"),
         )
     return [
-        Figure("Approval cycles over HTTP, 16 callers", ours, "a second", bar=Bar(GROUP, "approvals, over HTTP")),
+        Figure(
+            "Approval cycles over HTTP, 16 callers", ours, "a second", bar=Bar(GROUP, "approvals, light HTTP client")
+        ),
         Figure("LangGraph's cycles in process", graph, "a second", bar=Bar(GROUP, "LangGraph, in process", False)),
         ratio("Our cycles against LangGraph's", ours, graph, at_least(2)),
         Figure(

@@ -10,7 +10,8 @@ from tests.bench.plan import Plan
 from tests.bench.servers import Listener
 from tests.bench.wire import Connection, expect
 
-GROUP = "Guarded calls a second, 16 callers"
+ONE, SIXTEEN = "Guarded calls a second, 1 caller", "Guarded calls a second, 16 callers"
+_OURS, _PEER = "approvals, light HTTP client", "agentbarrier, in process"
 
 
 async def measure(plan: Plan) -> list[Figure]:
@@ -32,23 +33,23 @@ async def measure(plan: Plan) -> list[Figure]:
                 sixteen,
                 partial(_requests, flask, plan.seconds),
             )
-    peer_bar = Bar(GROUP, "agentbarrier, in process", ours=False)
     return [
-        Figure("Guarded calls over HTTP, 1 caller", ours_1, "a second"),
-        Figure("agentbarrier in process, 1 caller", peer_1, "a second"),
+        Figure("Guarded calls over HTTP, 1 caller", ours_1, "a second", bar=Bar(ONE, _OURS)),
+        Figure("agentbarrier in process, 1 caller", peer_1, "a second", bar=Bar(ONE, _PEER, ours=False)),
         ratio("Ours against agentbarrier, 1 caller", ours_1, peer_1),
         Figure(
             "Guarded calls over HTTP, 16 callers",
             ours_16,
             "a second",
             at_least(800),
-            Bar(GROUP, "approvals, over HTTP"),
+            Bar(SIXTEEN, _OURS),
         ),
-        Figure("agentbarrier in process, 16 callers", peer_16, "a second", bar=peer_bar),
+        Figure("agentbarrier in process, 16 callers", peer_16, "a second", bar=Bar(SIXTEEN, _PEER, ours=False)),
         ratio("Ours against agentbarrier, 16 callers", ours_16, peer_16, at_least(2)),
+        ratio("Ours with 16 callers against agentbarrier's better figure", ours_16, list(map(max, peer_1, peer_16))),
         Figure("The server's CPU time a guarded call, 16 callers", cpu_ms, "ms"),
         Figure("Requests to bare Flask on Granian, 16 callers", bare, "a second"),
-        ratio("Our guarded calls (two requests each) against bare Flask's requests", ours_16, bare, at_least(0.2)),
+        ratio("Our requests, two a call, against bare Flask's", [2 * calls for calls in ours_16], bare, at_least(0.2)),
     ]
 
 
