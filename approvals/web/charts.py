@@ -8,13 +8,13 @@ from itertools import pairwise
 from typing import Any
 
 from approvals.enforcer.durations import DAY_MS, HOUR_MS
-from approvals.enforcer.money import format_usd
+from approvals.enforcer.money import format_usd, show_usd, to_nanos
 from approvals.service.insights.spend_curve import SpendCurve
 from approvals.service.insights.views import Band, Distribution, Period, Report
-from approvals.service.insights.wording import rough_usd
 
 _MOST_TIME_LABELS = 5
-_MOST_BAND_LABELS = 4
+# How much text fits under the narrowest histogram.
+_CHARACTERS_ACROSS = 32
 # Whatever is not nothing can be seen.
 _LEAST_HEIGHT = 1.5
 
@@ -68,7 +68,8 @@ def spend_chart(report: Report) -> Chart:
 def histogram(spread: Distribution[Any], show: Callable[[Any], str]) -> Chart:
     """Each band is labelled at its left edge, with the least that it holds."""
     bands, tallest = spread.bands, max(band.runs for band in spread.bands)
-    width, every = 100 / len(bands), -(-len(bands) // _MOST_BAND_LABELS)
+    width, longest = 100 / len(bands), max(len(show(band.least)) for band in bands)
+    every = -(-len(bands) * (longest + 1) // _CHARACTERS_ACROSS)
 
     def column(number: int, band: Band[Any]) -> Column:
         holds = [Decimal(band.least) <= Decimal(mark) <= Decimal(band.most) for mark in (spread.median, spread.tail)]
@@ -77,7 +78,7 @@ def histogram(spread: Distribution[Any], show: Callable[[Any], str]) -> Chart:
         label = f"{show(band.least)} or more" if above is None else f"{show(band.least)} to under {show(above)}"
         return Column(number * width, width, [_height(band.runs, tallest)], band, label, tone)
 
-    x_labels = [(number * width, show(bands[number].least)) for number in range(0, len(bands), every)]
+    x_labels = [(number * width, show(bands[number].least)) for number in range(0, len(bands) - every // 2, every)]
     return Chart([column(number, band) for number, band in enumerate(bands) if band.runs], x_labels, [])
 
 
@@ -95,7 +96,8 @@ def spend_lines(curve: SpendCurve) -> Lines:
 
 
 def round_usd(amount: str | Decimal) -> str:
-    return rough_usd(amount).removesuffix(".00")
+    """For an axis, whose amounts are short already."""
+    return show_usd(to_nanos(Decimal(amount))).removesuffix(".00")
 
 
 def _dollar_axis(most: Decimal) -> tuple[Decimal, list[str]]:

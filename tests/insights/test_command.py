@@ -51,7 +51,7 @@ def test_the_table_json_and_csv_show_the_one_report(server, agent, person, shell
     for line in (
         "research 3 $1,200.20 $0.00 0 1 0",
         "(untagged) 1 $0.00 $0.0004 1 0 0",
-        "research cost $0.10 $1,200.00 12,000.0\N{MULTIPLICATION SIGN} heavy tail",
+        "research cost $0.10 $1,200.00 >999\N{MULTIPLICATION SIGN} heavy tail",
         "completed 3 100%",
         "production_write 1 100% 0% 1m 30s 1m 30s",
     ):

@@ -98,3 +98,13 @@ def test_a_very_long_run_is_charted_in_a_hundred_steps_that_end_at_its_total(ser
     assert len(steps) == MOST_STEPS + 1
     assert steps[-1].spent == Decimal(person.run({"id": run_id})["spend"]["settled_usd"]) * DOLLAR
     assert "Read at 100 evenly spaced actions" in signed_in(server).text(f"/runs/{run_id}")
+
+
+def test_runs_that_cost_nothing_or_next_to_nothing_still_draw(server, agent):
+    visitor = signed_in(server)
+    finished(agent)
+    assert "Median $0.00 Tail $0.00 Ratio -" in visitor.text("/insights")
+    run = finished(agent, "0.000000001")
+    for days in (1, 30, 364):
+        assert "Spend <$0.0001" in visitor.text(f"/insights?days={days}")
+    assert "Spend over time" in visitor.text(f"/runs/{run['id']}")

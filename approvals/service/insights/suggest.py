@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import tomlkit
+from pydantic import TypeAdapter
 from tomlkit.items import Table
 
 from approvals.clock import to_datetime
-from approvals.enforcer.fields import safe_name
+from approvals.enforcer.fields import LowerName, safe_name
 from approvals.enforcer.policy import Profile
 from approvals.service.access import require_admin
 from approvals.service.callers import Caller
@@ -22,6 +23,8 @@ from approvals.service.insights.views import Suggestion
 from approvals.service.insights.window import Span, Window, span_of
 
 _WIDTH = 110
+# The file may spell a profile's name in capitals.
+_as_name = TypeAdapter(LowerName).validate_python
 
 
 def suggest_policy(db: Db, caller: Caller, window: Window) -> Suggestion:
@@ -32,13 +35,13 @@ def suggest_policy(db: Db, caller: Caller, window: Window) -> Suggestion:
         raise invalid({"profile": f"{safe_name(window.profile or '')} is not in the policy"})
     document: Any = tomlkit.parse(loaded.text)
     notes, runs = _introduction(span), 0
-    # The file may spell a name in capitals.
-    for spelled, (name, profile) in zip(list(document["profiles"]), loaded.policy.profiles.items(), strict=True):
+    for spelled in list(document["profiles"]):
+        name = _as_name(spelled)
         if window.profile in (None, name):
             evidence = gather(db, span.bound(window).model_copy(update={"profile": name}), span)
             runs += evidence.costs.size
             notes += ["", *_prose(_heading(spelled, evidence))]
-            for advice in _advice(profile, evidence):
+            for advice in _advice(loaded.policy.profiles[name], evidence):
                 notes += _note(spelled, advice)
                 if advice.tightens:
                     _apply(document["profiles"][spelled], advice)

@@ -6,10 +6,14 @@ from approvals.enforcer.durations import rough_duration
 
 DIMENSIONS = {"task_class": "Task class", "tenant": "Tenant", "entry_point": "Entry point", "profile": "Profile"}
 
+_LEAST_SHOWN = Decimal("0.0001")
 
-def rough_usd(amount: str | Decimal) -> str:
+
+def rough_usd(amount: str) -> str:
     """To the cent, or to two digits below ten cents, so that no cost reads as nothing."""
     dollars = Decimal(amount)
+    if 0 < dollars < _LEAST_SHOWN:
+        return f"<${_LEAST_SHOWN}"
     places = max(2, 1 - dollars.adjusted()) if dollars else 2
     whole, _, fraction = f"{dollars.quantize(Decimal(1).scaleb(-places), ROUND_HALF_UP):,f}".partition(".")
     return f"${whole}.{fraction[:2]}{fraction[2:].rstrip('0')}"
@@ -27,7 +31,9 @@ def percent(rate: float | None) -> str:
 
 
 def times(ratio: float | None) -> str:
-    return "-" if ratio is None else f"{ratio:,.1f}\N{MULTIPLICATION SIGN}"
+    if ratio is None:
+        return "-"
+    return (f"{ratio:.1f}" if ratio < 100 else f"{int(ratio)}" if ratio < 1000 else ">999") + "\N{MULTIPLICATION SIGN}"
 
 
 def count(number: int) -> str:
