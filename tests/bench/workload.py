@@ -60,7 +60,7 @@ def _look_up(rng: random.Random) -> Step:
     return _read(rng.choice(["get_order", "get_customer", "look_up_parcel"]), arguments)
 
 
-def _search(rng: random.Random) -> Step:
+def search(rng: random.Random) -> Step:
     return _read("search_articles", {"query": f"{words(rng, 5)} {_serial(rng)}", "filter": {"language": "en"}})
 
 
@@ -100,4 +100,4 @@ def _serial(rng: random.Random) -> str:
     return str(rng.getrandbits(40))
 
 
-_ROUTINE = [_look_up] * 4 + [_search] * 2 + [_fetch] + [_note] * 2
+_ROUTINE = [_look_up] * 4 + [search] * 2 + [_fetch] + [_note] * 2

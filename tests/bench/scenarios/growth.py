@@ -23,12 +23,14 @@ _RULES = [
 
 async def measure(plan: Plan) -> list[Figure]:
     async with plan.server(_with_rules(plan, 50)) as short, plan.server(_with_rules(plan, 500)) as long:
-        tickets, count = plan.size(6, 1), plan.size(5, 1)
-        few, many = await plan.interleave(partial(_decisions, short, tickets), partial(_decisions, long, tickets))
+        searches, count = plan.size(75, 20), plan.size(5, 1)
+        few, many = await plan.interleave(
+            partial(_decisions, short, 50, searches), partial(_decisions, long, 500, searches)
+        )
         sides = [partial(_large, short, tool, size, count) for tool in ("add_note", "deploy") for size in (100, 1000)]
         small, large, small_card, large_card = await plan.interleave(*sides)
     return [
-        Figure("A decision under 500 tool rules, median", many, "ms"),
+        Figure("A decision under 500 tool rules, a third of which apply, median", many, "ms"),
         ratio("That against 50 rules", many, few, at_most(10)),
         Figure("Allowing a 1 MB action, median", large, "ms"),
         ratio("That against allowing a 100 kB one", large, small, at_most(10)),
@@ -39,19 +41,20 @@ async def measure(plan: Plan) -> list[Figure]:
 
 def _with_rules(plan: Plan, count: int) -> Installation:
     home, text, head = plan.folder(), POLICY.read_text(), "[[profiles.default.tools]]"
-    rules = [f"\n{head}\n{_RULES[number % 3].format(number)}\n" for number in range(count - text.count(head))]
+    numbers = range(text.count(head) + 1, count + 1)
+    rules = [f"\n{head}\n{_RULES[(number - count - 1) % 3].format(number)}\n" for number in numbers]
     (home / "policy.toml").write_text(text + "".join(rules))
     return install(home, home / "policy.toml")
 
 
-async def _decisions(server: Server, tickets: int) -> float:
-    times = []
+async def _decisions(server: Server, rules: int, count: int) -> float:
+    """Of searches, the worst case: a third of the rules look into their arguments."""
     with await Agent.of(server) as agent:
-        for _ in range(tickets):
-            ticket = workload.ticket(agent.rng)
-            await agent.open(**ticket.opening)
-            times += [await agent.guarded(step) for step in ticket.steps]
-            await agent.finish()
+        await agent.open()
+        times = [await agent.guarded(workload.search(agent.rng)) for _ in range(count)]
+        forbidden = {"name": "search_articles", "arguments": {"query": f"the secret-{rules} file"}}
+        expect((await agent.connection.post(agent.actions_path, forbidden)).get("reason"), "blocked", "the last rule")
+        await agent.finish()
     return median_ms(times)
 
 
