@@ -2,7 +2,9 @@
 
 import logging
 import multiprocessing
+import os
 import sqlite3
+import threading
 import time
 from contextlib import closing, contextmanager
 
@@ -63,8 +65,14 @@ def _serve(environ, offset_ms, log_path, tell):
 
     logging.basicConfig(filename=log_path, level=logging.WARNING, format="%(asctime)s %(process)d %(message)s")
     server = Server(environ, port=0, clock=Clock(lambda: time.time_ns() + offset_ms.value * 10**6))
+    threading.Thread(target=_end_with_parent, daemon=True).start()
     tell.send(server.port)
     server.run()
+
+
+def _end_with_parent():
+    multiprocessing.parent_process().join()
+    os._exit(1)
 
 
 @contextmanager
