@@ -8,10 +8,7 @@ from approvals.service.inputs import Approval, CardQuery, Denial, Finishing, Gra
 from approvals.service.insights import report, suggest
 from approvals.service.insights.views import Report, Suggestion
 from approvals.service.insights.window import ReportQuery, Window
-from approvals.service.insights import report, suggest
-from approvals.service.insights.views import Report, Suggestion
-from approvals.service.insights.window import ReportQuery, Window
-from approvals.service.views import ActionInRun, ActionView, CardView, Decision, OpenedRun, Page, RunView
+from approvals.service.views import ActionInRun, ActionView, CardView, Decision, OpenedRun, OwnKey, Page, RunView
 
 
 async def ask(call: Call) -> object:
@@ -37,6 +34,11 @@ async def open_task(call: Call) -> object:
 async def finish_run(call: Call) -> object:
     """Agent: end the run. On a run that has stopped, it only adds the note."""
     return await call.write(stop.finish_run, call.body, again=queries.get_run)
+
+
+async def get_key(call: Call) -> object:
+    """Agent: its key's name, and the profiles that it may open."""
+    return await call.look(queries.own_key)
 
 
 async def list_runs(call: Call) -> object:
@@ -104,16 +106,6 @@ async def suggest_policy(call: Call) -> object:
     return await call.look(suggest.suggest_policy, call.query)
 
 
-async def get_report(call: Call) -> object:
-    """Person: where the budget went, in all and by task class, tenant, entry point or profile."""
-    return await call.look(report.make_report, call.query)
-
-
-async def suggest_policy(call: Call) -> object:
-    """Admin: the policy in force, redrafted from recorded runs. Nothing is applied."""
-    return await call.look(suggest.suggest_policy, call.query)
-
-
 # Routes are tried in order, so the two that every action uses come first.
 ENDPOINTS = [
     Endpoint("POST", "/v1/runs/{id}/actions", ask, Decision, ActionRequest, WaitQuery),
@@ -121,6 +113,7 @@ ENDPOINTS = [
     Endpoint("POST", "/v1/actions/{id}/withdraw", withdraw_action, ActionInRun),
     Endpoint("POST", "/v1/runs", open_task, OpenedRun, Opening, WaitQuery, status=201),
     Endpoint("POST", "/v1/runs/{id}/finish", finish_run, RunView, Finishing),
+    Endpoint("GET", "/v1/key", get_key, OwnKey),
     Endpoint("GET", "/v1/runs", list_runs, Page[RunView], query=RunQuery),
     Endpoint("GET", "/v1/runs/{id}", get_run, RunView),
     Endpoint("GET", "/v1/runs/{id}/actions", list_actions, Page[ActionView], query=PageQuery),
@@ -132,8 +125,6 @@ ENDPOINTS = [
     Endpoint("GET", "/v1/cards/{id}", get_card, CardView),
     Endpoint("POST", "/v1/cards/{id}/approve", approve_card, CardView, Approval),
     Endpoint("POST", "/v1/cards/{id}/deny", deny_card, CardView, Denial),
-    Endpoint("GET", "/v1/report", get_report, Report, query=ReportQuery),
-    Endpoint("GET", "/v1/policy/suggestion", suggest_policy, Suggestion, query=Window),
     Endpoint("GET", "/v1/report", get_report, Report, query=ReportQuery),
     Endpoint("GET", "/v1/policy/suggestion", suggest_policy, Suggestion, query=Window),
 ]

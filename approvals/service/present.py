@@ -75,6 +75,7 @@ def run_view_as(view: type[R], db: Db, run: Run) -> R:
         needs_grant=run.needs_grant,
         granted_by=run.granted_by,
         grant_reason=run.grant_reason,
+        waiting_actions=len(ledger.holds),
         limits=limits_view(run.limits),
         used=_used(ledger),
         spend=_spend(ledger, run.limits),

@@ -5,7 +5,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlmodel import col, func, select
 
-from approvals.service.access import as_user, live_key, live_user, not_found, visible_run
+from approvals.service.access import as_agent, as_user, live_key, live_user, not_found, visible_run
 from approvals.service.callers import Agent, Caller
 from approvals.service.context import Db
 from approvals.service.expire import expire_overdue
@@ -13,7 +13,7 @@ from approvals.service.inputs import CardQuery, PageQuery, RunQuery
 from approvals.service.paging import bad_cursor, page_of, shown
 from approvals.service.present import action_view, card_view, run_view
 from approvals.service.service import Service
-from approvals.service.views import ActionView, CardView, Page, RunView
+from approvals.service.views import ActionView, CardView, OwnKey, Page, RunView
 from approvals.store import ids
 from approvals.store.tables.cards import Card, CardArguments
 from approvals.store.tables.runs import Action, Run
@@ -28,6 +28,14 @@ _CARD_SIZE = func.length(Card.question) + func.length(Card.concerns) + func.coal
 def look(service: Service, query: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
     expire_overdue(service)
     return service.read(query, *args, **kwargs)
+
+
+def own_key(db: Db, caller: Caller) -> OwnKey:
+    agent = as_agent(caller)
+    if agent.run_id:
+        visible_run(db, agent, agent.run_id)
+    key = live_key(db, agent)
+    return OwnKey(key.name, [name for name in key.profiles if name in db.context.policy.profiles])
 
 
 def get_run(db: Db, caller: Caller, run_id: str) -> RunView:

@@ -66,6 +66,7 @@ class RunView(Struct):
     needs_grant: bool
     granted_by: str | None
     grant_reason: str | None
+    waiting_actions: int
     limits: LimitsView
     used: Used
     spend: Spend
@@ -73,6 +74,11 @@ class RunView(Struct):
 
 class OpenedRun(RunView):
     token: str = ""
+
+
+class OwnKey(Struct):
+    name: str
+    profiles: list[str]
 
 
 class ActionView(Struct):

@@ -58,7 +58,7 @@ def outcome_view(text: str) -> Json:
 
 
 def entered_values(view: Json) -> dict[str, object]:
-    entries = {name: [*block.values()][0] for name, block in view["state"]["values"].items()}
+    entries = {name: entry for name, block in view["state"]["values"].items() for entry in block.values()}
     return {
         name: bool(entry.get("selected_options")) if entry["type"] == "checkboxes" else entry.get("value")
         for name, entry in entries.items()
