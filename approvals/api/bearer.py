@@ -7,11 +7,11 @@ from starlette.requests import Request
 
 from approvals.api.rate_limit import RateLimit
 from approvals.errors import Unauthenticated
-from approvals.service.callers import Agent, Caller
+from approvals.service.callers import Caller
 from approvals.service.service import Service
 from approvals.service.tokens import authenticate
 
-_MAX_KNOWN_AGENTS = 50_000
+_MAX_KNOWN = 50_000
 # What has been spent must be recorded, and an agent must always be able to stop.
 _NEVER_LIMITED = ("/settle", "/withdraw", "/finish")
 
@@ -26,28 +26,27 @@ class Bearers:
         self._service = service
         self._rate_limit = RateLimit(rate_limit, service.clock) if rate_limit else None
         # Whose a token is never changes. Whether it is still good is checked by each verb, in its transaction.
-        self._known_agents: dict[str, Agent] = {}
+        self._known: dict[str, Caller] = {}
         # Threads of its own, so that slow listings cannot keep an approver from being recognised.
         self._threads = ThreadPoolExecutor(4, "approvals-bearer")
 
     async def caller_of(self, request: Request) -> Caller:
         if not (token := bearer_token(request)):
             raise Unauthenticated("missing_token", "Send a token as `Authorization: Bearer TOKEN`.")
-        caller = self._known_agents.get(token) or await self._look_up(token)
+        caller = self._known.get(token) or await self._look_up(token)
         if self._rate_limit and not (request.method == "POST" and request.scope["path"].endswith(_NEVER_LIMITED)):
             self._rate_limit.spend(caller)
         return caller
 
     async def caller_with(self, token: str) -> Caller:
-        caller = self._known_agents.get(token) or await self._look_up(token)
+        caller = self._known.get(token) or await self._look_up(token)
         if self._rate_limit:
             self._rate_limit.spend(caller)
         return caller
 
     async def _look_up(self, token: str) -> Caller:
         caller = await asyncio.wrap_future(self._threads.submit(self._service.read, authenticate, token))
-        if isinstance(caller, Agent):
-            if len(self._known_agents) >= _MAX_KNOWN_AGENTS:
-                self._known_agents.clear()
-            self._known_agents[token] = caller
+        if len(self._known) >= _MAX_KNOWN:
+            self._known.clear()
+        self._known[token] = caller
         return caller

@@ -6,7 +6,7 @@ from approvals.service.callers import Agent, Caller, Manager, Operator, Person
 from approvals.service.context import Db
 from approvals.service.tokens import bad_token
 from approvals.store.tables.keys import AgentKey
-from approvals.store.tables.people import User
+from approvals.store.tables.people import User, UserToken
 from approvals.store.tables.runs import Run
 
 
@@ -19,7 +19,8 @@ def live_key(db: Db, agent: Agent) -> AgentKey:
 
 def live_user(db: Db, person: Person) -> User:
     user = db.peek(User, person.user_id)
-    if user is None or user.removed_ms is not None:
+    token_is_revoked = person.token_id is not None and db.peek(UserToken, person.token_id) is None
+    if user is None or user.removed_ms is not None or token_is_revoked:
         raise bad_token()
     return user
 

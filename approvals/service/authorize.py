@@ -27,7 +27,10 @@ async def authorize(
 
     async def attempt(last: bool) -> tuple[Decision, float | None]:
         locks = asking.locks(service.clock.now_ms())
-        decision = await service.store.write_async(lambda tx: _answer(tx, asking, may_wait=not last), locks)
+        woken = asking.action_id is not None and not last
+        decision = await service.store.write_async(
+            lambda tx: _answer(tx, asking, may_wait=not last), locks, routine=not woken
+        )
         if decision.decision == "pending":
             asking.action_id = decision.action_id
         elif decision.reason != "held":
@@ -51,7 +54,7 @@ def _answer(tx: Tx, asking: Asking, *, may_wait: bool) -> Decision:
     own_id = receipt.target_id if receipt else asking.action_id
     own = tx.require(Action, own_id) if own_id else None
     if own and (own.status in ("pending", "denied") or (receipt and receipt.allowed)):
-        return _decision(tx, run, own)
+        return _decision(tx, run, own, may_wait=may_wait)
 
     action = Case(tx, run, asking).resolve(may_wait=may_wait)
     if action is None:
@@ -59,14 +62,15 @@ def _answer(tx: Tx, asking: Asking, *, may_wait: bool) -> Decision:
     # `held` says nothing of the request itself, so a repeat is decided afresh.
     if not (action.denial and action.denial.code == "held"):
         keep_receipt(tx, asking.name, action.id, allowed=action.status == "allowed")
-    return _decision(tx, run, action)
+    return _decision(tx, run, action, may_wait=may_wait)
 
 
-def _decision(tx: Tx, run: Run, action: Action) -> Decision:
+def _decision(tx: Tx, run: Run, action: Action, *, may_wait: bool) -> Decision:
     """The state of an action as it is now, for the request that owns it."""
     view = run_view(tx, run)
     if action.status == "pending":
-        return Decision("pending", action.id, view, card=card_view(tx, card_of(tx, action.id)))
+        # A request that goes on to wait is answered by a later look, and would only hold the card in memory.
+        return Decision("pending", action.id, view, card=None if may_wait else card_view(tx, card_of(tx, action.id)))
     comment = tx.require(Card, action.card_id).comment if action.card_id else None
     denial = action.denial or _allow_is_over(run, action)
     if denial is None:

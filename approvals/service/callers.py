@@ -18,6 +18,8 @@ class Person:
     user_id: str
     # The door: `web`, `slack` or `api`.
     via: str
+    # The API token that they came with, which can be revoked while they stay.
+    token_id: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,7 +12,7 @@ from approvals.service.access import as_agent, live_key
 from approvals.service.announce import announce
 from approvals.service.callers import Agent, Caller
 from approvals.service.context import Context, Tx
-from approvals.service.daily import daily_use
+from approvals.service.daily import daily_use, daily_use_id
 from approvals.service.events import record
 from approvals.service.inputs import Opening, Tags, invalid
 from approvals.service.present import limits_view, run_view_as
@@ -24,7 +24,7 @@ from approvals.service.views import OpenedRun
 from approvals.service.waiting import Patience, wait_for
 from approvals.store import ids
 from approvals.store.tables.keys import AgentKey
-from approvals.store.tables.runs import Run, Task
+from approvals.store.tables.runs import DailyUse, Receipt, Run, Task
 
 
 def task_row_id(context: Context, key_id: str, task_id: str) -> str:
@@ -38,14 +38,16 @@ async def open_run(
     agent = as_agent(caller)
     if agent.run_id:
         raise Forbidden("key_only", "A run token is good for its own run only. Opening a run needs an agent key.")
-    if opening.task_id is None:
-        return await service.write_async(_open, agent, opening, name)
+    task_row = opening.task_id and task_row_id(service.context, agent.key_id, opening.task_id)
 
     async def attempt(_last: bool) -> tuple[OpenedRun, float | None]:
-        run = await service.write_async(_open, agent, opening, name)
-        return run, patience.seconds if run.status == "stopped" else None
+        today = daily_use_id(agent.key_id, service.clock.now_ms())
+        rows = ((Task, task_row), (Receipt, name and name.receipt_id), (DailyUse, today))
+        locks = [(table, row_id) for table, row_id in rows if row_id]
+        run = await service.store.write_async(lambda tx: _open(tx, agent, opening, name), locks, routine=True)
+        return run, patience.seconds if task_row and run.status == "stopped" else None
 
-    return await wait_for(service, task_row_id(service.context, agent.key_id, opening.task_id), patience, attempt)
+    return await wait_for(service, task_row or "", patience, attempt)
 
 
 def _open(tx: Tx, agent: Agent, opening: Opening, name: RequestName | None) -> OpenedRun:

@@ -38,9 +38,8 @@ async def settle(
             tx, name, lambda: _settle(tx, run, action, settlement, digest), lambda _: action_in_run(tx, action, run)
         )
 
-    return await service.store.write_async(
-        work, [(Run, ids.run_id_of(action_id)), (Action, action_id), (DailyUse, today)]
-    )
+    locks = [(Run, ids.run_id_of(action_id)), (Action, action_id), (DailyUse, today)]
+    return await service.store.write_async(work, locks, routine=True)
 
 
 def own_action(tx: Tx, caller: Caller, action_id: str) -> tuple[Run, Action]:

@@ -57,5 +57,5 @@ def authenticate(db: Db, token: str) -> Caller:
     elif stored := live_user_token(db, token, "api"):
         user = db.peek(User, stored.user_id or "")
         if user and user.removed_ms is None:
-            return Person(user.id, "api")
+            return Person(user.id, "api", stored.id)
     raise bad_token()

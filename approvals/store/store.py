@@ -42,9 +42,11 @@ class Store(Generic[C]):
         self._writer.submit(Job(work, locks, answer))
         return answer.result()
 
-    def write_async(self, work: Callable[[Transaction[C]], T], locks: Locks = ()) -> asyncio.Future[T]:
+    def write_async(
+        self, work: Callable[[Transaction[C]], T], locks: Locks = (), *, routine: bool = False
+    ) -> asyncio.Future[T]:
         answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._writer.submit(Job(work, locks, answer))
+        self._writer.submit(Job(work, locks, answer, routine))
         return answer
 
     def close(self) -> None:

@@ -5,7 +5,7 @@ import logging
 import queue
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
@@ -23,7 +23,8 @@ C = TypeVar("C")
 # Rows that a job will lock. Naming them lets a batch fetch each table once, and in one order on every server.
 Locks = Sequence[tuple[type[Any], str]]
 
-MAX_BATCH = 128
+# Of each kind of job, so that neither can keep the other waiting for long.
+MAX_BATCH = 64
 _ATTEMPTS_ON_CONFLICT = 8
 _STUCK_SECONDS = 2 * PATIENCE_SECONDS
 
@@ -37,6 +38,8 @@ class Job(Generic[C]):
     work: Callable[[Transaction[C]], Any]
     locks: Locks
     answer: Future[Any] | asyncio.Future[Any]
+    # Agents' new requests queue apart, so that a flood of them cannot hold up a person's answer.
+    routine: bool = False
     result: Any = None
     error: BaseException | None = None
 
@@ -80,18 +83,20 @@ class Writer(Generic[C]):
         self._thread.join()
 
     def _serve(self) -> None:
-        while True:
-            taken = [self._jobs.get()]
-            while len(taken) < MAX_BATCH and not self._jobs.empty():
-                taken.append(self._jobs.get())
-            batch = [job for job in taken if job]
-            if batch:
+        pressing: deque[Job[C]] = deque()
+        routine: deque[Job[C]] = deque()
+        closed = False
+        while pressing or routine or not closed:
+            while not (pressing or routine or closed) or not self._jobs.empty():
+                if (job := self._jobs.get()) is None:
+                    closed = True
+                else:
+                    (routine if job.routine else pressing).append(job)
+            if batch := _take(pressing, MAX_BATCH) + _take(routine, MAX_BATCH):
                 self._batch_began = time.monotonic()
                 self._commit_or_fail(batch, _ATTEMPTS_ON_CONFLICT)
                 self._batch_began = None
                 _deliver(batch)
-            if len(batch) < len(taken):
-                return
 
     def _commit_or_fail(self, batch: list[Job[C]], attempts: int) -> None:
         try:
@@ -130,6 +135,10 @@ class Writer(Generic[C]):
                 except Refusal as refusal:
                     job.error = refusal
         self._wakeups.publish(transaction.topics)
+
+
+def _take(jobs: deque[Job[C]], most: int) -> list[Job[C]]:
+    return [jobs.popleft() for _ in range(min(most, len(jobs)))]
 
 
 def _lock_order(table: type[Any]) -> tuple[bool, str]:
