@@ -3,7 +3,7 @@
 import logging
 import sqlite3
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -128,7 +128,9 @@ class KeptConnection:
             yield self._connection
             driver.commit()
         except BaseException:
-            # Going back to the pool rolls back whatever was not committed.
+            # A SQLite connection that is closed with a statement still referred to would keep its lock.
+            with suppress(Exception):
+                driver.rollback()
             self._pool = None
             with self._open:
                 raise

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from typing import Generic, TypeVar
 
 from approvals.clock import Clock
@@ -33,8 +33,11 @@ class Store(Generic[C]):
 
     @contextmanager
     def reading(self) -> Iterator[Reader[C]]:
-        with self.database.begun(self.database.dialect.begin_read) as connection:
-            yield Reader(connection, self.database.dialect, self.clock, self._context)
+        with (
+            self.database.begun(self.database.dialect.begin_read) as connection,
+            closing(Reader(connection, self.database.dialect, self.clock, self._context)) as reader,
+        ):
+            yield reader
 
     def write(self, work: Callable[[Transaction[C]], T], locks: Locks = ()) -> T:
         """Returns once the work is on disk."""
@@ -57,8 +60,10 @@ class Store(Generic[C]):
 
     @contextmanager
     def _writing(self) -> Iterator[Transaction[C]]:
-        with self._for_writing.begun(self.database.dialect.begin_write) as connection:
-            transaction = Transaction(connection, self.database.dialect, self.clock, self._context)
+        with (
+            self._for_writing.begun(self.database.dialect.begin_write) as connection,
+            closing(Transaction(connection, self.database.dialect, self.clock, self._context)) as transaction,
+        ):
             yield transaction
             transaction.flush()
             if transaction.topics:

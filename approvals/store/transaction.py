@@ -42,6 +42,10 @@ class Reader(Generic[C]):
         self._records: dict[Shape, dict[str, Any]] = defaultdict(dict)
         self._stored: dict[Shape, dict[str, Row]] = defaultdict(dict)
 
+    def close(self) -> None:
+        """Left to the collector, a SQLite cursor resets its statement under whichever thread is then running it."""
+        self._cursor.close()
+
     def get(self, table: type[T], row_id: str) -> T | None:
         """A row by its id. In a write it is locked, and changes to its attributes are saved."""
         return self.peek(table, row_id)
