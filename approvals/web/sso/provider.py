@@ -10,7 +10,6 @@ from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.base_client.errors import InvalidIDTokenError, MismatchingIssuerError
 from authlib.integrations.flask_client import OAuth
 from flask import Flask, request, session
-from requests import RequestException
 from werkzeug import Response
 
 from approvals.enforcer.fields import safe_name
@@ -22,6 +21,7 @@ from approvals.web.sso.settings import SsoSettings
 _TIMEOUT_SECONDS = 10
 # A provider that hangs must not take every thread that serves the pages.
 _CALLS_AT_ONCE = 4
+_STALE = "That sign-in is over, or began in another browser. Start again here."
 _ADVICE = {
     "access_denied": "You cancelled, or the provider does not let you use this app.",
     "invalid_client": "An admin should check APPROVALS_OIDC_CLIENT_ID and APPROVALS_OIDC_CLIENT_SECRET.",
@@ -56,7 +56,8 @@ class Provider:
     def who_came_back(self) -> Vouched:
         # Authlib reads an error before the state, which would let any link put its own words on our page.
         if not self._client.framework.get_state_data(session, request.args.get("state")):
-            raise Refusal("stale_sign_in", "That sign-in is over, or began in another browser. Start again here.")
+            # Some providers leave the state out of an error.
+            raise Refusal("stale_sign_in", _ADVICE.get(request.args.get("error", ""), _STALE))
         with self._calling():
             token = self._client.authorize_access_token()
             if "id_token" not in token:
@@ -72,8 +73,10 @@ class Provider:
             raise Unavailable("provider_busy", "The provider is slow to answer. Try again in a moment.")
         try:
             yield
-        # The built-in errors are what Authlib raises for a document of the wrong shape.
-        except (AuthlibBaseError, RequestException, RuntimeError, LookupError, TypeError, AttributeError) as error:
+        except Refusal:
+            raise
+        # For a document of the wrong shape, Authlib lets out whichever built-in error it meets.
+        except Exception as error:
             log.warning("Single sign-on with %s failed: %r", self.settings.issuer, error)
             raise Refusal("provider_error", _explained(error)) from None
         finally:

@@ -1,0 +1,32 @@
+"""The routes that a server really has."""
+
+import re
+
+from approvals.api.endpoints import ENDPOINTS
+from approvals.api.gateway.providers import providers
+from approvals.api.gateway.settings import GatewaySettings
+from approvals.web.app import create_app
+
+
+def shape(route):
+    """A route without the names of its parameters."""
+    return re.sub(r"\{[^}]*\}|<[^>]*>", "*", route)
+
+
+def routes_of(world):
+    found = [name for router in world.routers for route in router.routes for name in _served_by(route)]
+    for rule in create_app(world.server.service).url_map.iter_rules():
+        found += [f"{method} {rule.rule}" for method in rule.methods - {"HEAD", "OPTIONS"}]
+    return [shape(route) for route in found]
+
+
+def _served_by(route):
+    """A route that names no methods chooses among them itself."""
+    if route.methods:
+        return [f"{method} {route.path}" for method in route.methods - {"HEAD"}]
+    if route.path == "/gateway/{rest:path}":
+        forwarded = [(each.base_path, name) for each in providers(GatewaySettings()) for name in each.routes]
+        return [name.replace(" ", f" {base_path}") for base_path, name in forwarded]
+    if route.path == "/v1/{rest:path}":
+        return []
+    return [f"{each.method} {each.path}" for each in ENDPOINTS if each.path == route.path] or [f"ANY {route.path}"]

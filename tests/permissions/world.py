@@ -1,0 +1,172 @@
+"""One server with every door open, every kind of caller, and things for them to try their hand at."""
+
+import secrets
+from contextlib import ExitStack
+from functools import cached_property
+from unittest.mock import patch
+
+from sqlmodel import func, select
+from starlette.routing import Router
+
+from approvals.clock import frozen_clock
+from approvals.service.callers import Operator
+from approvals.service.keys import list_keys, revoke_key
+from approvals.service.people import remove_user
+from approvals.service.remembered import list_remembered
+from approvals.store.tables.audit import Event
+from approvals.testing import TestServer
+from tests.fakes.models import FakeModels
+from tests.fakes.slack import FakeSlack
+from tests.gateway.rig import PRICES, settings_for
+from tests.http import Api
+from tests.notifiers.stage import slack_settings
+from tests.policies import policy
+from tests.web.provider import Provider
+from tests.web.visitor import link_for, signed_in
+
+PURPOSE = "Confidential work"
+_PEOPLE = {
+    "viewer": ("viewer", ["platform"]),
+    "approver outside the group": ("approver", ["sales"]),
+    "approver": ("approver", ["platform"]),
+    "admin outside the group": ("admin", []),
+    "admin": ("admin", ["platform"]),
+    "removed person": ("admin", ["platform"]),
+}
+_TOKENS = ["bad token", "metrics token", "agent key", "another key", "revoked key", "run token", "another run's token"]
+# At the wrong door, an admin shows their cookie to the API and their API token to the pages.
+CALLERS = ["nobody", *_TOKENS, *_PEOPLE, "admin at the wrong door"]
+MEMBERS = ["nobody", "guest", "outsider", *_PEOPLE]
+
+
+class World:
+    def __enter__(self):
+        with ExitStack() as parts:
+            self.slack = parts.enter_context(FakeSlack(rate_limits={}))
+            self.provider, models = parts.enter_context(Provider()), parts.enter_context(FakeModels())
+            self.tokens = {"bad token": "apu_unknown", "metrics token": secrets.token_urlsafe()}
+            settings = slack_settings(self.slack) | settings_for(models) | self.provider.settings()
+            settings["APPROVALS_METRICS_TOKEN"] = self.tokens["metrics token"]
+            text = policy(PRICES, approvers=["platform"], daily_runs=100_000)
+            # Middleware hides the routers, so they are noted as they are made.
+            with patch.object(Router, "__init__", autospec=True, side_effect=Router.__init__) as made:
+                server = TestServer(text, settings=settings, clock=frozen_clock(), scheduler=False)
+                self.server = parts.enter_context(server)
+            self.routers = [call.args[0] for call in made.call_args_list]
+            self.slack.request_url, self.slack.ack_timeout_s = f"{server.url}/slack/events", 60
+            self.agent = Api(server.url, server.key)
+            self._add_agents()
+            self._add_people()
+            self._parts = parts.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self._parts.close()
+
+    def _add_agents(self):
+        self.tokens |= {name: self.server.add_key(name) for name in ("another key", "revoked key")}
+        self.tokens |= {"agent key": self.server.key, "another run's token": self.agent.open()["token"]}
+        Api(self.server.url, self.tokens["revoked key"]).open()
+        self.server.service.write(revoke_key, Operator(), "revoked key")
+
+    def _add_people(self):
+        """Each has a token, a signed-in browser and a Slack account, and the removed one has used them all."""
+        self.people, self.browsers, self.members = {}, {}, {}
+        for number, (name, (role, groups)) in enumerate(_PEOPLE.items()):
+            person = self.people[name] = self.server.add_person(f"p{number}@example.com", role=role, groups=groups)
+            self.tokens[name], self.members[name] = person.token, self.slack.add_user(person.email)
+            self.browsers[name] = signed_in(self.server, person)
+        Api(self.server.url, self.tokens["removed person"]).get("/v1/cards")
+        self.members["removed person"].command("/approvals")
+        self.server.service.write(remove_user, Operator(), self.people["removed person"].email)
+        # The guest and the outsider have given Slack an admin's address.
+        self.members["guest"] = self.slack.add_user(self.people["admin"].email, guest=True)
+        self.members["outsider"] = self.slack.add_user(self.people["admin"].email, outsider=True)
+        self.members["nobody"] = self.slack.add_user("nobody@example.com")
+
+    def count_events(self, *, refusals):
+        counted = select(func.count()).select_from(Event).where((Event.kind == "access.refused") == refusals)
+        return self.server.service.read(lambda db: db.execute(counted).scalar_one())
+
+    def let_in(self, door, callers):
+        """Those who get through. Every change leaves an event, so one who does not may leave none but the refusal."""
+        through, things = set(), Things(self)
+        for caller in callers:
+            attempt = door.ready(caller, things)
+            before = self.count_events(refusals=False)
+
+            def has_changed(before=before):
+                return self.count_events(refusals=False) != before
+
+            if attempt(has_changed):
+                through.add(caller)
+            if has_changed():
+                assert caller in through, f"{caller} was refused, and yet something changed"
+                things = Things(self)
+        return through
+
+
+class Things:
+    """Each is made when it is first named. They belong to the agent key, and to the run of the run token."""
+
+    asset, channel, link_purpose = "base.css", "slack", "sign-in"
+
+    def __init__(self, world):
+        self._server, self._agent = world.server, world.agent
+
+    def __getitem__(self, name):
+        return getattr(self, name)
+
+    @property
+    def name(self):
+        return secrets.token_hex(8)
+
+    @cached_property
+    def opened(self):
+        return self._agent.open(purpose=PURPOSE, limits={"max_tool_calls": 1})
+
+    @property
+    def run(self):
+        return self.opened["id"]
+
+    @cached_property
+    def stopped_run(self):
+        self._agent.ask(self.opened, "first")
+        assert self._agent.ask(self.opened, "second")["run"]["stop_reason"] == "tool_call_limit"
+        return self.run
+
+    @cached_property
+    def allowed_action(self):
+        return self._agent.ask(self.opened)["action_id"]
+
+    @cached_property
+    def _asked(self):
+        return self._agent.ask(self.opened, "send", effect="message", recipients=[f"{self.name}@customer.test"])
+
+    @property
+    def pending_action(self):
+        return self._asked["action_id"]
+
+    @property
+    def card(self):
+        return self._asked["card"]["id"]
+
+    @cached_property
+    def remembered(self):
+        self._server.approver.approve(self._asked["card"], remember=True)
+        entries = self._server.service.read(list_remembered, self._server.approver.person)
+        return next(entry.id for entry in entries if entry.card_id == self.card)
+
+    @cached_property
+    def user(self):
+        return self._server.add_person(f"{self.name}@example.com", role="viewer").person.user_id
+
+    @cached_property
+    def key(self):
+        self._server.add_key(name := self.name)
+        return next(key.id for key in self._server.service.read(list_keys, Operator()) if key.name == name)
+
+    @cached_property
+    def spent_link(self):
+        replaced, _ = link_for(self._server), link_for(self._server)
+        return replaced.rpartition("/")[2]

@@ -1,0 +1,146 @@
+"""Every route and every Slack action, tried as every kind of caller. A new one fails here until it has a row."""
+
+from collections import Counter
+
+import pytest
+from approvals.notifiers.slack.answers import ATTEMPTS
+from approvals.notifiers.slack.manifest import slack_manifest
+
+from tests.permissions.doors import routes_of, shape
+from tests.permissions.in_slack import SlackAction
+from tests.permissions.over_http import Route
+from tests.permissions.world import CALLERS, MEMBERS, World
+
+OWN_AGENTS = {"agent key", "run token"}
+KEYS = {"agent key", "another key"}
+AGENTS = {*KEYS, "run token", "another run's token"}
+ADMINS = {"admin", "admin outside the group"}
+DECIDERS = {"approver", "admin"}
+STOPPERS = DECIDERS | ADMINS
+PEOPLE = {"viewer", "approver outside the group", *STOPPERS}
+ANYONE = set(CALLERS)
+NO_ONE = set()
+
+CHAT = {"model": "test-model", "messages": [{"role": "user", "content": "Hello"}], "max_tokens": 1000}
+
+# Who gets through, and then what is sent, if anything. A `{name}` is something that the world makes for the attempt.
+ROUTES = {
+    "GET /healthz": (ANYONE,),
+    "GET /readyz": (ANYONE,),
+    "GET /openapi.json": (ANYONE,),
+    "GET /metrics": ({"metrics token"},),
+    "POST /slack/events": (NO_ONE,),
+    "GET /v1/key": (KEYS,),
+    "POST /v1/runs": (KEYS,),
+    "GET /v1/runs": (AGENTS | PEOPLE,),
+    "GET /v1/runs/{run}": (OWN_AGENTS | PEOPLE,),
+    "GET /v1/runs/{run}/actions": (OWN_AGENTS | PEOPLE,),
+    "GET /v1/runs/{stopped_run}/handoff": (OWN_AGENTS | PEOPLE,),
+    "POST /v1/runs/{run}/actions": (OWN_AGENTS, {"name": "look_up", "effect": "read"}),
+    "POST /v1/actions/{allowed_action}/settle": (OWN_AGENTS, {"outcome": "succeeded"}),
+    "POST /v1/actions/{pending_action}/withdraw": (OWN_AGENTS,),
+    "POST /v1/runs/{run}/finish": (OWN_AGENTS,),
+    "POST /v1/runs/{run}/cancel": (STOPPERS,),
+    "POST /v1/runs/{run}/revoke-token": (STOPPERS,),
+    "POST /v1/runs/{stopped_run}/grant": (DECIDERS,),
+    "GET /v1/cards": (PEOPLE,),
+    "GET /v1/cards/{card}": (PEOPLE,),
+    "POST /v1/cards/{card}/approve": (DECIDERS,),
+    "POST /v1/cards/{card}/deny": (DECIDERS,),
+    "GET /v1/report": (PEOPLE,),
+    "GET /v1/policy/suggestion": (ADMINS,),
+    "POST /gateway/openai/v1/chat/completions": (AGENTS, CHAT),
+    "POST /gateway/openai/v1/responses": (AGENTS, {"model": "test-model", "input": "Hi", "max_output_tokens": 1000}),
+    "POST /gateway/openai/v1/responses/input_tokens": (AGENTS, {"model": "test-model", "input": "Hi"}),
+    "GET /gateway/openai/v1/models": (AGENTS,),
+    "POST /gateway/anthropic/v1/messages": (AGENTS, CHAT),
+    "POST /gateway/anthropic/v1/messages/count_tokens": (AGENTS, {"model": "test-model", "messages": CHAT["messages"]}),
+    "GET /gateway/anthropic/v1/models": (AGENTS,),
+    "GET /static/{asset}": (ANYONE,),
+    "GET /sign-in": (ANYONE,),
+    # What counts at these four is the password, the link or the provider's word, and these callers have none.
+    "POST /sign-in": (NO_ONE, {"email": "{name}@example.com", "password": "a wrong password"}),
+    "GET /{link_purpose}/{spent_link}": (NO_ONE,),
+    "POST /{link_purpose}/{spent_link}": (NO_ONE,),
+    "GET /sso/callback": (NO_ONE,),
+    "GET /sso": (ANYONE,),
+    "POST /sign-out": (PEOPLE,),
+    "GET /account": (PEOPLE,),
+    "POST /account/password": (PEOPLE, {"password": "short"}),
+    "POST /account/sign-out-everywhere": (PEOPLE,),
+    "GET /live": (PEOPLE,),
+    "GET /": (PEOPLE,),
+    "POST /cards/deny": (DECIDERS, {"card": "{card}"}),
+    "GET /cards/{card}": (PEOPLE,),
+    "POST /cards/{card}/approve": (DECIDERS,),
+    "POST /cards/{card}/deny": (DECIDERS,),
+    "POST /cards/{card}/retry": (STOPPERS,),
+    "GET /runs": (PEOPLE,),
+    "GET /runs/{run}": (PEOPLE,),
+    "POST /runs/{run}/cancel": (STOPPERS,),
+    "POST /runs/{stopped_run}/grant": (DECIDERS,),
+    "GET /decisions": (PEOPLE,),
+    "GET /insights": (PEOPLE,),
+    "GET /remembered": (PEOPLE,),
+    "POST /remembered/{remembered}/revoke": (STOPPERS,),
+    "GET /audit": (ADMINS,),
+    "GET /audit/export": (ADMINS,),
+    "GET /admin": (ADMINS,),
+    "GET /admin/people": (ADMINS,),
+    "GET /admin/people/new": (ADMINS,),
+    "POST /admin/people/new": (ADMINS, {"email": "{name}@example.com", "role": "admin"}),
+    "GET /admin/people/{user}": (ADMINS,),
+    "POST /admin/people/{user}": (ADMINS, {"role": "admin"}),
+    "POST /admin/people/{user}/link": (ADMINS,),
+    "POST /admin/people/{user}/revoke-tokens": (ADMINS,),
+    "POST /admin/people/{user}/remove": (ADMINS,),
+    "GET /admin/groups": (ADMINS,),
+    "GET /admin/keys": (ADMINS,),
+    "GET /admin/keys/new": (ADMINS,),
+    "POST /admin/keys/new": (ADMINS, {"name": "{name}", "profiles": "default"}),
+    "GET /admin/keys/{key}": (ADMINS,),
+    "POST /admin/keys/{key}/halt": (ADMINS,),
+    "POST /admin/keys/{key}/resume": (ADMINS,),
+    "POST /admin/keys/{key}/revoke": (ADMINS,),
+    "GET /admin/policy": (ADMINS,),
+    "GET /admin/channels": (ADMINS,),
+    "POST /admin/channels/{channel}/retry": (ADMINS,),
+}
+
+SLACK = {
+    "press approve": DECIDERS,
+    "press remember": DECIDERS,
+    "press add_budget": DECIDERS,
+    "press deny": DECIDERS,
+    "press grant": DECIDERS,
+    "submit approve": DECIDERS,
+    "submit remember": DECIDERS,
+    "submit add_budget": DECIDERS,
+    "submit deny": DECIDERS,
+    "submit grant": DECIDERS,
+    "command /approvals": PEOPLE,
+}
+
+
+@pytest.fixture(scope="module")
+def world():
+    with World() as world:
+        yield world
+
+
+def test_the_table_has_a_row_for_every_route_and_slack_action_and_no_other(world):
+    assert Counter(routes_of(world)) == Counter(shape(route) for route in ROUTES)
+    actions = [f"{how} {action}" for how in ("press", "submit") for action in ATTEMPTS]
+    commands = [f"command {entry['command']}" for entry in slack_manifest()["features"]["slash_commands"]]
+    assert sorted(SLACK) == sorted(actions + commands)
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_a_route_lets_in_exactly_its_callers_and_changes_nothing_for_the_rest(world, route):
+    allowed, *body = ROUTES[route]
+    assert world.let_in(Route(world, route, *body, readers=OWN_AGENTS | PEOPLE), CALLERS) == allowed
+
+
+@pytest.mark.parametrize("action", SLACK)
+def test_a_slack_action_lets_in_exactly_its_members_and_changes_nothing_for_the_rest(world, action):
+    assert world.let_in(SlackAction(world, action), MEMBERS) == SLACK[action]
