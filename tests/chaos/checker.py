@@ -28,7 +28,11 @@ def findings(trial):
 def _server_faults(trial):
     """503 is the only honest way to fail. A deadlock loses nothing, but stalls both servers for a second."""
     yield from (str(told) for told in trial.journal.exchanges if told.status >= 500 and told.status != 503)
-    yield from (line for line in trial.log.splitlines() if "Traceback" in line or "deadlock detected" in line)
+    signs = ["Traceback", "deadlock detected"]
+    if "APPROVALS_DATABASE_URL" not in trial.environ:
+        # Nothing that is done to the server on SQLite takes its database away.
+        signs.append("database is unavailable")
+    yield from (line for line in trial.log.splitlines() if any(sign in line for sign in signs))
 
 
 def verify_audit(environ):

@@ -196,3 +196,8 @@ def a_server_answers_500(scene):
 @found_by("server_faults", "deadlock")
 def the_servers_deadlock(scene):
     scene.trial.log += "ERROR:  deadlock detected\n"
+
+
+@found_by("server_faults", "locked")
+def the_server_locks_itself_out(scene):
+    scene.trial.log += "The database is unavailable: database is locked\n"
