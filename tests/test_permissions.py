@@ -30,7 +30,7 @@ ROUTES = {
     "GET /openapi.json": (ANYONE,),
     "GET /metrics": ({"metrics token"},),
     "POST /slack/events": (NO_ONE,),
-    "GET /v1/key": (KEYS,),
+    "GET /v1/key": (AGENTS,),
     "POST /v1/runs": (KEYS,),
     "GET /v1/runs": (AGENTS | PEOPLE,),
     "GET /v1/runs/{run}": (OWN_AGENTS | PEOPLE,),

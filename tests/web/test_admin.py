@@ -22,7 +22,7 @@ from tests.web.visitor import Visitor, signed_in, words
 
 
 def copyable(response, name="secret"):
-    return html.unescape(re.search(rf'id="{name}">(.*?)</pre>', response.text, re.DOTALL)[1])
+    return html.unescape(re.search(rf'id="{name}"[^>]*>(.*?)</pre>', response.text, re.DOTALL)[1])
 
 
 def page_of(someone):
