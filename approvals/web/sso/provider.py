@@ -9,8 +9,7 @@ from typing import Any
 from authlib.common.errors import AuthlibBaseError
 from authlib.integrations.base_client.errors import InvalidIDTokenError, MismatchingIssuerError
 from authlib.integrations.flask_client import OAuth
-from flask import request, session
-from flask.sansio.app import App
+from flask import Flask, request, session
 from werkzeug import Response
 
 from approvals.enforcer.fields import safe_name
@@ -34,7 +33,7 @@ log = logging.getLogger(__name__)
 
 
 class Provider:
-    def __init__(self, app: App, settings: SsoSettings) -> None:
+    def __init__(self, app: Flask, settings: SsoSettings) -> None:
         self.settings = settings
         self._turns = threading.BoundedSemaphore(_CALLS_AT_ONCE)
         self._client: Any = OAuth(app).register(

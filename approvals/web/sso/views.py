@@ -1,6 +1,8 @@
 """Going to the provider, and coming back."""
 
-from flask import Blueprint, current_app, flash, redirect, render_template, request, session, url_for
+from typing import cast
+
+from flask import Blueprint, Flask, current_app, flash, redirect, render_template, request, session, url_for
 from flask.blueprints import BlueprintSetupState
 from flask.typing import ResponseReturnValue
 
@@ -23,7 +25,7 @@ _LONGEST_PATH = 500
 @pages.record_once
 def _connect(state: BlueprintSetupState) -> None:
     if settings := load_if_set(SsoSettings, state.app.extensions["approvals"].context.environ):
-        state.app.extensions["sso"] = Provider(state.app, settings)
+        state.app.extensions["sso"] = Provider(cast(Flask, state.app), settings)
 
 
 def provider_name() -> str | None:
