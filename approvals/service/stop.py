@@ -61,6 +61,9 @@ def note_degradation(run: Run, now_ms: int) -> None:
 def enforce_deadline(tx: Tx, run: Run) -> Run:
     """Every verb calls this on the run that it has locked, so no decision depends on the scheduler having run."""
     tx.tick(not_before_ms=run.last_event_ms)
+    if run.status != "stopped" and tx.now_ms == run.last_event_ms:
+        # Behind another server, this one would hold the run's time still until it had drawn level.
+        tx.catch_up(run.last_event_ms)
     if run.status != "stopped" and tx.now_ms >= run.deadline_ms:
         stop_run(tx, run, "time_limit" if run.status == "running" else "grant_lapsed")
     return run

@@ -164,6 +164,10 @@ class Transaction(Reader[C]):
         """Reads the clock again, as one must after waiting for a lock."""
         self.now_ms = max(self._clock.now_ms(), not_before_ms)
 
+    def catch_up(self, moment_ms: int) -> None:
+        """From now on this server's time runs on from `moment_ms` at the least."""
+        self._clock.catch_up(moment_ms)
+
     def flush(self) -> None:
         mark = self._dialect.mark
         for shape, stored in self._stored.items():
