@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from approvals import AlreadyDone, ApprovalsError, Client, Run, Unsettled
+from approvals import AlreadyDone, ApprovalsError, Client, Pending, Run, Unsettled
 from approvals.adapters.exec.environment import child_environment
 from approvals.adapters.exec.process import ProcessGroup
 from approvals.adapters.exec.watch import Watch
@@ -31,7 +31,7 @@ _LIMITS = ("max_time", "max_cost_usd", "max_actions")
 @profile_option
 @task_option
 @purpose_option
-@click.option("--max-time", metavar="DURATION", help="Lower the profile's time limit.")
+@click.option("--max-time", type=Seconds(), help="Lower the profile's time limit.")
 @click.option("--max-cost-usd", metavar="USD", help="Lower the profile's budget.")
 @click.option("--max-actions", metavar="N", help="Lower the profile's limit on actions.")
 @click.option("--if-granted", is_flag=True, help="Run only if a grant waits for the task; otherwise exit 0 quietly.")
@@ -69,7 +69,7 @@ def command(
         granted = {"task_id": task_id, "status": "granted"}
         if if_granted and not client.request("GET", "/v1/runs", params=granted)["items"]:
             return
-        job = _Job(words, grace)
+        job = _Job(words, grace, can_ask_again=bool(task_id))
         run = client.run(profile, task_id=task_id, purpose=purpose, process=job.program, limits=limits or None)
         # A task may have more commands to come, so one action does not finish its run.
         with nullcontext() if action and task_id else run:
@@ -83,6 +83,7 @@ def command(
 class _Job:
     words: tuple[str, ...]
     grace: float
+    can_ask_again: bool
     started: bool = False
 
     @property
@@ -105,6 +106,12 @@ class _Job:
         except AlreadyDone:
             _say("Not run: the task has already done this.")
             return 0
+        except Pending:
+            if self.can_ask_again or not run.token:  # Inside a job, the run is the job's and goes on.
+                raise
+            raise ApprovalsError(
+                "Not run: nobody answered within --wait, so the card is cancelled. With --task-id it would stay open."
+            ) from None
         timeout = allowed.timeout if timeout is None else min(timeout, allowed.timeout)
         status = self._run(run, child_environment(), timeout)
         try:

@@ -1,6 +1,5 @@
 """Asking for one action, and waiting while a person decides."""
 
-import math
 from contextlib import suppress
 from time import monotonic
 from typing import NoReturn
@@ -8,6 +7,7 @@ from typing import NoReturn
 from approvals.client.api import Api, Request, log, route
 from approvals.client.errors import AlreadyDone, ApprovalsError, Denied, Pending, RunStopped
 from approvals.client.fields import Json
+from approvals.client.settings import moment_after
 from approvals.client.settling import AsyncAction, is_read, settle
 from approvals.client.state import RunState, is_run
 
@@ -17,7 +17,7 @@ async def ask(api: Api, state: RunState, body: Json, wait: float | None) -> Asyn
     run_id = state.document["id"]
     request = Request("POST", route("runs", run_id, "actions"), body, lambda answer: _is_decision(answer, run_id))
     try:
-        answer = await _decision(api, state, request, math.inf if wait is None else monotonic() + wait)
+        answer = await _decision(api, state, request, moment_after("wait", wait))
     except (ApprovalsError, GeneratorExit):
         raise
     except BaseException:
@@ -93,10 +93,12 @@ async def _refuse(api: Api, answer: Json) -> NoReturn:
         raise Pending(message, answer["action_id"], card)
     reason, comment, retry_after_ms = answer["reason"], answer.get("comment"), answer.get("retry_after_ms")
     message = answer.get("message") or f"The action was denied ({reason})."
+    if comment:
+        message += f" The approver's comment: {comment}"
     if answer["run"]["status"] == "stopped":
         raise await stopped(api, answer["run"], message)
     raise (AlreadyDone if reason == "already_done" else Denied)(
-        f"{message} The approver's comment: {comment}" if comment and comment not in message else message,
+        message,
         reason,
         action_id=answer.get("action_id"),
         comment=comment,

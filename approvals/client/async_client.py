@@ -7,6 +7,7 @@ from urllib.parse import urlencode
 from approvals.client import asking, lifecycle, settling
 from approvals.client.api import Api, Request
 from approvals.client.async_run import AsyncRun
+from approvals.client.blocks import MustBeUsed
 from approvals.client.fields import Json, RunFields, SettleFields, stated
 from approvals.client.settings import Options, Settings
 
@@ -48,12 +49,14 @@ class AsyncClient:
         await self._api.transport.close()
 
 
-class _Opening:
+class _Opening(MustBeUsed):
     def __init__(self, api: Api, body: Json) -> None:
+        super().__init__("client.run(...) was never awaited, so no run was opened. Write `async with client.run(...)`.")
         self._api = api
         self._body = body
 
     async def open(self) -> AsyncRun:
+        self._note_use()
         return AsyncRun(self._api, await lifecycle.open_run(self._api, self._body))
 
     def __await__(self) -> Generator[Any, None, AsyncRun]:

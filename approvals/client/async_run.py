@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Self, TypeVar, Unpack, cast
 
 from approvals.client import asking, helpers, lifecycle
 from approvals.client.api import Api, Request, route
+from approvals.client.blocks import AsyncBlock
 from approvals.client.context import entered
 from approvals.client.fields import ActionFields, Json, stated
 from approvals.client.helpers import Errors
@@ -34,10 +35,13 @@ class AsyncRun(RunView):
         entered.set(tuple(run for run in entered.get() if run is not self))
         await lifecycle.leave(self._api, self._state, error)
 
-    @asynccontextmanager
-    async def action(
+    def action(
         self, name: str, *, wait: float | None = None, **fields: Unpack[ActionFields]
-    ) -> AsyncIterator[AsyncAction]:
+    ) -> AsyncBlock[AsyncAction]:
+        return AsyncBlock(name, self._action(name, wait, fields))
+
+    @asynccontextmanager
+    async def _action(self, name: str, wait: float | None, fields: ActionFields) -> AsyncIterator[AsyncAction]:
         action = await self.ask(name, wait=wait, **fields)
         try:
             yield action

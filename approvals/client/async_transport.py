@@ -18,7 +18,7 @@ class AsyncTransport:
         self._cleanups: set[asyncio.Task[None]] = set()
         self._sessions: _Sessions = {}
         # Held from outside too, so that the garbage collector never meets a session before its loop has closed it.
-        weakref.finalize(self, self._sessions.clear)
+        weakref.finalize(self, _release, self._sessions)
 
     async def send(self, method: str, path: str, headers: dict[str, str], body: bytes | None, timeout: float) -> Reply:
         session = await self._session()
@@ -35,11 +35,11 @@ class AsyncTransport:
 
     async def _session(self) -> aiohttp.ClientSession:
         loop = asyncio.get_running_loop()
-        if loop not in self._sessions:
-            for ended in [other for other in list(self._sessions) if other.is_closed()]:
-                self._sessions.pop(ended, None)
+        # Some frameworks close a loop's generators after each call, and then use the loop again.
+        if loop not in self._sessions or self._sessions[loop][0].closed:
             lifetime = _session_lifetime()
             self._sessions[loop] = (await anext(lifetime), lifetime)
+            _release(self._sessions, only_ended=True)
         return self._sessions[loop][0]
 
     async def sleep(self, seconds: float) -> None:
@@ -60,6 +60,14 @@ class AsyncTransport:
         await asyncio.gather(*(task for task in list(self._cleanups) if task.get_loop() is loop))
         if loop in self._sessions:
             await self._sessions.pop(loop)[1].aclose()
+
+
+def _release(sessions: _Sessions, *, only_ended: bool = False) -> None:
+    """A running loop closes a session that is dropped. One that may never run again would leave aiohttp to complain."""
+    for loop in [loop for loop in list(sessions) if loop.is_closed() or not only_ended]:
+        session, _ = sessions.pop(loop, (None, None))
+        if session and session.connector and not loop.is_running():
+            session.connector._close()  # The public `close` needs the loop to run.
 
 
 async def _session_lifetime() -> AsyncGenerator[aiohttp.ClientSession, None]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from approvals.client.api import SHORTEST_WAIT_S, new_key
 from approvals.client.errors import AlreadyDone, ApprovalsError, Denied, Unsettled
 from approvals.client.fields import Json, stated
+from approvals.client.settings import check_seconds
 from approvals.client.settling import AsyncAction
 
 if TYPE_CHECKING:
@@ -53,7 +54,8 @@ async def retry(run: "AsyncRun", name: str, work: Work, on: Errors, fields: Json
 
 async def poll(run: "AsyncRun", name: str, check: Work, on: Errors, interval: float, fields: Json) -> Any:
     fields = {"kind": "poll", "operation": new_key(), **stated(fields)}
-    while (result := await retry(run, name, check, on, fields, _remote_state)) is None:
+    check_seconds(interval=interval)
+    while _is_unfinished(result := await retry(run, name, check, on, fields, _remote_state)):
         await run._api.transport.sleep(min(interval, run.remaining))
     return result
 
@@ -69,9 +71,14 @@ async def once(run: "AsyncRun", name: str, work: Work, fields: Json) -> str | No
     return _reference(result)
 
 
+def _is_unfinished(result: object) -> bool:
+    """Not just any false value: 0 and an empty list are what many finished jobs give."""
+    return result is None or result is False
+
+
 def _remote_state(result: object) -> Json:
     """So that a handoff names the job as unfinished if the run stops first."""
-    return {"remote_state": "running" if result is None else "finished"}
+    return {"remote_state": "running" if _is_unfinished(result) else "finished"}
 
 
 def _reference(result: object) -> str | None:

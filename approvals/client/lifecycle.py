@@ -1,19 +1,24 @@
 """Opening a run, going on in its successor, and finishing it."""
 
-import math
 from time import monotonic
 
 from approvals.client.api import Api, Request, log, route
 from approvals.client.asking import stopped
-from approvals.client.errors import ApprovalsError
+from approvals.client.errors import ApprovalsError, Pending
 from approvals.client.fields import Json, stated
+from approvals.client.limits import refuse_lower_limits, warn_of_lower_limits
+from approvals.client.settings import moment_after
 from approvals.client.state import RunState, is_run
 
 
 async def open_run(api: Api, body: Json) -> RunState:
     if api.settings.token_run_id:
-        return await attach(api, None)
-    return RunState(await api.call(Request("POST", "/v1/runs", body, is_run)), body)
+        state = await attach(api, None)
+        refuse_lower_limits(body.get("limits", {}), state.document)
+    else:
+        state = RunState(await api.call(Request("POST", "/v1/runs", body, is_run)), body)
+        warn_of_lower_limits(body.get("limits", {}), state.document)
+    return state
 
 
 async def attach(api: Api, run_id: str | None) -> RunState:
@@ -32,7 +37,7 @@ async def wait_for_grant(api: Api, state: RunState, timeout: float | None) -> No
         raise ApprovalsError(
             "A run token is good for one run. Whoever opened it picks up the grant, with the agent key."
         )
-    wait_until = math.inf if timeout is None else monotonic() + timeout
+    wait_until = moment_after("timeout", timeout)
     # The limits that the first run was opened with must not lower what a person has granted.
     body = {**(state.opened_with or {}), "limits": None}
     body |= {"profile": state.document["profile"], "task_id": state.document["task_id"]}
@@ -60,11 +65,23 @@ async def leave(api: Api, state: RunState, error: BaseException | None) -> None:
     if state.opened_with is None or state.document["status"] == "stopped":
         return
     if error is None or (isinstance(error, SystemExit) and not error.code):
-        ending = finish(api, state, {"reason": "completed"})
+        ending = _complete(api, state, is_named="task_id" in state.opened_with)
     elif "task_id" in state.opened_with:
         return  # The job's next attempt meets the same live budget.
     else:
         reason = "unhandled_error" if isinstance(error, Exception | SystemExit) else "cancelled"
+        if isinstance(error, Pending):
+            error.add_note("The run has now ended, which cancels the card. To come back to a card, give a task_id.")
         # Only the type: an error's text may hold secrets.
         ending = finish(api, state, {"reason": reason, "note": f"Ended by {type(error).__name__}."}, patience=0)
     await api.clean_up(ending, f"finish {state.document['id']}")
+
+
+async def _complete(api: Api, state: RunState, *, is_named: bool) -> None:
+    """A named task can be opened again to claim an answer. Only the service knows of other processes' cards."""
+    if is_named:
+        state.update(await fetch(api, state.document["id"]))
+        if state.document.get("waiting_actions"):
+            log.warning("Task %s stays open for its card. Run it again to claim the answer.", state.document["task_id"])
+            return
+    await finish(api, state, {"reason": "completed"})

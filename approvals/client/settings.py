@@ -1,8 +1,10 @@
 """Where the service is, who is asking, and how patient to be."""
 
+import math
 import os
 import re
 from collections.abc import Callable
+from time import monotonic
 from typing import TypedDict
 from urllib.parse import urlsplit
 
@@ -30,6 +32,7 @@ class Settings:
         persist_for: float = 60,
         on_pending: Callable[[Json], object] | None = None,
     ) -> None:
+        check_seconds(timeout=timeout, retry_for=retry_for, persist_for=persist_for)
         if not (timeout > 0 and retry_for >= 0 and persist_for >= 0):
             raise ApprovalsError("timeout must be above zero seconds, and retry_for and persist_for zero or more.")
         self.url = _checked_url(url or os.environ.get("APPROVALS_URL") or DEFAULT_URL)
@@ -43,6 +46,20 @@ class Settings:
     def token_run_id(self) -> str | None:
         """The one run that the token is good for, if it is a run token."""
         return f"run_{self.token.split('_')[1]}" if self.token.startswith("apr_") else None
+
+
+def check_seconds(**lengths: object) -> None:
+    for name, value in lengths.items():
+        if isinstance(value, bool) or not isinstance(value, int | float) or math.isnan(value):
+            raise ApprovalsError(f"{name} must be a number of seconds, such as 5 or 0.5, not {value!r}.")
+
+
+def moment_after(name: str, seconds: float | None) -> float:
+    """On the monotonic clock. None is never."""
+    if seconds is None:
+        return math.inf
+    check_seconds(**{name: seconds})
+    return monotonic() + seconds
 
 
 def _checked_url(url: str) -> str:

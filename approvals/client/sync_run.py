@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any, Self, TypeVar, Unpack, cast
 
 from approvals.client.async_run import AsyncRun
+from approvals.client.blocks import Block
 from approvals.client.fields import ActionFields, Json, SettleFields
 from approvals.client.helpers import Errors
 from approvals.client.settling import AsyncAction
@@ -52,9 +53,12 @@ class Run(RunView):
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         block_on(self._core.__aexit__(kind, error, traceback))
 
-    @contextmanager
-    def action(self, name: str, *, wait: float | None = None, **fields: Unpack[ActionFields]) -> Iterator[Action]:
+    def action(self, name: str, *, wait: float | None = None, **fields: Unpack[ActionFields]) -> Block[Action]:
         """A block that is entered only once the action is allowed, and settles it on leaving."""
+        return Block(name, self._action(name, wait, fields))
+
+    @contextmanager
+    def _action(self, name: str, wait: float | None, fields: ActionFields) -> Iterator[Action]:
         action = self.ask(name, wait=wait, **fields)
         try:
             yield action
@@ -80,7 +84,7 @@ class Run(RunView):
         on: Errors = Exception,
         **fields: Unpack[ActionFields],
     ) -> T:
-        """Calls `check(action)` every `interval` seconds, within the poll allowance, while it returns None."""
+        """Calls `check(action)` every `interval` seconds, within the poll allowance, while it gives None or False."""
         return cast(T, block_on(self._core.poll(name, _on_core(check), interval=interval, on=on, **fields)))
 
     def once(self, name: str, work: Work[object], **fields: Unpack[ActionFields]) -> str | None:

@@ -1,5 +1,7 @@
 import asyncio
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import openai
 import pytest
@@ -166,6 +168,20 @@ class TestPlain(Tools, Resume, Stops, Models, Framework):
         with pytest.raises(UserError, match="run_config=guard"):
             within_run(scene, Runner.run(agent, PROMPT, run_config=RunConfig(model_provider=provider(scene))))
         assert scene.desk.done == []
+
+    @pytest.mark.filterwarnings("ignore:asynchronous generator .* was scheduled after:ResourceWarning")
+    def test_one_client_serves_run_sync_again_and_again(self, stage):
+        scene = stage("One.", "Two.")
+        agent = clerk(scene)
+
+        def converse():
+            with scene.attached(), closing(asyncio.new_event_loop()) as loop:
+                asyncio.set_event_loop(loop)
+                config = guarded(scene, agent)
+                return [Runner.run_sync(agent, PROMPT, run_config=config).final_output for _ in range(2)]
+
+        with ThreadPoolExecutor() as apart:  # The SDK keeps its thread's loop, which other tests must not meet.
+            assert apart.submit(converse).result() == ["One.", "Two."]
 
     def test_a_hosted_tool_makes_the_model_call_unbounded(self, stage):
         scene = stage()

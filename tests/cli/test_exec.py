@@ -235,3 +235,15 @@ def test_the_job_reads_the_terminal_and_obeys_ctrl_z_and_ctrl_c(shell):
         finally:
             os.close(terminal)
             os.close(far_end)
+
+
+def test_a_job_inside_a_job_is_refused_a_lower_limit_rather_than_run_without_it(shell):
+    status, output, errors = shell.exec("--", "approvals", "exec", "--max-time", "1s", "--", "echo", "ran")
+    assert (status, output, "Cannot lower max_time" in errors) == (125, "", True)
+
+
+@pytest.mark.parametrize(("task", "card"), [((), "cancelled"), (("--task-id", "a"), "pending")])
+def test_only_a_card_that_stays_open_is_to_be_asked_about_again(shell, server, task, card):
+    status, _, errors = shell.exec(*task, "--wait", "0s", "--environment", "prod", "echo", "ran")
+    assert (status, [found["status"] for found in server.approver.cards(None)]) == (125, [card])
+    assert ("Ask again" in errors, "--task-id" in errors) == (bool(task), not task)

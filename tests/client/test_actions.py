@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from approvals import ApiError, Denied, Pending, RunStopped
+from approvals import ApiError, ApprovalsError, Denied, Pending, RunStopped
 
 WRITE = {"effect": "write", "destination": "builds.example.com"}
 
@@ -138,3 +138,34 @@ def test_arguments_that_are_not_json_reach_the_card(connect):
         "zones": ["a", "b"],
         "raw": {"escaped": r"'\x00'"},
     }
+
+
+def test_a_forgotten_with_is_warned_of_at_its_line(server):
+    run = server.client().run()
+    for forget in (run.action, run.as_async().action, server.async_client().run):
+        with pytest.warns(RuntimeWarning, match="was never (entered|awaited)") as caught:
+            forget("drop_db")
+        assert [warning.filename for warning in caught] == [__file__]
+
+
+def test_a_comment_is_told_even_if_the_stock_message_has_the_same_letters(connect, server):
+    run = connect().run()
+    with pytest.raises(Pending) as pending:
+        run.ask("deploy", wait=0)
+    server.approver.deny(pending.value.card, "no")
+    with pytest.raises(Denied, match=r"comment: no$"):
+        run.ask("deploy", wait=0)
+
+
+@pytest.mark.parametrize("length", ["5s", float("nan"), True])
+def test_a_length_of_time_that_is_no_number_is_named_before_anything_is_asked(connect, recorded, length):
+    run = connect().run()
+    for name, attempt in [
+        ("wait", lambda: run.ask("look", effect="read", wait=length)),
+        ("interval", lambda: run.poll("check", lambda action: None, interval=length)),
+        ("timeout", lambda: run.wait_for_grant(length)),
+        ("retry_for", lambda: connect(retry_for=length)),
+    ]:
+        with pytest.raises(ApprovalsError, match=f"{name} must be a number of seconds"):
+            attempt()
+    assert recorded(run) == []

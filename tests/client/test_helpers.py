@@ -67,3 +67,14 @@ def test_a_resumed_job_skips_the_work_that_its_handoff_names(connect, server):
 def test_once_needs_an_operation(connect):
     with pytest.raises(TypeError, match="operation"):
         connect().run().once("export", script(), **WRITE)
+
+
+def test_a_poll_goes_on_while_its_check_is_false(connect, recorded):
+    run = connect().run()
+    assert run.poll("check", script(False, False, True), interval=0) is True
+    assert list(filter(None, recorded(run, "remote_state"))) == ["running", "running", "finished"]
+
+
+def test_once_gives_the_same_text_the_first_time_and_later(connect):
+    run = connect().run()
+    assert [run.once("build", script(123), operation="build", **WRITE) for _ in range(2)] == ["123", "123"]

@@ -6,7 +6,8 @@ import uuid
 
 import pytest
 
-from approvals import ApiError, ApprovalsError, AsyncClient, Client, RunStopped
+from approvals import ApiError, ApprovalsError, AsyncClient, Client, Pending, RunStopped
+from tests.commands import clean_environment
 
 
 def new_task():
@@ -175,3 +176,69 @@ right = all(client.attach(mine).id == mine for _ in range(50))
 print(right, os.wait()[1]) if child else os._exit(not right)
 """
     assert python(server, code) == ["True", "0"]
+
+
+@pytest.mark.parametrize("by_a_child", [False, True])
+def test_a_task_stays_live_until_its_card_is_claimed(connect, server, by_a_child):
+    task_id = new_task()
+    with connect().run(task_id=task_id) as run, pytest.raises(Pending) as pending:
+        (connect(token=run.token).run() if by_a_child else run).ask("deploy", wait=0)
+    server.approver.approve(pending.value.card)
+    with connect().run(task_id=task_id) as run:
+        pass
+    with connect().run(task_id=task_id) as run:
+        run.ask("deploy", wait=0).settle()
+    assert run.stop_reason == "completed"
+
+
+def test_a_withdrawn_card_does_not_keep_its_task_live(connect):
+    with connect().run(task_id=new_task()) as run:
+        with pytest.raises(Pending) as pending:
+            run.ask("deploy", wait=0)
+        connect().withdraw(pending.value.action_id)
+    assert run.stop_reason == "completed"
+
+
+def test_a_card_that_ends_with_its_unnamed_run_says_so(connect):
+    with pytest.raises(Pending, match="give a task_id"), connect().run() as run:
+        run.ask("deploy", wait=0)
+
+
+@pytest.mark.parametrize("limits", [{"max_actions": 199}, {"max_cost_usd": "2"}, {"max_time": "5m"}, {"max_tokens": 9}])
+def test_a_run_token_refuses_a_limit_that_it_cannot_apply(connect, limits):
+    with pytest.raises(ApprovalsError, match=f"Cannot lower {next(iter(limits))}"):
+        connect(token=connect().run().token).run(limits=limits).refresh()
+
+
+def test_a_run_token_accepts_limits_that_already_hold(connect):
+    opened = connect().run(limits={"max_actions": 5})
+    assert connect(token=opened.token).run(limits={"max_actions": 5, "max_cost_usd": 20.5}).id == opened.id
+
+
+def test_a_lower_limit_on_an_open_task_is_warned_of(connect, caplog):
+    task_id = new_task()
+    for actions in (9, 9, 3):
+        connect().run(task_id=task_id, limits={"max_actions": actions, "max_time": "5m", "max_cost_usd": 0.1 + 0.2})
+    said = [record.message for record in caplog.records if record.name == "approvals"]
+    assert said == [f"Task {task_id} is already open, so its max_actions is not lowered to 3."]
+
+
+def test_a_client_serves_any_sequence_of_loops_and_leaves_nothing_open(server, tmp_path):
+    program = """
+import asyncio, gc, approvals
+client = approvals.AsyncClient()
+async def use():
+    print((await client.run()).status)
+kept, closed = asyncio.new_event_loop(), asyncio.new_event_loop()
+for _ in range(2):
+    kept.run_until_complete(use())
+    kept.run_until_complete(kept.shutdown_asyncgens())
+closed.run_until_complete(use())
+closed.close()
+asyncio.run(use())
+gc.collect()
+kept.run_until_complete(use())
+"""
+    environment = clean_environment(tmp_path, APPROVALS_URL=server.url, APPROVALS_TOKEN=server.key)
+    done = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True, text=True)
+    assert (done.stdout, done.stderr) == ("running\n" * 5, "")
