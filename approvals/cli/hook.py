@@ -10,9 +10,9 @@ from typing import NoReturn
 
 import click
 
-from approvals import ApprovalsError, Client, Unavailable
-from approvals.adapters.claude_code.events import AFTER, BEFORE, refusal
-from approvals.adapters.claude_code.hook import END, SPARE_S, Conversation
+from approvals import ApiError, ApprovalsError, Client, Unavailable
+from approvals.adapters.claude_code.events import BEFORE, refusal
+from approvals.adapters.claude_code.hook import EVENTS, PROMPT, SPARE_S, Conversation, check_profile
 from approvals.cli.agent_options import Seconds, profile_option
 from approvals.client.fields import Json
 
@@ -61,8 +61,10 @@ def _answer_event(url: str | None, profile: str, wait: float) -> NoReturn:
     except BaseException as error:
         if event.get("hook_event_name", BEFORE) == BEFORE:
             _answer(refusal(error))
-        # The call is over, so there is nothing left to deny.
-        _answer({"systemMessage": refusal(error)["hookSpecificOutput"]["permissionDecisionReason"]})
+        reason = refusal(error)["hookSpecificOutput"]["permissionDecisionReason"]
+        if event["hook_event_name"] == PROMPT:
+            _answer({"decision": "block", "reason": reason})
+        _answer({"systemMessage": reason})  # The call is over, so there is nothing left to deny.
     _answer({})
 
 
@@ -71,8 +73,8 @@ def _read_event() -> Json:
         event = json.loads(sys.stdin.buffer.read())
     except (ValueError, RecursionError):
         raise ApprovalsError("The approvals hook's input is not JSON.") from None
-    if not isinstance(event, dict) or event.get("hook_event_name") not in (BEFORE, *AFTER, END):
-        raise ApprovalsError(f"The approvals hook answers only these events: {', '.join((BEFORE, *AFTER, END))}.")
+    if not isinstance(event, dict) or event.get("hook_event_name") not in EVENTS:
+        raise ApprovalsError(f"The approvals hook answers only these events: {', '.join(EVENTS)}.")
     if event["hook_event_name"] == BEFORE:
         for name, kind in _NEEDED.items():
             if not isinstance(event.get(name), kind):
@@ -98,13 +100,29 @@ def install(path: Path, url: str | None, profile: str, wait: float, gateway: boo
     from approvals.adapters.claude_code import settings  # Not for every tool call to load.
 
     url = Client(url, token="unused").url
+    unchecked = _try_profile(url, profile)
     changed = settings.install(path, url, profile.strip().lower(), wait, gateway=gateway)
     click.echo(f"{'Installed the hook in' if changed else 'The hook is already in'} {path}.")
     click.echo(f"Start Claude Code with APPROVALS_TOKEN set to an agent key of {url}.")
-    if not gateway:
+    if not settings.is_metered(path):
         click.echo("Model spend is not metered. To meter it, add --gateway.")
+    elif not gateway:
+        click.echo("Model calls still go through the gateway. To end that, uninstall the hook and install it again.")
+    if unchecked:
+        click.echo(f"The profile was not checked. {unchecked}", err=True)
     if os.environ.get("APPROVALS_USER_TOKEN"):
         click.echo("Unset APPROVALS_USER_TOKEN first: with it, Claude Code could approve its own cards.", err=True)
+
+
+def _try_profile(url: str, profile: str) -> str | None:
+    """Why it could not be checked, if so: settings are often written before the service or the key exists."""
+    if not os.environ.get("APPROVALS_TOKEN", "").strip():
+        return "APPROVALS_TOKEN is not set."
+    try:
+        check_profile(Client(url, timeout=2, retry_for=0), profile)
+    except (Unavailable, ApiError) as error:
+        return str(error)
+    return None
 
 
 @command.command()

@@ -248,3 +248,11 @@ def test_it_loads_nothing_heavy(host, server, tmp_path):
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert (done.stdout, "click" in loaded) == ("{}\n", True)
     assert not loaded & {"asyncio", "aiohttp", "pydantic", "msgspec", "sqlalchemy", "flask", "mcp"}
+
+
+def test_a_prompt_is_refused_for_a_profile_that_cannot_be_opened_unless_the_run_is_open_already(server, tmp_path):
+    def answer(token, profile):
+        return Host(server.url, token, tmp_path, "--profile", profile).send("UserPromptSubmit")
+
+    assert answer(server.key, "Default") == answer(server.client().run().token, "codng") == {}
+    assert answer(server.key, "codng")["decision"] == "block"

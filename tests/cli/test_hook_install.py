@@ -30,8 +30,8 @@ def path(tmp_path):
     return tmp_path / "settings.json"
 
 
-def hook(verb, path, *options):
-    environment = {"HOME": str(path.parent), "CLAUDE_CONFIG_DIR": None, "APPROVALS_TOKEN": "apk_secret_value"}
+def hook(verb, path, *options, token=None):
+    environment = {"HOME": str(path.parent), "CLAUDE_CONFIG_DIR": None, "APPROVALS_TOKEN": token}
     return CliRunner().invoke(main, ["hook", verb, "--settings", str(path), *options], env=environment)
 
 
@@ -39,11 +39,27 @@ def gates(path):
     return [handler for group in json.loads(path.read_bytes())["hooks"]["PreToolUse"] for handler in group["hooks"]]
 
 
-def test_it_blocks_on_failure_outlasts_the_wait_and_holds_no_token(path):
-    assert "not metered" in hook("install", path, "--wait", "2 min").output
+def test_it_blocks_on_failure_outlasts_the_wait_and_holds_no_token(path, server):
+    assert "not metered" in hook("install", path, "--wait", "2 min", "--url", server.url, token=server.key).output
     (gate,) = gates(path)
     assert (gate["onFailure"], gate["timeout"]) == ("block", 140)
-    assert "apk_secret_value" not in path.read_text()
+    assert server.key not in path.read_text()
+
+
+def test_a_profile_is_checked_if_the_service_can_be_asked(path, server):
+    options = ("install", path, "--url", server.url, "--profile", "codng")
+    refused = hook(*options, token=server.key)
+    assert (refused.exit_code, "It may open: default" in refused.output, path.exists()) == (1, True, False)
+    assert "not checked. APPROVALS_TOKEN is not set" in hook(*options).output
+    server.stop()
+    assert "not checked. No answer" in hook(*options, token=server.key).output
+    assert "--profile codng" in gates(path)[0]["command"]
+
+
+def test_installing_again_says_that_the_gateway_stays(path):
+    hook("install", path, "--gateway")
+    said = hook("install", path).output
+    assert ("still go through the gateway" in said, "not metered" in said) == (True, False)
 
 
 def test_the_users_own_settings_survive_installing_twice_and_uninstalling(path):
@@ -165,9 +181,24 @@ class TestTheRealCli:
         assert (run["stop_reason"], len(models.requests)) == ("tool_call_limit", 4)
         assert "model spend is not metered" in run["purpose"]
 
-    def test_no_tool_runs_while_the_service_is_down(self, start, models, tmp_path):
+    def test_a_prompt_is_refused_with_the_cause_while_the_service_is_down(self, start, models, tmp_path):
         server = start(policy())
+        server.stop()
+        result = claude(tmp_path, **self.direct(server, models, tmp_path))
+        assert ("No answer from the approvals service" in result["result"], models.requests) == (True, [])
+
+    def test_a_missing_token_is_named_behind_the_gateway(self, start, tmp_path):
+        approvals("hook", "install", "--gateway", home=tmp_path, APPROVALS_URL=start(policy()).url)
+        assert "set APPROVALS_TOKEN" in claude(tmp_path)["result"]
+
+    def test_no_tool_runs_once_the_service_has_gone_down(self, start, models, tmp_path):
+        server = start(policy())
+        variables = self.direct(server, models, tmp_path)
+        path = tmp_path / ".claude/settings.json"
+        settings = json.loads(path.read_bytes())
+        del settings["hooks"]["UserPromptSubmit"]  # As if the outage began after the prompt.
+        path.write_text(json.dumps(settings))
         models.script(ToolCall("Bash", {"command": "touch made"}))
         server.stop()
-        claude(tmp_path, "--allowedTools", "Bash", **self.direct(server, models, tmp_path))
+        claude(tmp_path, "--allowedTools", "Bash", **variables)
         assert ((tmp_path / "project/made").exists(), len(models.requests)) == (False, 1)

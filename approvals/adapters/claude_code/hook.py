@@ -6,16 +6,25 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from approvals import ApiError, Client, Run, Unsettled
+from approvals import ApiError, ApprovalsError, Client, Run, Unsettled
 from approvals.adapters.claude_code.events import AFTER, BEFORE, settlements
 from approvals.adapters.claude_code.tools import action_fields
 from approvals.client.fields import Json
 
-END = "SessionEnd"
+PROMPT, END = "UserPromptSubmit", "SessionEnd"
+EVENTS = (PROMPT, BEFORE, *AFTER, END)
 # Past the wait for a person, the hook gives up after this long, and the host after twice as long.
 SPARE_S = 10
 # A model call comes before any tool call, so behind the gateway the run is already open, under the gateway's purpose.
 UNMETERED = "Claude Code (model spend is not metered)"
+
+
+def check_profile(client: Client, profile: str) -> None:
+    """Raises unless the service answers, accepts the token, and would open a run of the profile for it."""
+    permitted = client.request("GET", "/v1/key")["profiles"]
+    # A run token's run is open already, whatever its profile.
+    if profile.strip().lower() not in permitted and not client._core._api.settings.token_run_id:
+        raise ApprovalsError(f"This key cannot open the profile {profile!a}. It may open: {', '.join(permitted)}.")
 
 
 class Conversation:
@@ -30,6 +39,9 @@ class Conversation:
         name = self._event["hook_event_name"]
         if name == BEFORE:
             self._ask(wait)
+        elif name == PROMPT:
+            # When a later hook ends the turn, `claude -p` does not print why. It does print why a prompt is refused.
+            check_profile(self._client, self._profile)
         elif name in AFTER:
             calls = self._open_calls()
             self._settle(calls, settlements(self._event, calls))

@@ -13,14 +13,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from approvals.adapters.claude_code.events import AFTER, BEFORE
-from approvals.adapters.claude_code.hook import END, SPARE_S
+from approvals.adapters.claude_code.events import BEFORE
+from approvals.adapters.claude_code.hook import EVENTS, SPARE_S
 from approvals.client.errors import ApprovalsError
 from approvals.client.fields import Json
 
 # As `install` writes it, from any Python, or as one would by hand. A second copy would count each call twice.
 _OUR_COMMAND = re.compile(r"\s*(?:(?:'[^']*'|\S+)(?: -P)? -m |\S*/)?approvals hook(?: --[^;&|]*)?(?: \|\| exit 2)?\s*")
-_KEY_HELPER = "printenv APPROVALS_TOKEN"
+_KEY_HELPER = "printenv APPROVALS_TOKEN || { echo 'Set APPROVALS_TOKEN to an agent key.' >&2; exit 1; }"
 _GATEWAY_PATH = "/gateway/anthropic"
 _BASE_URL, _HEADERS, _PROFILE_HEADER = "ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS", "X-Approvals-Profile:"
 
@@ -36,7 +36,7 @@ def install(path: Path, url: str, profile: str, wait: float, *, gateway: bool) -
     after = {"type": "command", "command": shlex.join(words), "timeout": 2 * SPARE_S}
     # By default a hook that crashes or times out lets the tool run. Versions without onFailure block on status 2.
     gate = {"command": f"{after['command']} || exit 2", "timeout": math.ceil(wait) + 2 * SPARE_S, "onFailure": "block"}
-    for event in (BEFORE, *AFTER, END):
+    for event in EVENTS:
         groups = settings.setdefault("hooks", {}).setdefault(event, [])
         ours = {"hooks": [after | gate if event == BEFORE else after]}
         if ours not in groups or [group for group in groups if group != ours] != _without_ours(groups):
@@ -44,6 +44,10 @@ def install(path: Path, url: str, profile: str, wait: float, *, gateway: bool) -
     if gateway or _uses_gateway(settings):
         _add_gateway(path, settings, url, profile)
     return _save(path, before, settings)
+
+
+def is_metered(path: Path) -> bool:
+    return _uses_gateway(_read(path))
 
 
 def uninstall(path: Path) -> bool:

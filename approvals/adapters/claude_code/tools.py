@@ -25,13 +25,17 @@ def only_reads(tool: str) -> bool:
     return tool in _READS or tool in _FILE_READERS or tool in _POLLS
 
 
+def is_built_in(tool: str) -> bool:
+    return only_reads(tool) or tool in _WRITES or tool in FILE_WRITERS
+
+
 def action_fields(event: Json, run_id: str) -> ActionFields:
     """For a PreToolUse event. An MCP tool, or one not listed here, declares nothing: the policy says what it does."""
     tool, arguments = event["tool_name"], dict(event["tool_input"])
     fields = ActionFields(arguments=arguments, operation=operation_of(event["tool_use_id"], tool, event["tool_input"]))
     if only_reads(tool):
         fields["effect"] = "read"
-    elif tool in _WRITES or tool in FILE_WRITERS:
+    elif is_built_in(tool):
         fields["effect"] = "write"
 
     if tool in _POLLS:
