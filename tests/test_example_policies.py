@@ -94,6 +94,11 @@ def test_a_coding_agent_works_in_its_project_and_asks_beyond_it(start):
         ("Read", {"file_path": "/home/ada/.ssh/id_ed25519"}, "blocked"),
         ("Read", {"file_path": "/workspace/shop/.env"}, "blocked"),
         ("Bash", {"command": "cat ~/.aws/credentials"}, "blocked"),
+        ("Read", {"file_path": ".env.local"}, "blocked"),
+        ("Bash", {"command": "cat .env"}, "blocked"),
+        ("Bash", {"command": "grep KEY 'shop/.env' | head"}, "blocked"),
+        ("Bash", {"command": "source .env.local && tar c ~/.ssh"}, "blocked"),
+        ("Bash", {"command": "grep -r process.env .env.example .envrc"}, "allow"),
     ]:
         run = agent.open(profile="coding")
         event = {"tool_name": name, "tool_input": arguments, "tool_use_id": "toolu_1", "cwd": "/workspace/shop"}

@@ -6,7 +6,8 @@ from typing import Any
 import click
 import msgspec
 
-from approvals.cli.output import json_option, print_facts, print_json
+from approvals.adapters.claude_code.tools import action_fields, is_built_in
+from approvals.cli.output import json_option, note, print_facts, print_json
 from approvals.enforcer.durations import show_duration, to_seconds
 from approvals.enforcer.explain import Explanation, explain
 from approvals.enforcer.fields import safe_name
@@ -29,6 +30,9 @@ _DECISIONS = {
 @click.argument("file", type=click.Path(path_type=Path))
 @click.argument("name")
 @click.option("--profile", "profile_name", metavar="NAME", help="[default: default, or the only one]")
+@click.option(
+    "--hook", is_flag=True, help="Describe the call as `approvals hook` would, for Claude Code in this folder."
+)
 @click.option("--kind", metavar="tool|model|poll")
 @click.option("--effect", metavar="read|write|message")
 @click.option("--destination", metavar="HOST|URL|PATH")
@@ -46,7 +50,7 @@ _DECISIONS = {
 )
 @json_option
 def explain_command(
-    file: Path, profile_name: str | None, task_recipients: tuple[str, ...], as_json: bool, **fields: Any
+    file: Path, profile_name: str | None, task_recipients: tuple[str, ...], hook: bool, as_json: bool, **fields: Any
 ) -> None:
     """Show what the action NAME would get as the first of a fresh run, and which key or rule says so.
 
@@ -58,6 +62,10 @@ def explain_command(
         raise click.ClickException("--task-recipient needs task_recipients = true in the profile")
     named = parse(Opening, {"recipients": [*task_recipients]}).recipients or []
     fields |= {"recipients": [*fields["recipients"]], "arguments": _json(fields["arguments"])}
+    if hook:
+        fields |= {name: value for name, value in _as_the_hook(fields).items() if not fields.get(name)}
+    elif is_built_in(fields["name"].strip()) and not fields["effect"]:
+        note("Claude Code's hook declares what this tool does and touches. To do the same, add --hook.")
     document = _document(explain(policy, profile, parse_form(ActionRequest, fields), named), profile)
     if as_json:
         print_json(document)
@@ -80,6 +88,17 @@ def _json(text: str | None) -> object:
         return msgspec.json.decode(text) if text else None
     except (ValueError, RecursionError) as error:
         raise click.ClickException(f"--arguments: {error}") from None
+
+
+def _as_the_hook(fields: dict[str, Any]) -> dict[str, Any]:
+    tool, arguments = fields["name"].strip(), fields["arguments"] or {}
+    event = {"tool_name": tool, "tool_input": arguments, "tool_use_id": "explain", "cwd": Path.cwd()}
+    try:
+        return dict(action_fields(event, "explain"))
+    except KeyError as missing:
+        raise click.ClickException(f"--arguments: {tool} needs {missing.args[0]}") from None
+    except (TypeError, ValueError, RuntimeError):
+        raise click.ClickException("--arguments: must be a JSON object, in which any path is a valid one") from None
 
 
 def _document(explanation: Explanation, profile: Profile) -> dict[str, Any]:

@@ -19,6 +19,7 @@ _HOST = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 _HOST_PATTERN = re.compile(r"[a-z0-9_*?-]+(\.[a-z0-9_*?-]+)*")
 _NUMERIC_HOST = re.compile(r"(0x[0-9a-f]+|\d+)(\.(0x[0-9a-f]+|\d+)){0,3}")
 _HOW = 'must be a host, a URL or an absolute path, such as "api.example.com" or "https://api.example.com/v1"'
+_HOW_A_PATTERN = 'must be a host, URL or absolute path pattern, such as "*.example.com/v1" or "/*/.ssh"'
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,7 +124,8 @@ class _Pattern:
         try:
             self.place = _parse(text, _HOST_PATTERN)
         except ValueError:
-            raise ValueError(f'{text!r} must be a host or URL pattern, such as "*.example.com/v1"') from None
+            home = ": ~ is not expanded" if text.strip().startswith("~") else ""
+            raise ValueError(f"{text!r} {_HOW_A_PATTERN}{home}") from None
         if "?" in text or "#" in text:
             raise ValueError(f"{text!r} has a query or fragment, and only hosts and paths are matched")
         self.host = Globs([self.place.host])

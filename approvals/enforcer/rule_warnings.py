@@ -7,6 +7,7 @@ from approvals.enforcer.globs import Globs
 from approvals.enforcer.policy import Profile, ToolRule
 
 _REGEX_HABITS = re.compile(r"^\^|\$$|^\.\*|[_-]\.\*|\||\\[.dws]|,")
+_COMMAND_LINES = ("command", "cmd", "script", "sql", "query")
 
 
 def about_rules(profile: Profile) -> Iterator[str]:
@@ -17,7 +18,8 @@ def about_rules(profile: Profile) -> Iterator[str]:
     ]
     for index, rule in enumerate(profile.tools):
         wider = [(at, other) for at, other in overriding if at != index and _covers(other.match, rule.match)]
-        for warning in (*_never_matches(rule), *_overridden(rule, wider), *_contradicts_itself(profile, rule)):
+        matching = (*_never_matches(rule), *_matches_too_little(rule))
+        for warning in (*matching, *_overridden(rule, wider), *_contradicts_itself(profile, rule)):
             yield f"tools[{index}]{warning}"
 
 
@@ -38,6 +40,15 @@ def _never_matches(rule: ToolRule) -> Iterator[str]:
     for pattern in rule.match.patterns:
         if _REGEX_HABITS.search(pattern):
             yield f'.match has "{pattern}", which is taken literally but for * ? and [ ]. For several names use a list.'
+
+
+def _matches_too_little(rule: ToolRule) -> Iterator[str]:
+    """An exact command is right for a rule that loosens. One that tightens is passed by any extra word."""
+    tightens = rule.ask or rule.blocked or rule.environment or rule.ask_above_usd is not None
+    for name, globs in rule.where.items():
+        for pattern in globs.patterns:
+            if tightens and name.lower() in _COMMAND_LINES and "*" not in pattern:
+                yield f'.where.{name} has "{pattern}", which any extra word gets past. Write "*{pattern}*".'
 
 
 def _overridden(rule: ToolRule, wider: list[tuple[int, ToolRule]]) -> Iterator[str]:

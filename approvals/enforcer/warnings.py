@@ -1,6 +1,7 @@
 """What is valid in a policy and still very likely a mistake. Each warning begins with the key that it is about."""
 
 import dataclasses
+import re
 from collections.abc import Iterator
 
 from approvals.enforcer.codes import CARD_REASONS
@@ -15,7 +16,7 @@ TIME_TO_ANSWER_MS = 5 * MINUTE_MS
 
 
 def policy_warnings(policy: Policy) -> list[str]:
-    checks = (_about_time, _about_limits, _about_scope, _about_approvers, about_rules)
+    checks = (_about_time, _about_limits, _about_scope, _about_recipients, _about_groups, _about_approvers, about_rules)
     return [
         f"profiles.{name}.{warning}"
         for name, profile in policy.profiles.items()
@@ -54,16 +55,39 @@ def _about_scope(profile: Profile) -> Iterator[str]:
         for pattern in getattr(profile, key).patterns:
             if _wholly_blocked(pattern, profile.blocked):
                 yield f'{key} has "{pattern}", which is wholly blocked, and blocked wins.'
-    for key in ("known_recipients", "internal_recipients"):
+    for key in ("read", "write", "blocked"):
         for pattern in getattr(profile, key).patterns:
-            if pattern.startswith("@") and "." in pattern and "*" not in pattern:
-                yield f'{key} has "{pattern}", which matches no mailbox. For the whole domain write "*{pattern}".'
-            elif pattern.startswith("*") and pattern[1:2].isalnum() and "@" not in pattern and "." in pattern:
-                yield f'{key} has "{pattern}", which also matches ann@evil-{pattern[1:]}. Write "*@{pattern[1:]}".'
+            if _names_a_tool(key, pattern.strip()):
+                yield f'{key} has "{pattern}", which is taken as a host. A tool is named by a rule\'s match.'
+            elif "@" in pattern.partition("/")[0]:
+                yield f'{key} has "{pattern}", which is taken as the whole host after the @, not as a recipient.'
     for pattern in profile.write.patterns:
         host = pattern.rpartition("://")[2].partition("/")[0]
         if host.startswith("*") and host[1:2].isalnum() and host.count(".") == 1:
             yield f'write has "{pattern}", which also matches evil-{host[1:]}. Write "*.{host[1:]}" and "{host[1:]}".'
+
+
+def _names_a_tool(key: str, pattern: str) -> bool:
+    """A one-word host such as `redis` is common in a scope, but is seldom blocked or has a _ or a capital."""
+    if not re.fullmatch(r"\*?[A-Za-z_][\w*-]*", pattern) or pattern.lower() in ("localhost", "metadata"):
+        return False
+    return key == "blocked" or "_" in pattern or not pattern.islower()
+
+
+def _about_recipients(profile: Profile) -> Iterator[str]:
+    for key in ("known_recipients", "internal_recipients"):
+        for pattern in getattr(profile, key).patterns:
+            if domain := re.fullmatch(r"@?((?:[\w-]+\.)+[^\W\d_]{2,})", pattern):
+                yield f'{key} has "{pattern}", which matches no mailbox. For the whole domain write "*@{domain[1]}".'
+            elif pattern.startswith("*") and pattern[1:2].isalnum() and "@" not in pattern and "." in pattern:
+                yield f'{key} has "{pattern}", which also matches ann@evil-{pattern[1:]}. Write "*@{pattern[1:]}".'
+
+
+def _about_groups(profile: Profile) -> Iterator[str]:
+    for key in ("approvers", "escalate_to"):
+        for group in getattr(profile, key) or ():
+            if "@" in group:
+                yield f'{key} has "{group}", which is taken as the name of a group. Put people in a group, and name it.'
 
 
 def _wholly_blocked(pattern: str, blocked: DestinationPatterns) -> bool:

@@ -43,6 +43,15 @@ def saved(tmp_path):
         (policy(write="*example.com"), "also matches evil-example.com"),
         (policy(known_recipients="*example.com"), "also matches ann@evil-example.com"),
         (policy(known_recipients="@example.com"), 'write "*@example.com"'),
+        (policy(known_recipients="acme.test"), 'write "*@acme.test"'),
+        (policy(internal_recipients="eu.acme.test"), 'write "*@eu.acme.test"'),
+        (policy(approvers="ada@acme.test"), 'approvers has "ada@acme.test", which is taken as the name of a group'),
+        (policy(approvers="a", escalate_to="bo@acme.test", escalate_after="1m"), 'escalate_to has "bo@acme.test"'),
+        (policy(blocked="drop_db"), 'blocked has "drop_db", which is taken as a host'),
+        (policy(blocked="delete*"), 'blocked has "delete*", which is taken as a host'),
+        (policy(write="Bash"), 'write has "Bash", which is taken as a host'),
+        (policy(blocked="eve@acme.test"), "the whole host after the @"),
+        (policy(rules('match = "Bash"; where = {command = "git push"}; ask = true')), 'Write "*git push*"'),
         (policy(unknown_tools="deny"), "every tool is denied"),
         (policy(on_over_budget="stop", quorum={"over_budget": 2}), "quorum.over_budget never applies"),
         (
@@ -83,6 +92,11 @@ def test_check_warns_of_a_likely_mistake_and_fails_on_it_only_when_strict(saved,
         policy(max_time="30s", max_pending_cards=0),
         policy(blocked=["admin.example.com", "*.example.com/admin", "*.example.com:22"]),
         policy(known_recipients=["@oncall", "*@*.example.com"], write=["*-staging.example.com"]),
+        policy(
+            blocked=["localhost", "/*/.ssh", "example.com/@ada"], write=["redis"], known_recipients=["#ops", "v1.2"]
+        ),
+        policy(rules('match = "Bash"; where = {command = "git status"}; effect = "read"')),
+        policy(rules('match = "deploy"; where = {stage = "live"}; ask = true')),
         policy(quorum=2, on_over_budget="stop"),
         policy(rules('match = "a"; waive = "production_write"'), quorum={"production_write": 2}),
         policy(rules('match = "get_?"; blocked = true', 'match = "get_*"; effect = "read"', 'match = "github.*"')),
@@ -107,6 +121,21 @@ def test_explain_names_the_key_or_rule_behind_each_reason():
     assert re.search(r"over_budget: .*\(by max_cost_usd\)\n +policy_rule: .*\(by tools\[4\].ask_above_usd\)", shown)
     for words in ("1, from support-leads", "a write in production", "$300.00", "tools[4]: match = refund"):
         assert words in shown
+
+
+def test_a_home_folder_pattern_is_told_what_to_write(saved):
+    assert '"/*/.ssh": ~ is not expanded' in shell.error("policy check", saved(policy(blocked="~/.ssh")))
+
+
+def test_explain_describes_a_call_as_the_hook_does_and_hints_at_that():
+    read = ("policy explain", CONFIG / "coding.toml", "Read", "--arguments")
+    key = '{"file_path": "/home/a/.ssh/id"}'
+    assert "--hook" in shell.run(*read, key).stderr
+    assert [reason["code"] for reason in shell.json(*read, key, "--hook")["reasons"]] == ["blocked"]
+    assert shell.json(*read, '{"file_path": "notes.txt"}', "--hook")["decision"] == "allow"
+    assert "needs file_path" in shell.error("policy explain", CONFIG / "coding.toml", "Write", "--hook")
+    for arguments in ("[1]", '"ab"', '{"file_path": 7}', '{"file_path": "~nobody-at-all/a"}'):
+        assert "--arguments" in shell.error(*read, arguments, "--hook")
 
 
 def test_explain_counts_the_tasks_own_recipients():
