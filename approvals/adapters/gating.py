@@ -1,7 +1,6 @@
 """What every in-process adapter does around a tool call or a model call, whatever the framework."""
 
 import hashlib
-import json
 from collections.abc import AsyncIterator, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
@@ -89,7 +88,7 @@ class Keeper:
         if not self.models and self.current().status != "stopped":
             yield attempt
             return
-        request = ModelRequest.read("responses", json.dumps(describe(), default=str).encode())
+        request = ModelRequest.of("responses", describe())
         action = await self.ask(request.model, model_fields(request))
         try:
             yield attempt

@@ -8,7 +8,7 @@ import openai
 import pytest
 from aiohttp import web
 
-from approvals import Denied, RunStopped
+from approvals import ApprovalsError, Denied, RunStopped
 from approvals.adapters import httpx as for_httpx
 from approvals.adapters import httpx2 as for_httpx2
 from tests.adapters.contract import Models, Resume, Staged, Stops, Tools, actions, cancel, driving, spend
@@ -192,3 +192,22 @@ class TestRequests(Staged):
         with sdk(scene).chat.completions.create(model="gpt-4o", messages=ASKED, stream=True) as chunks:
             next(chunks)
         assert (spend(scene)["reserved_usd"], spend(scene)["estimated"]) == ("0.00", True)
+
+
+@pytest.mark.parametrize(("library", "other"), [(httpx, httpx2), (httpx2, httpx)])
+def test_the_wrong_gate_names_the_right_one(server, library, other):
+    adapter, run = ADAPTERS[library], server.client().run()
+
+    async def enter(client):
+        async with client:
+            pass
+
+    for advice, misuse in [
+        ("takes AsyncGate", lambda: asyncio.run(library.AsyncClient(transport=adapter.Gate(run)).get(server.url))),
+        ("takes AsyncGate", lambda: asyncio.run(enter(library.AsyncClient(transport=adapter.Gate(run))))),
+        ("takes Gate", lambda: library.Client(transport=adapter.AsyncGate(run)).get(server.url)),
+        (f"adapters.{other.__name__}\\.", lambda: other.Client(transport=adapter.Gate(run)).get(server.url)),
+    ]:
+        with pytest.raises(ApprovalsError, match=advice):
+            misuse()
+    assert run.refresh().data["used"]["actions"] == 0

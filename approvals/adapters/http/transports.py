@@ -2,10 +2,11 @@
 
 from collections.abc import AsyncIterator, Iterator
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
-from approvals import AsyncRun, Run
-from approvals.adapters.gating import Declarations, Keeper
+from approvals import ApprovalsError, AsyncRun, Run
+from approvals.adapters.gating import Declarations, Keeper, raising_as
+from approvals.adapters.http.describing import sdk_error
 from approvals.adapters.http.exchange import Exchange
 from approvals.client.transport import block_on
 
@@ -62,9 +63,20 @@ class Transport:
         library = self.library
         self._inner = inner or (library.HTTPTransport() if self._keeper.blocking else library.AsyncHTTPTransport())
 
+    def _check_library(self, request: Any) -> None:
+        if not isinstance(request, self.library.Request):
+            used = type(request).__module__.partition(".")[0]
+            _misused(f"This client is {used}'s: import its gate from approvals.adapters.{used}.", request)
+
+
+def _misused(message: str, request: Any = None) -> NoReturn:
+    with raising_as(request and sdk_error(request)):
+        raise ApprovalsError(message)
+
 
 class SyncTransport(Transport):
     def handle_request(self, request: Any) -> Any:
+        self._check_library(request)
         request.read()
         exchange = block_on(Exchange.allowed(self.library, self._keeper, request))
         try:
@@ -77,9 +89,15 @@ class SyncTransport(Transport):
     def close(self) -> None:
         self._inner.close()
 
+    def handle_async_request(self, request: Any = None) -> NoReturn:
+        _misused("Gate is for a sync client. An AsyncClient takes AsyncGate().", request)
+
+    __aenter__ = __aexit__ = aclose = handle_async_request
+
 
 class AsyncTransport(Transport):
     async def handle_async_request(self, request: Any) -> Any:
+        self._check_library(request)
         await request.aread()
         exchange = await Exchange.allowed(self.library, self._keeper, request)
         try:
@@ -91,3 +109,8 @@ class AsyncTransport(Transport):
 
     async def aclose(self) -> None:
         await self._inner.aclose()
+
+    def handle_request(self, request: Any = None) -> NoReturn:
+        _misused("AsyncGate is for an AsyncClient. A sync client takes Gate().", request)
+
+    __enter__ = __exit__ = close = handle_request

@@ -13,4 +13,4 @@ def api_of(path: str) -> Api | None:
 
 def objects(value: object) -> list[Json]:
     """The objects in a field that may hold one, a list of them, or something else."""
-    return [item for item in (value if isinstance(value, list) else [value]) if isinstance(item, dict)]
+    return [item for item in (value if isinstance(value, list | tuple) else [value]) if isinstance(item, dict)]

@@ -34,15 +34,20 @@ class ModelRequest:
         `content` asks a chat stream for its usage and, with `output_cap`, caps output where the request does not.
         """
         try:
-            body = _parse(raw)
-            if output_cap and _stated_cap(api, body) is None:
-                body[_OUTPUT_CAPS[api][0]] = output_cap
-            adds_usage = api == "chat" and _ask_for_usage(body)
-            # Written afresh, so that the provider cannot read a repeated or escaped key differently.
-            content = _dump(body)
-            return cls(api, body["model"], content, _bound(api, body, content), extras(body), adds_usage)
+            return cls.of(api, _parse(raw), output_cap=output_cap)
         except RecursionError:
             raise ValueError("The body is nested too deeply.") from None
+
+    @classmethod
+    def of(cls, api: Api, document: object, *, output_cap: int | None = None) -> Self:
+        """`read`, for a body that is already dicts and lists."""
+        body = _naming_a_model(document)
+        if output_cap and _stated_cap(api, body) is None:
+            body[_OUTPUT_CAPS[api][0]] = output_cap
+        adds_usage = api == "chat" and _ask_for_usage(body)
+        # Written afresh, so that the provider cannot read a repeated or escaped key differently.
+        content = _dump(body)
+        return cls(api, body["model"], content, _bound(api, body, content), extras(body), adds_usage)
 
     def fields(self) -> Json:
         """What to say when asking for this call."""
@@ -53,19 +58,23 @@ class ModelRequest:
         return Meter(self.api, status, content_type, has_extras=bool(self.extras))
 
 
-def _parse(raw: bytes) -> Json:
+def _parse(raw: bytes) -> object:
     try:
-        body = json.loads(raw)
+        return json.loads(raw)
     except ValueError as fault:
         raise ValueError(f"The body is not JSON: {fault}.") from None
-    model = body.get("model") if isinstance(body, dict) else None
+
+
+def _naming_a_model(document: object) -> Json:
+    body = dict(document) if isinstance(document, dict) else {}
+    model = body.get("model")
     if not (isinstance(model, str) and model.strip() and model.isprintable()):
         raise ValueError("The body must be a JSON object that names a model.")
-    return dict(body)
+    return body
 
 
 def _dump(value: object) -> bytes:
-    return json.dumps(value, ensure_ascii=False, separators=(",", ":")).encode(errors="backslashreplace")
+    return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str).encode(errors="backslashreplace")
 
 
 def _ask_for_usage(body: Json) -> bool:
