@@ -32,25 +32,36 @@ def passed_deadlines(journal, store):
         if card.status == "approved" and card.ended_ms >= store.runs[card.run_id].deadline_ms:
             yield f"{card.id} is stored as approved after its deadline"
     yield from _allowed_too_late(journal, store)
+    yield from _time_given_back(journal)
 
 
 def _allowed_too_late(journal, store):
     """The same by the clients' own clocks, which trust no time that the server wrote down."""
-    stopped_by, due_by = {}, {}
+    stopped_by = {}
     for told in journal.exchanges:
         if told.run and told.run.status == "stopped":
             stopped_by.setdefault(told.run.id, told.received)
-        elif told.run and told.run.status == "running":
-            due = told.received + told.run.remaining_ms / 1000 + _ROUNDING_S
-            due_by[told.run.id, told.server] = min(due, due_by.get((told.run.id, told.server), due))
     for told in journal.allows():
         run = store.runs.get(told.run.id)
         if told.sent > stopped_by.get(told.run.id, math.inf):
             yield f"allowed after a client had been told that the run had stopped: {told}"
         elif run and told.wall_ms > run.deadline_ms:
             yield f"allowed after the wall clock had passed the deadline: {told}"
-        elif told.sent > due_by[told.run.id, told.server]:
-            yield f"allowed after the time that the same server had said was left: {told}"
+
+
+def _time_given_back(journal):
+    """Whatever its wall clock does, one server process counts a run's time down at least as fast as time passes."""
+    live = [told for told in journal.exchanges if told.run and told.run.status == "running"]
+    for replies in grouped(live, lambda told: (told.run.id, told.server)).values():
+        moments = [(told.sent, "sent", told) for told in replies] + [(told.received, "got", told) for told in replies]
+        due = math.inf
+        for moment, what, told in sorted(moments, key=lambda each: each[:2]):
+            ends = moment + told.run.remaining_ms / 1000
+            if what == "got":
+                due = min(due, ends)
+            elif ends > due + _ROUNDING_S:
+                yield f"{ends - due:.3f} s more than the same server had said was left: {told}"
+                break
 
 
 def open_cards(_journal, store):
