@@ -14,7 +14,6 @@ from tests.policies import policy
 pytestmark = unless_it_hangs
 
 CHECKS = ("not_a_server_error", "status_code_conformance", "content_type_conformance", "response_schema_conformance")
-FOR_PEOPLE = ("/v1/cards", "/cancel", "/revoke-token", "/grant")
 
 
 class Scenery:
@@ -26,8 +25,10 @@ class Scenery:
 
     def prepare(self, case):
         tokens = [self._server.key, self._server.approver.token]
-        is_for_people = any(part in case.path for part in FOR_PEOPLE)
-        token = tokens[is_for_people] if self._dice.random() < 0.9 else self._dice.choice(tokens)
+        # Each description begins with whom the operation is for.
+        audience = case.operation.definition.raw["description"].partition(":")[0]
+        is_open = audience == "Anyone" or self._dice.random() < 0.1
+        token = self._dice.choice(tokens) if is_open else tokens[not audience.startswith("Agent")]
         case.headers = {**(case.headers or {}), "Authorization": f"Bearer {token}"}
         if "{id}" in case.path and self._dice.random() < 0.9:
             self._ids[case.path] = self._ids.get(case.path) or self._new_id(case.path)
