@@ -9,12 +9,12 @@ from typing import Any
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from approvals.errors import Unavailable
-from approvals.service.checkpoint import CHECKPOINT_SECONDS, make_checkpoint
+from approvals.service.auditing.checkpoint import CHECKPOINT_SECONDS, make_checkpoint
 from approvals.service.expire import escalate_waiting, expire_overdue
-from approvals.service.purge import PURGE_SECONDS, purge_by_settings
-from approvals.service.reload_policy import reload_policy
 from approvals.service.service import Service
-from approvals.service.timekeeping import keep_time
+from approvals.service.upkeep.purge import PURGE_SECONDS, purge_by_settings
+from approvals.service.upkeep.reload_policy import reload_policy
+from approvals.service.upkeep.timekeeping import keep_time
 
 Sweep = Callable[[Service], object]
 

@@ -20,8 +20,8 @@ from approvals.clock import Clock
 from approvals.listening import Http, listen
 from approvals.notifiers import Channels
 from approvals.scheduler import start_scheduler
-from approvals.service.counters import Counters
 from approvals.service.service import Service
+from approvals.service.upkeep.counters import Counters
 from approvals.settings import DEFAULT_PORT, OperationsSettings, load_settings
 from approvals.web import create_site
 

@@ -15,13 +15,13 @@ from approvals.clock import Clock
 from approvals.errors import Conflict
 from approvals.resources import DEFAULT_POLICY
 from approvals.server import Server
-from approvals.service import keys, people
-from approvals.service.announce import INBOX_TOPIC
+from approvals.service.accounts import keys, people
 from approvals.service.callers import Operator, Person
 from approvals.service.decide import approve_card, deny_card
 from approvals.service.expire import escalate_waiting, expire_overdue
 from approvals.service.grant import grant_run
 from approvals.service.inputs import Approval, CardQuery, Denial, Grant, parse
+from approvals.service.notifying.announce import INBOX_TOPIC
 from approvals.service.queries import list_cards, look
 from approvals.service.service import Service
 from approvals.service.stop import cancel_run

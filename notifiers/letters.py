@@ -11,8 +11,8 @@ from approvals.enforcer.codes import CARD_REASONS
 from approvals.enforcer.masking import visible_line
 from approvals.resources import TEMPLATES
 from approvals.service import wording
-from approvals.service.announce import REMINDER
-from approvals.service.handoff_views import Handoff
+from approvals.service.handoffs.views import Handoff
+from approvals.service.notifying.announce import REMINDER
 from approvals.service.views import CardView
 
 from .scene import Scene, card_line, handoff_facts, run_facts, stopped_line

@@ -8,8 +8,8 @@ import aiosmtplib
 
 from approvals.errors import SetupError
 from approvals.service.context import Db
-from approvals.service.deciders import added_by_escalation, deciders
-from approvals.service.outbox import Undelivered
+from approvals.service.notifying.deciders import added_by_escalation, deciders
+from approvals.service.notifying.outbox import Undelivered
 from approvals.service.service import Service
 from approvals.store.tables.deliveries import Delivery
 

@@ -8,8 +8,8 @@ from approvals.enforcer.codes import CARD_REASONS, STOP_REASONS
 from approvals.enforcer.masking import mask_text, visible_line
 from approvals.service.context import Db
 from approvals.service.expire import expire_overdue
-from approvals.service.handoff import handoff_of
-from approvals.service.handoff_views import Handoff
+from approvals.service.handoffs.build import handoff_of
+from approvals.service.handoffs.views import Handoff
 from approvals.service.present import card_view, run_view
 from approvals.service.service import Service
 from approvals.service.views import CardView, RunView

@@ -6,8 +6,8 @@ import secrets
 from contextlib import suppress
 
 from approvals.errors import Unavailable
-from approvals.service.announce import OUTBOX_TOPIC
-from approvals.service.outbox import LEASE_MS, Hand, Outcome, Undelivered, hand_in, next_due_ms, take_turn
+from approvals.service.notifying.announce import OUTBOX_TOPIC
+from approvals.service.notifying.outbox import LEASE_MS, Hand, Outcome, Undelivered, hand_in, next_due_ms, take_turn
 from approvals.service.service import Service
 from approvals.store.tables.deliveries import Channel, Delivery
 from approvals.store.wakeups import Listener

@@ -14,7 +14,7 @@ from standardwebhooks import Webhook
 from approvals.clock import to_datetime
 from approvals.enforcer.masking import mask, mask_text
 from approvals.service.context import Db
-from approvals.service.outbox import Undelivered
+from approvals.service.notifying.outbox import Undelivered
 from approvals.service.present import card_view, run_view
 from approvals.service.service import Service
 from approvals.store.tables.cards import Card

@@ -2,8 +2,9 @@
 
 from approvals.api.endpoint import Call, Endpoint, WaitQuery
 from approvals.enforcer.requests import ActionRequest, Settlement
-from approvals.service import authorize, decide, grant, handoff, open_run, queries, settle, stop
-from approvals.service.handoff_views import Handoff
+from approvals.service import authorize, decide, grant, open_run, queries, settle, stop
+from approvals.service.handoffs import build
+from approvals.service.handoffs.views import Handoff
 from approvals.service.inputs import Approval, CardQuery, Denial, Finishing, Grant, Opening, PageQuery, RunQuery
 from approvals.service.insights import report, suggest
 from approvals.service.insights.views import Report, Suggestion
@@ -58,7 +59,7 @@ async def list_actions(call: Call) -> object:
 
 async def get_handoff(call: Call) -> object:
     """Anyone: what a stopped run left behind. A live run that was granted answers with its parent's."""
-    return await call.look(handoff.get_handoff, call.id)
+    return await call.look(build.get_handoff, call.id)
 
 
 async def cancel_run(call: Call) -> object:

@@ -16,9 +16,9 @@ from starlette.responses import Response
 from approvals.api.bearer import bearer_token
 from approvals.api.replies import problem_reply
 from approvals.errors import NotFound, Unauthenticated, Unavailable
-from approvals.service.counters import BUCKET_SECONDS, DECISIONS, ROUTES, STATUSES
-from approvals.service.gauges import Gauges, read_gauges
 from approvals.service.service import Service
+from approvals.service.upkeep.counters import BUCKET_SECONDS, DECISIONS, ROUTES, STATUSES
+from approvals.service.upkeep.gauges import Gauges, read_gauges
 
 
 class Metrics(Collector):

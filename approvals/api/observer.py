@@ -10,7 +10,7 @@ from time import perf_counter
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from approvals.logs import request_id
-from approvals.service.counters import Counters, waited
+from approvals.service.upkeep.counters import Counters, waited
 
 _HEADER = b"x-request-id"
 _is_usable_id = re.compile(rb"[\w.:=+/-]{1,128}").fullmatch

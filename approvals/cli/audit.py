@@ -15,10 +15,10 @@ from approvals.cli.local import open_service
 from approvals.cli.output import counted, moment
 from approvals.enforcer.masking import visible_line
 from approvals.errors import SetupError
-from approvals.service.audit_check import check_log
-from approvals.service.audit_export import export_records
-from approvals.service.audit_rows import all_checkpoints, latest_checkpoint
-from approvals.service.checkpoint import make_checkpoint
+from approvals.service.auditing.check import check_log
+from approvals.service.auditing.checkpoint import make_checkpoint
+from approvals.service.auditing.export import export_records
+from approvals.service.auditing.rows import all_checkpoints, latest_checkpoint
 from approvals.service.service import Service
 from approvals.settings import Settings, load_settings
 

@@ -8,7 +8,7 @@ import click
 from approvals.cli.local import last_served, open_service
 from approvals.cli.output import counted, json_option, moment, note, print_json, print_table
 from approvals.errors import SetupError
-from approvals.service import keys
+from approvals.service.accounts import keys
 from approvals.service.callers import Operator
 from approvals.service.inputs import parse
 from approvals.service.policy_file import load_policy

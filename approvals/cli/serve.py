@@ -15,7 +15,7 @@ from approvals.cli.process import (
 )
 from approvals.cli.workers import extra_workers
 from approvals.server import Server
-from approvals.service.links import needs_setup, setup_link
+from approvals.service.accounts.links import needs_setup, setup_link
 from approvals.settings import DEFAULT_PORT, OperationsSettings, load_settings
 
 log = logging.getLogger(__name__)

@@ -4,7 +4,7 @@ import click
 
 from approvals.cli.local import open_service
 from approvals.cli.output import counted, json_option, note, print_json, print_table
-from approvals.service import links, people
+from approvals.service.accounts import links, people
 from approvals.service.callers import Operator
 from approvals.service.context import Tx
 from approvals.service.inputs import parse, parse_form

@@ -12,7 +12,7 @@ from multiprocessing.connection import Connection, wait
 
 from approvals.errors import SetupError
 from approvals.server import Server
-from approvals.service.counters import Counters
+from approvals.service.upkeep.counters import Counters
 
 _RESTART_PAUSE_SECONDS = 1
 

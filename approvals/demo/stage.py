@@ -14,7 +14,7 @@ from approvals.demo.crowd import SCRIPTED_APPROVER, Crowd
 from approvals.demo.workloads import WORKLOADS
 from approvals.enforcer.durations import DAY_MS
 from approvals.server import Server
-from approvals.service import keys, links, people
+from approvals.service.accounts import keys, links, people
 from approvals.service.callers import Operator
 from approvals.service.inputs import parse
 

@@ -9,13 +9,13 @@ from approvals.enforcer.policy import Profile
 from approvals.enforcer.verdicts import Allow, Deny, Stop
 from approvals.service import trails
 from approvals.service.actions import new_action, run_state, shown_operation
-from approvals.service.announce import announce
 from approvals.service.asking import Asking
 from approvals.service.context import Tx
 from approvals.service.daily import add_daily_cost, daily_use
 from approvals.service.events import record
 from approvals.service.file_card import file_card
 from approvals.service.holds import card_of, release_hold
+from approvals.service.notifying.announce import announce
 from approvals.service.remembered import is_remembered
 from approvals.service.stop import deny_held_action, note_degradation, offer_grant_if_still_asking, stop_run
 from approvals.store.tables.runs import Action, Run

@@ -6,12 +6,12 @@ from approvals.enforcer.verdicts import Deny
 from approvals.errors import Conflict, Refusal
 from approvals.service.access import amount_refusal, approver_refusal, as_user, not_found
 from approvals.service.actions import run_state
-from approvals.service.announce import announce
 from approvals.service.callers import Caller, Person
 from approvals.service.context import Db, Tx
 from approvals.service.events import record, recording_refusal
 from approvals.service.holds import end_card
 from approvals.service.inputs import Approval, Denial, invalid
+from approvals.service.notifying.announce import announce
 from approvals.service.present import agreed_additions, card_view
 from approvals.service.remembered import remember
 from approvals.service.stop import current_run, deny_held_action

@@ -2,10 +2,10 @@
 
 from approvals.errors import Conflict, Forbidden, NotFound
 from approvals.service.callers import Caller
-from approvals.service.card_search import MAX_PAGE_SIZE
 from approvals.service.context import Tx
 from approvals.service.decide import deny_card
 from approvals.service.inputs import Denial, invalid
+from approvals.service.pages.card_search import MAX_PAGE_SIZE
 from approvals.store import ids
 from approvals.store.tables.runs import Run
 

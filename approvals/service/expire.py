@@ -2,9 +2,9 @@
 
 from sqlmodel import col, select
 
-from approvals.service.announce import announce
 from approvals.service.context import Db, Tx
 from approvals.service.events import record
+from approvals.service.notifying.announce import announce
 from approvals.service.service import Service
 from approvals.service.stop import enforce_deadline
 from approvals.store import ids

@@ -8,9 +8,9 @@ from approvals.enforcer.masking import mask, mask_optional, mask_text
 from approvals.enforcer.money import format_usd
 from approvals.enforcer.policy import Profile
 from approvals.enforcer.verdicts import Ask, Concerns
-from approvals.service.announce import announce
 from approvals.service.context import Tx
 from approvals.service.events import record
+from approvals.service.notifying.announce import announce
 from approvals.service.present import key_name, optional_usd
 from approvals.service.views import Asker, CallsSoFar, CardAction, CostImpact, Question, RecentCall
 from approvals.store import ids

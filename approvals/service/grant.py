@@ -7,14 +7,14 @@ from approvals.enforcer.history import Standing
 from approvals.enforcer.masking import mask_optional
 from approvals.errors import Conflict, Refusal
 from approvals.service.access import amount_refusal, approver_refusal, as_user, visible_run
-from approvals.service.announce import announce
 from approvals.service.callers import Caller
 from approvals.service.context import Db, Tx
 from approvals.service.events import record, recording_refusal
+from approvals.service.handoffs.recommend import recommend
 from approvals.service.inputs import Grant, invalid
+from approvals.service.notifying.announce import announce
 from approvals.service.open_run import task_row_id
 from approvals.service.present import limits_view, run_view
-from approvals.service.recommend import recommend
 from approvals.service.stop import current_run
 from approvals.service.views import RunView
 from approvals.store import ids

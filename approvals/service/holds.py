@@ -1,9 +1,9 @@
 """Ending a card, and freeing what its action holds. A denial, a withdrawal and an expiry all come this way."""
 
 from approvals.enforcer.verdicts import Deny
-from approvals.service.announce import announce
 from approvals.service.context import Db, Tx
 from approvals.service.events import record
+from approvals.service.notifying.announce import announce
 from approvals.store import ids
 from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Action, Run

@@ -9,12 +9,12 @@ from approvals.enforcer.masking import mask_optional
 from approvals.enforcer.policy import Profile
 from approvals.errors import Conflict, Forbidden, TooMany
 from approvals.service.access import as_agent, live_key
-from approvals.service.announce import announce
 from approvals.service.callers import Agent, Caller
 from approvals.service.context import Context, Tx
 from approvals.service.daily import daily_use, daily_use_id
 from approvals.service.events import record
 from approvals.service.inputs import Opening, Tags, invalid
+from approvals.service.notifying.announce import announce
 from approvals.service.present import limits_view, run_view_as
 from approvals.service.receipts import RequestName, earlier_receipt, keep_receipt
 from approvals.service.service import Service

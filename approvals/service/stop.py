@@ -6,13 +6,13 @@ from sqlmodel import col, select
 from approvals.enforcer.masking import mask_text
 from approvals.enforcer.verdicts import Deny
 from approvals.service.access import as_agent, as_user, cancel_refusal, visible_run
-from approvals.service.announce import announce
 from approvals.service.callers import Caller
 from approvals.service.context import Tx
 from approvals.service.events import record, recording_refusal
 from approvals.service.holds import release_hold
 from approvals.service.inputs import Finishing
 from approvals.service.insights.tallies import add_tally
+from approvals.service.notifying.announce import announce
 from approvals.service.present import elapsed_ms, run_view
 from approvals.service.views import RunView
 from approvals.store.tables.runs import Run

@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from approvals.service.counters import waited
 from approvals.service.service import Service
+from approvals.service.upkeep.counters import waited
 from approvals.store.wakeups import Listener
 
 T = TypeVar("T")

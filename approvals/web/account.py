@@ -4,8 +4,8 @@ from flask import Blueprint, flash, redirect, render_template, session, url_for
 from flask.typing import ResponseReturnValue
 
 from approvals.errors import Invalid
-from approvals.service.sessions import end_all_sessions
-from approvals.service.sign_in import MIN_PASSWORD_LENGTH, PasswordChange, change_password
+from approvals.service.accounts.sessions import end_all_sessions
+from approvals.service.accounts.sign_in import MIN_PASSWORD_LENGTH, PasswordChange, change_password
 from approvals.web.door import account, posted, service, write
 from approvals.web.signed_in import enter
 

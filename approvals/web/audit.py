@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 from approvals.audit.records import Details
 from approvals.enforcer.money import show_usd
 from approvals.errors import Invalid
-from approvals.service.audit_search import EventQuery, search_events, summarise_log
+from approvals.service.auditing.search import EventQuery, search_events, summarise_log
 from approvals.web.door import asked, look
 from approvals.web.extend import add_navigation
 

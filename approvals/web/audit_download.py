@@ -13,10 +13,10 @@ from approvals.audit.files import json_lines
 from approvals.clock import to_datetime
 from approvals.errors import Refusal
 from approvals.service.access import require_admin
-from approvals.service.audit_export import export_records
+from approvals.service.accounts.sessions import session_account
+from approvals.service.auditing.export import export_records
 from approvals.service.context import Db
 from approvals.service.service import Service
-from approvals.service.sessions import session_account
 from approvals.service.tokens import bad_token
 from approvals.web.live import session_token
 

@@ -6,10 +6,10 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from approvals.errors import Conflict, Forbidden, Invalid, Refusal
-from approvals.service.card_page import card_page
 from approvals.service.decide import approve_card, deny_card
-from approvals.service.deliveries import retry_card_deliveries
 from approvals.service.inputs import Approval, Denial, invalid, parse_form
+from approvals.service.notifying.deliveries import retry_card_deliveries
+from approvals.service.pages.card import card_page
 from approvals.web.arguments import lay_out_arguments
 from approvals.web.door import is_live_refresh, look, posted, write
 

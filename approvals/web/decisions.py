@@ -3,7 +3,7 @@
 from flask import Blueprint, render_template
 from flask.typing import ResponseReturnValue
 
-from approvals.service.card_search import DecisionSearch, search_decisions
+from approvals.service.pages.card_search import DecisionSearch, search_decisions
 from approvals.web.door import asked, look
 from approvals.web.extend import add_navigation
 

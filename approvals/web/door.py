@@ -8,11 +8,11 @@ from flask_login import current_user
 
 from approvals.enforcer.fields import Input
 from approvals.service import queries
+from approvals.service.accounts.sessions import Account
 from approvals.service.callers import Person
 from approvals.service.context import Db, Tx
 from approvals.service.inputs import parse_form
 from approvals.service.service import Service
-from approvals.service.sessions import Account
 
 M = TypeVar("M", bound=Input)
 P = ParamSpec("P")

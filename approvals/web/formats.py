@@ -17,7 +17,7 @@ from approvals.enforcer.masking import visible, visible_line
 from approvals.enforcer.money import show_usd, to_nanos
 from approvals.resources import TEMPLATES
 from approvals.service import wording
-from approvals.service.card_search import count_pending
+from approvals.service.pages.card_search import count_pending
 from approvals.service.views import Spend
 from approvals.web.door import is_live_refresh, service
 

@@ -4,10 +4,10 @@ from flask import Blueprint, flash, redirect, render_template, request
 from flask.typing import ResponseReturnValue
 
 from approvals.errors import Invalid
-from approvals.service.card_search import InboxSearch, search_inbox
 from approvals.service.deny_many import deny_cards
 from approvals.service.inputs import Denial
-from approvals.service.run_search import count_needing_grant
+from approvals.service.pages.card_search import InboxSearch, search_inbox
+from approvals.service.pages.run_search import count_needing_grant
 from approvals.web.door import asked, look, posted, write
 from approvals.web.extend import add_navigation
 from approvals.web.signed_in import own_path

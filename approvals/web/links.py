@@ -4,8 +4,8 @@ from flask import Blueprint, render_template
 from flask.typing import ResponseReturnValue
 
 from approvals.errors import Invalid
-from approvals.service import sign_in
-from approvals.service.links import INVITATION, SETUP, SIGN_IN
+from approvals.service.accounts import sign_in
+from approvals.service.accounts.links import INVITATION, SETUP, SIGN_IN
 from approvals.web.door import posted, service
 from approvals.web.signed_in import enter, public
 

@@ -8,11 +8,11 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from approvals.errors import Unavailable
-from approvals.service.announce import INBOX_TOPIC
-from approvals.service.card_search import count_pending
+from approvals.service.accounts.sessions import session_account
 from approvals.service.context import Db
+from approvals.service.notifying.announce import INBOX_TOPIC
+from approvals.service.pages.card_search import count_pending
 from approvals.service.service import Service
-from approvals.service.sessions import session_account
 from approvals.store.wakeups import Listener
 
 # Proxies close a stream that stays silent for long.

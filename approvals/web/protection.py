@@ -8,7 +8,7 @@ from flask_limiter.util import get_remote_address
 from flask_wtf import CSRFProtect
 from werkzeug import Response
 
-from approvals.service.people import stored_email
+from approvals.service.accounts.people import stored_email
 from approvals.web.door import account
 
 _HEADERS = {

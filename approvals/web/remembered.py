@@ -4,8 +4,8 @@ from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
 from approvals.enforcer.fields import safe_name
+from approvals.service.pages.remembered_search import RememberedSearch, search_remembered
 from approvals.service.remembered import forget
-from approvals.service.remembered_search import RememberedSearch, search_remembered
 from approvals.web.door import asked, look, write
 from approvals.web.extend import add_navigation
 

@@ -7,8 +7,8 @@ from approvals.enforcer.durations import parse_duration, show_duration
 from approvals.errors import Conflict, Forbidden, Invalid, Refusal
 from approvals.service.grant import grant_run
 from approvals.service.inputs import Grant, LimitsInput, PageQuery, parse_form
-from approvals.service.run_page import run_page
-from approvals.service.run_search import RunSearch, search_runs
+from approvals.service.pages.run import run_page
+from approvals.service.pages.run_search import RunSearch, search_runs
 from approvals.service.stop import cancel_run
 from approvals.service.views import LimitsView
 from approvals.web.door import asked, look, posted, write

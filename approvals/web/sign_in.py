@@ -5,9 +5,9 @@ from flask.typing import ResponseReturnValue
 from flask_login import current_user
 
 from approvals.errors import Unauthenticated
-from approvals.service.links import needs_setup
-from approvals.service.sessions import end_session
-from approvals.service.sign_in import sign_in_with_password
+from approvals.service.accounts.links import needs_setup
+from approvals.service.accounts.sessions import end_session
+from approvals.service.accounts.sign_in import sign_in_with_password
 from approvals.web.door import service
 from approvals.web.signed_in import enter, own_path, public
 

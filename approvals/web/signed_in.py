@@ -10,8 +10,8 @@ from flask_login import LoginManager, UserMixin, current_user, login_user
 from flask_wtf.csrf import generate_csrf
 from werkzeug import Response
 
+from approvals.service.accounts.sessions import SESSION_LIFETIME_MS, Account, session_account
 from approvals.service.service import Service
-from approvals.service.sessions import SESSION_LIFETIME_MS, Account, session_account
 from approvals.web.door import service
 
 V = TypeVar("V", bound=Callable[..., object])

@@ -5,16 +5,16 @@ import asyncio
 from approvals.enforcer.money import show_usd
 from approvals.errors import Forbidden
 from approvals.service.access import as_user
+from approvals.service.accounts.slack_people import refuse_in_slack
 from approvals.service.callers import Person
-from approvals.service.card_search import InboxSearch, search_inbox
 from approvals.service.context import Db
 from approvals.service.decide import answer_refusal, approve_card, deny_card
 from approvals.service.grant import grant_refusal, grant_run
-from approvals.service.handoff import get_handoff
+from approvals.service.handoffs.build import get_handoff
 from approvals.service.inputs import Approval, Denial, Grant, LimitsInput, parse_form
+from approvals.service.pages.card_search import InboxSearch, search_inbox
 from approvals.service.queries import get_card, get_run, look
 from approvals.service.service import Service
-from approvals.service.slack_people import refuse_in_slack
 
 from . import modals, notices
 from .blocks import Json

@@ -10,7 +10,7 @@ from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
-from approvals.service.outbox import Undelivered
+from approvals.service.notifying.outbox import Undelivered
 
 from ..outside import retry_after_s, why_unreachable
 from ..settings import SlackSettings

@@ -6,10 +6,15 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
-from approvals.service.announce import REMINDER
-from approvals.service.deciders import added_by_escalation
+from approvals.service.notifying.announce import REMINDER
+from approvals.service.notifying.deciders import added_by_escalation
+from approvals.service.notifying.slack_messages import (
+    expired_card_ids,
+    messages_of_run,
+    note_message,
+    refresh_cards_before,
+)
 from approvals.service.service import Service
-from approvals.service.slack_messages import expired_card_ids, messages_of_run, note_message, refresh_cards_before
 from approvals.service.views import CardView
 from approvals.store.tables.deliveries import Delivery, SlackMessage
 

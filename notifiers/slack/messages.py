@@ -3,7 +3,7 @@
 from approvals.enforcer.codes import CARD_REASONS
 from approvals.enforcer.masking import visible_line
 from approvals.service import wording
-from approvals.service.handoff_views import Handoff
+from approvals.service.handoffs.views import Handoff
 from approvals.service.views import CardView, RunView
 
 from ..scene import Scene, card_line, handoff_facts, inert_name, reason_titles, run_facts, stopped_line

@@ -2,7 +2,7 @@
 
 from approvals.enforcer.durations import parse_duration, show_duration
 from approvals.enforcer.masking import visible_line
-from approvals.service.handoff_views import Handoff
+from approvals.service.handoffs.views import Handoff
 from approvals.service.views import CardView
 from approvals.service.wording import cost_line, dollars
 

@@ -4,9 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
-from approvals.service.announce import REMINDER
+from approvals.service.notifying.announce import REMINDER
+from approvals.service.notifying.slack_messages import SLACK
 from approvals.service.service import Service
-from approvals.service.slack_messages import SLACK
 from approvals.store.tables.deliveries import Delivery
 
 from ..outside import http_session

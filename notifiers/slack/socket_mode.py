@@ -10,9 +10,9 @@ from slack_sdk.socket_mode.async_client import AsyncBaseSocketModeClient
 from slack_sdk.socket_mode.request import SocketModeRequest
 
 from approvals.errors import Unavailable
-from approvals.service.channels import note_connection
+from approvals.service.notifying.channels import note_connection
+from approvals.service.notifying.slack_messages import SLACK
 from approvals.service.service import Service
-from approvals.service.slack_messages import SLACK
 
 from .api import SlackApi, SlackFailure, answer_to, sdk_log
 from .blocks import Json

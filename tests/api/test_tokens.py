@@ -1,6 +1,6 @@
 import pytest
 
-from approvals.service import keys, people
+from approvals.service.accounts import keys, people
 from approvals.service.callers import Operator
 from tests.http import Api
 from tests.service.jobs import RISKY

@@ -13,9 +13,9 @@ from click.testing import CliRunner
 from approvals.audit.files import json_lines, read_checkpoints, read_export
 from approvals.audit.verify import verify
 from approvals.cli import main
-from approvals.service.audit_export import export_records
-from approvals.service.audit_rows import all_checkpoints, latest_checkpoint
-from approvals.service.checkpoint import make_checkpoint
+from approvals.service.auditing.checkpoint import make_checkpoint
+from approvals.service.auditing.export import export_records
+from approvals.service.auditing.rows import all_checkpoints, latest_checkpoint
 from tests.http import Api
 
 BUILD = {"effect": "write", "destination": "builds.example.com", "max_cost_usd": "8.50"}

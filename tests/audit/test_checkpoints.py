@@ -7,9 +7,9 @@ import pytest
 from approvals.audit.records import Event
 from approvals.clock import frozen_clock, to_datetime
 from approvals.server import Server
-from approvals.service.audit_check import check_log
-from approvals.service.audit_export import export_records
-from approvals.service.checkpoint import HEADS_A_CHECKPOINT, make_checkpoint
+from approvals.service.auditing.check import check_log
+from approvals.service.auditing.checkpoint import HEADS_A_CHECKPOINT, make_checkpoint
+from approvals.service.auditing.export import export_records
 from approvals.service.events import record, record_admin
 from approvals.service.service import Service
 from approvals.store.tables.runs import Run

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from approvals.service.checkpoint import make_checkpoint
+from approvals.service.auditing.checkpoint import make_checkpoint
 from tests.audit.logs import BUILD, audit, exported, index_of, sql, text_of, work
 from tests.commands import approvals, clean_environment
 from tests.docs_examples import blocks

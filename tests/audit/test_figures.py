@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from approvals.service.audit_check import check_log
+from approvals.service.auditing.check import check_log
 from tests.audit.logs import BUILD, exported, sql, work
 from tests.policies import policy
 

@@ -17,7 +17,7 @@ from approvals.enforcer.history import Standing
 from approvals.enforcer.ledger import Charge, Hold, Ledger, Limits, Need, Portion
 from approvals.enforcer.money import format_usd
 from approvals.enforcer.verdicts import Concerns, Deny
-from approvals.service import keys
+from approvals.service.accounts import keys
 from approvals.service.callers import Operator
 from approvals.service.insights.tallies import tally_fields
 from approvals.service.open_run import task_row_id

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from approvals.service import keys, people
+from approvals.service.accounts import keys, people
 from approvals.service.callers import Operator
 from approvals.service.inputs import parse
 from approvals.service.service import Service

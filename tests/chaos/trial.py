@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from random import Random
 
-from approvals.service import keys, people
+from approvals.service.accounts import keys, people
 from approvals.service.callers import Operator
 from approvals.service.inputs import parse
 from approvals.service.service import Service

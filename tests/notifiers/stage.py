@@ -4,11 +4,11 @@ import base64
 
 from sqlmodel import col, select
 
-from approvals.service.audit_search import EventQuery, search_events
+from approvals.service.auditing.search import EventQuery, search_events
 from approvals.service.callers import Operator
-from approvals.service.channels import channel_health
-from approvals.service.deliveries import card_deliveries
-from approvals.service.outbox import Hand, next_due_ms
+from approvals.service.notifying.channels import channel_health
+from approvals.service.notifying.deliveries import card_deliveries
+from approvals.service.notifying.outbox import Hand, next_due_ms
 from approvals.store.tables.deliveries import Delivery
 from tests.http import Api
 from tests.waiting import eventually

@@ -8,8 +8,8 @@ import pytest
 from sqlalchemy import event
 
 from approvals.server import Server
-from approvals.service.announce import announce_payload
-from approvals.service.deliveries import card_deliveries
+from approvals.service.notifying.announce import announce_payload
+from approvals.service.notifying.deliveries import card_deliveries
 from approvals.service.service import Service
 from tests.commands import APPROVALS, clean_environment
 from tests.http import Api

@@ -4,7 +4,7 @@ import pytest
 
 from approvals.errors import Forbidden
 from approvals.service.callers import Operator
-from approvals.service.deliveries import retry_card_deliveries, retry_channel
+from approvals.service.notifying.deliveries import retry_card_deliveries, retry_channel
 from tests.notifiers.stage import message_of, messages_of
 from tests.policies import policy
 from tests.waiting import eventually

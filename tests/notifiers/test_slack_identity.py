@@ -9,8 +9,8 @@ import pytest
 import urllib3
 from slack_sdk.signature import SignatureVerifier
 
+from approvals.service.accounts.people import remove_user
 from approvals.service.callers import Operator
-from approvals.service.people import remove_user
 from tests.notifiers.stage import OVER_BUDGET, message_of
 from tests.policies import policy
 

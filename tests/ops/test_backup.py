@@ -11,7 +11,7 @@ from sqlalchemy import select
 
 from approvals.errors import SetupError
 from approvals.server import Server
-from approvals.service.checkpoint import make_checkpoint
+from approvals.service.auditing.checkpoint import make_checkpoint
 from approvals.service.service import Service
 from approvals.store.tables import all_tables
 from tests.cli.runner import Shell

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
-from approvals.service.reload_policy import reload_policy
+from approvals.service.upkeep.reload_policy import reload_policy
 from tests.cli.runner import started
 from tests.http import Api
 from tests.ops.probes import METRICS, RISKY, get, scrape

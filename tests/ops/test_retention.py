@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from sqlmodel import select
 
-from approvals.service.audit_check import check_log
-from approvals.service.deliveries import card_deliveries
-from approvals.service.purge import purge, purge_by_settings
+from approvals.service.auditing.check import check_log
+from approvals.service.notifying.deliveries import card_deliveries
+from approvals.service.upkeep.purge import purge, purge_by_settings
 from approvals.store.tables.people import UserToken
 from tests.cli.runner import Shell
 from tests.http import Api

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 from urllib3.exceptions import HTTPError
 
-from approvals.service.audit_check import check_log
+from approvals.service.auditing.check import check_log
 from tests.cli.runner import started
 from tests.http import Api
 from tests.ops.probes import RISKY, get

@@ -9,9 +9,9 @@ from sqlmodel import func, select
 from starlette.routing import Router
 
 from approvals.clock import frozen_clock
+from approvals.service.accounts.keys import list_keys, revoke_key
+from approvals.service.accounts.people import remove_user
 from approvals.service.callers import Operator
-from approvals.service.keys import list_keys, revoke_key
-from approvals.service.people import remove_user
 from approvals.service.remembered import list_remembered
 from approvals.store.tables.audit import Event
 from approvals.testing import TestServer

@@ -1,7 +1,7 @@
 import pytest
 
 from approvals.errors import Forbidden
-from approvals.service import keys, people
+from approvals.service.accounts import keys, people
 from approvals.service.callers import Operator
 from approvals.service.remembered import forget, list_remembered
 from tests.http import Api

@@ -7,7 +7,7 @@ from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
-from approvals.service.audit_check import check_log
+from approvals.service.auditing.check import check_log
 from tests.service.jobs import gist
 
 DOLLARS, ACTIONS, SECONDS = 10, 8, 100

@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from approvals.server import Server
-from approvals.service.reload_policy import reload_policy
+from approvals.service.upkeep.reload_policy import reload_policy
 from tests.http import Api
 from tests.service.jobs import RISKY, gist, together
 

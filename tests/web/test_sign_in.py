@@ -3,9 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from approvals.errors import Conflict, Forbidden
-from approvals.service import people
+from approvals.service.accounts import people
+from approvals.service.accounts.links import invitation_link, setup_link
 from approvals.service.callers import Operator
-from approvals.service.links import invitation_link, setup_link
 from tests.http import Api
 from tests.web.visitor import Visitor, link_for, signed_in, words
 

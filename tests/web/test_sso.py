@@ -6,9 +6,9 @@ import pytest
 from joserfc.jwk import RSAKey
 
 from approvals.errors import SetupError
-from approvals.service.audit_search import EventQuery, search_events
+from approvals.service.accounts.people import Membership, change_user, find_user, remove_user
+from approvals.service.auditing.search import EventQuery, search_events
 from approvals.service.callers import Operator
-from approvals.service.people import Membership, change_user, find_user, remove_user
 from tests.docs_examples import blocks
 from tests.http import Api
 from tests.web.provider import Provider

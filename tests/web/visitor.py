@@ -5,8 +5,8 @@ import re
 
 import requests
 
+from approvals.service.accounts.links import sign_in_link
 from approvals.service.callers import Operator
-from approvals.service.links import sign_in_link
 
 
 class Visitor:

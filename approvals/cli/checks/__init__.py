@@ -9,8 +9,8 @@ from approvals.cli.checks.surroundings import about_files, about_public_url, abo
 from approvals.cli.local import Served, last_served
 from approvals.enforcer.warnings import policy_warnings
 from approvals.errors import SetupError, Unavailable
-from approvals.service.installation import open_as_it_is
 from approvals.service.policy_file import PolicyFile
+from approvals.service.upkeep.installation import open_as_it_is
 from approvals.settings import Settings, load_settings
 
 

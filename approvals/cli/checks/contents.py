@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from approvals.cli.checks.finding import Finding
 from approvals.cli.output import counted
+from approvals.service.accounts.keys import list_keys
+from approvals.service.accounts.links import needs_setup
 from approvals.service.callers import Operator
-from approvals.service.channels import channel_health
 from approvals.service.context import Db
-from approvals.service.deciders import added_by_escalation, deciders
-from approvals.service.keys import list_keys
-from approvals.service.links import needs_setup
+from approvals.service.notifying.channels import channel_health
+from approvals.service.notifying.deciders import added_by_escalation, deciders
 
 
 def about_people(db: Db) -> Iterator[Finding]:

@@ -10,12 +10,12 @@ from sqlalchemy import BigInteger, Float, Row, Subquery, Text, case, cast, func,
 from sqlmodel import col
 
 from approvals.enforcer.money import NANOS_PER_USD
-from approvals.service import run_filters
 from approvals.service.context import Db
 from approvals.service.insights.tallies import MOST_COST, tallies_from
 from approvals.service.insights.window import Span
-from approvals.service.matching import inside
-from approvals.service.run_filters import RunScope, in_scope
+from approvals.service.pages import run_filters
+from approvals.service.pages.matching import inside
+from approvals.service.pages.run_filters import RunScope, in_scope
 from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Run
 from approvals.store.tables.tallies import Tally

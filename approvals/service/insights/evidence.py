@@ -14,8 +14,8 @@ from approvals.service.insights.cells import card_cells, packed, tallied
 from approvals.service.insights.sample import Sample
 from approvals.service.insights.views import CardFigures
 from approvals.service.insights.window import Span
-from approvals.service.matching import inside
-from approvals.service.run_filters import RunScope, in_scope, number_inside
+from approvals.service.pages.matching import inside
+from approvals.service.pages.run_filters import RunScope, in_scope, number_inside
 from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Action, Run
 from approvals.store.tables.tallies import Tally

@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field
 from approvals.enforcer.durations import DAY_MS, HOUR_MS
 from approvals.enforcer.fields import Count
 from approvals.service.inputs import invalid
-from approvals.service.run_filters import RunScope
+from approvals.service.pages.run_filters import RunScope
 
 DEFAULT_DAYS = 30
 MOST_DAYS = 366

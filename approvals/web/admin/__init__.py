@@ -3,7 +3,7 @@
 from flask import Blueprint, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
-from approvals.service.first_steps import first_steps
+from approvals.service.pages.first_steps import first_steps
 from approvals.web.admin import channels, groups, keys, people, policy
 from approvals.web.door import account, look, service
 from approvals.web.extend import add_navigation, fills

@@ -3,8 +3,8 @@
 from flask import Blueprint, flash, redirect, render_template, url_for
 from flask.typing import ResponseReturnValue
 
-from approvals.service.channels import channel_health
-from approvals.service.deliveries import retry_channel
+from approvals.service.notifying.channels import channel_health
+from approvals.service.notifying.deliveries import retry_channel
 from approvals.web.door import look, write
 
 pages = Blueprint("channels", __name__, url_prefix="/channels")

@@ -3,7 +3,7 @@
 from flask import Blueprint, render_template
 from flask.typing import ResponseReturnValue
 
-from approvals.service.team import list_cover, list_groups
+from approvals.service.accounts.team import list_cover, list_groups
 from approvals.web.door import look
 
 pages = Blueprint("groups", __name__, url_prefix="/groups")

@@ -5,9 +5,9 @@ from flask.typing import ResponseReturnValue
 
 from approvals.enforcer.fields import safe_name
 from approvals.errors import Conflict, Invalid, Refusal
-from approvals.service import keys
+from approvals.service.accounts import keys
 from approvals.service.inputs import invalid, parse_form
-from approvals.service.policy_page import policy_in_force
+from approvals.service.pages.policy import policy_in_force
 from approvals.web.admin.forms import faults
 from approvals.web.door import look, service, write
 

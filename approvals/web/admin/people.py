@@ -6,9 +6,9 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from approvals.errors import Conflict, Invalid, Refusal
-from approvals.service import people, team
+from approvals.service.accounts import people, team
+from approvals.service.accounts.links import invitation_link
 from approvals.service.inputs import parse_form
-from approvals.service.links import invitation_link
 from approvals.web.admin.forms import faults
 from approvals.web.door import account, look, write
 from approvals.web.sso import provider_name

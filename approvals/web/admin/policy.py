@@ -4,7 +4,7 @@ from flask import Blueprint, render_template
 from flask.typing import ResponseReturnValue
 
 from approvals.enforcer.warnings import policy_warnings
-from approvals.service.policy_page import policy_in_force
+from approvals.service.pages.policy import policy_in_force
 from approvals.web.door import look
 
 pages = Blueprint("policy", __name__, url_prefix="/policy")

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from approvals.errors import Forbidden
-from approvals.service.identities import Vouched
-from approvals.service.people import stored_email
+from approvals.service.accounts.identities import Vouched
+from approvals.service.accounts.people import stored_email
 from approvals.web.sso.settings import SsoSettings
 
 Claims = Mapping[str, object]

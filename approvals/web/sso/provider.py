@@ -14,7 +14,7 @@ from werkzeug import Response
 
 from approvals.enforcer.fields import safe_name
 from approvals.errors import Refusal, Unavailable
-from approvals.service.identities import Vouched
+from approvals.service.accounts.identities import Vouched
 from approvals.web.sso.claims import lacks_something, vouched_by
 from approvals.web.sso.settings import SsoSettings
 

@@ -7,7 +7,7 @@ from flask.blueprints import BlueprintSetupState
 from flask.typing import ResponseReturnValue
 
 from approvals.errors import NotFound, Refusal
-from approvals.service.identities import sign_in_vouched
+from approvals.service.accounts.identities import sign_in_vouched
 from approvals.settings import load_if_set
 from approvals.web.door import service
 from approvals.web.extend import fills

@@ -8,7 +8,7 @@ from pathlib import Path
 from sqlalchemy import insert
 
 from approvals.errors import SetupError
-from approvals.service.installation import MOVED, open_as_it_is
+from approvals.service.upkeep.installation import MOVED, open_as_it_is
 from approvals.settings import Settings, load_settings
 from approvals.store.copying import copy_tables, filling
 from approvals.store.database import Database

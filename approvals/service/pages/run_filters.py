@@ -13,7 +13,7 @@ from sqlmodel import col, func, select
 from approvals.enforcer.durations import DAY_MS
 from approvals.enforcer.fields import AnyCase, Count, DurationMs, Input, LowerName, Name, Usd
 from approvals.enforcer.policy import CardReason
-from approvals.service.matching import inside
+from approvals.service.pages.matching import inside
 from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Run
 

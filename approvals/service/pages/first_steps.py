@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 from sqlmodel import select
 
+from approvals.service.accounts.keys import list_keys
+from approvals.service.accounts.people import list_users
 from approvals.service.callers import Manager
 from approvals.service.context import Db
-from approvals.service.keys import list_keys
-from approvals.service.people import list_users
 from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Run
 

@@ -1,10 +1,10 @@
 """Who a Slack member is to us."""
 
 from approvals.errors import Forbidden
+from approvals.service.accounts.people import find_slack_user, find_user
 from approvals.service.callers import Person
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
-from approvals.service.people import find_slack_user, find_user
 
 
 def linked_person(db: Db, slack_id: str) -> Person | None:

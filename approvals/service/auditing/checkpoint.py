@@ -12,9 +12,9 @@ from sqlalchemy import func
 
 from approvals.audit.records import Head
 from approvals.audit.signing import Signer
-from approvals.service.announce import announce_payload
-from approvals.service.audit_rows import HEAD_TABLES, latest_checkpoint, select_heads
+from approvals.service.auditing.rows import HEAD_TABLES, latest_checkpoint, select_heads
 from approvals.service.context import Db, Tx
+from approvals.service.notifying.announce import announce_payload
 from approvals.service.service import Service
 from approvals.store.tables.audit import Checkpoint, Covered
 from approvals.store.tables.installation import Fact

@@ -12,7 +12,7 @@ from approvals.service.access import approver_refusal, as_user
 from approvals.service.callers import Caller
 from approvals.service.context import Db
 from approvals.service.inputs import PageQuery
-from approvals.service.matching import SearchText, has_words, inside
+from approvals.service.pages.matching import SearchText, has_words, inside
 from approvals.service.paging import page_of, shown
 from approvals.service.present import card_view
 from approvals.service.views import CardView, Page

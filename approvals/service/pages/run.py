@@ -8,8 +8,8 @@ from approvals.service.access import as_user, cancel_refusal, visible_run
 from approvals.service.callers import Caller
 from approvals.service.context import Db
 from approvals.service.grant import grant_refusal
-from approvals.service.handoff import handoff_of
-from approvals.service.handoff_views import Handoff
+from approvals.service.handoffs.build import handoff_of
+from approvals.service.handoffs.views import Handoff
 from approvals.service.inputs import PageQuery
 from approvals.service.present import action_view, card_view, run_view
 from approvals.service.views import ActionView, CardView, Page, RunView

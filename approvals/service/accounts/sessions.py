@@ -7,10 +7,10 @@ from sqlmodel import col
 
 from approvals.enforcer.durations import DAY_MS
 from approvals.service.access import live_user
-from approvals.service.announce import INBOX_TOPIC
 from approvals.service.callers import Person
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
+from approvals.service.notifying.announce import INBOX_TOPIC
 from approvals.service.tokens import LINK_TOKEN_PREFIX, live_user_token, new_token, token_hash
 from approvals.store.tables.people import User, UserToken
 

@@ -11,8 +11,8 @@ from sqlmodel import col, select
 
 from approvals.enforcer.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from approvals.enforcer.masking import mask_text, visible_line
-from approvals.service.channels import in_channel
 from approvals.service.context import Db, Tx
+from approvals.service.notifying.channels import in_channel
 from approvals.service.wording import shorten
 from approvals.store.tables.deliveries import Channel, Delivery
 

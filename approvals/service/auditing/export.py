@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from approvals.audit.records import ChainStart, End, Event, Record, Start
 from approvals.audit.sealing import unseal
 from approvals.audit.signing import ExportDigest, Signer, checkpoint_hash, details_hash
-from approvals.service.audit_rows import all_checkpoints, all_events, all_heads
+from approvals.service.auditing.rows import all_checkpoints, all_events, all_heads
 from approvals.service.context import Db
 
 

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 from approvals.enforcer.policy import Profile
 from approvals.service.access import approver_refusal, not_found, require_admin
+from approvals.service.accounts.identities import role_is_claimed
+from approvals.service.accounts.links import invitation_link
+from approvals.service.accounts.people import NewUser, add_user, list_users
 from approvals.service.callers import Manager
 from approvals.service.context import Db, Tx
-from approvals.service.identities import role_is_claimed
-from approvals.service.links import invitation_link
-from approvals.service.people import NewUser, add_user, list_users
 from approvals.store.tables.identities import Identity
 from approvals.store.tables.people import User
 

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from sqlmodel import col, select
 
 from approvals.errors import Forbidden
+from approvals.service.accounts.people import Membership, NewUser, add_user, change_user, find_user, remove_user
+from approvals.service.accounts.sessions import start_session
 from approvals.service.callers import Operator
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
 from approvals.service.inputs import parse
-from approvals.service.people import Membership, NewUser, add_user, change_user, find_user, remove_user
-from approvals.service.sessions import start_session
 from approvals.store.tables.identities import Identity
 from approvals.store.tables.people import User
 

@@ -4,7 +4,7 @@ import json
 
 from approvals.enforcer.codes import STOP_REASONS
 from approvals.enforcer.masking import visible
-from approvals.service.handoff_views import Handoff, Work
+from approvals.service.handoffs.views import Handoff, Work
 from approvals.service.wording import dollars, shorten, spend_line
 
 _LINES_PER_LIST = 20

@@ -12,14 +12,14 @@ from werkzeug.security import check_password_hash, generate_password_hash
 from approvals.enforcer.fields import Input
 from approvals.errors import Unauthenticated
 from approvals.service.access import live_user
+from approvals.service.accounts.links import INVITATION, SETUP, SIGN_IN, live_link
+from approvals.service.accounts.people import Email, Membership, NewUser, add_user, change_user, find_user
+from approvals.service.accounts.sessions import end_all_sessions, start_session
 from approvals.service.callers import Operator, Person
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
 from approvals.service.inputs import invalid
-from approvals.service.links import INVITATION, SETUP, SIGN_IN, live_link
-from approvals.service.people import Email, Membership, NewUser, add_user, change_user, find_user
 from approvals.service.service import Service
-from approvals.service.sessions import end_all_sessions, start_session
 from approvals.store.tables.people import User, UserToken
 
 MIN_PASSWORD_LENGTH = 12

@@ -10,10 +10,10 @@ from approvals.enforcer.fields import AnyCase, Input, LowerName, Name, safe_name
 from approvals.enforcer.recipients import parse_mailbox
 from approvals.errors import Conflict, NotFound
 from approvals.service.access import require_admin
-from approvals.service.announce import INBOX_TOPIC
 from approvals.service.callers import Manager, Person
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
+from approvals.service.notifying.announce import INBOX_TOPIC
 from approvals.service.tokens import USER_TOKEN_PREFIX, new_token, token_hash
 from approvals.store import ids
 from approvals.store.tables.people import User, UserToken

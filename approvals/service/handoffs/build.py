@@ -7,10 +7,10 @@ from sqlmodel import col, or_, select
 from approvals.service.access import visible_run
 from approvals.service.callers import Caller
 from approvals.service.context import Db
-from approvals.service.handoff_views import Handoff, Recommendation, Work
-from approvals.service.handoff_words import as_prompt, repeat_advice
+from approvals.service.handoffs.recommend import recommend, unanswered_actions
+from approvals.service.handoffs.views import Handoff, Recommendation, Work
+from approvals.service.handoffs.words import as_prompt, repeat_advice
 from approvals.service.present import limits_view, optional_usd, run_view
-from approvals.service.recommend import recommend, unanswered_actions
 from approvals.store import ids
 from approvals.store.tables.runs import Action, Run
 

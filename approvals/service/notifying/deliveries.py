@@ -8,11 +8,11 @@ from sqlmodel import col, select, update
 
 from approvals.errors import NotFound
 from approvals.service.access import approver_refusal, as_user, not_found, require_admin
-from approvals.service.announce import OUTBOX_TOPIC, reminder_subject
 from approvals.service.callers import Caller, Manager
-from approvals.service.channels import in_channel
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin, recording_refusal
+from approvals.service.notifying.announce import OUTBOX_TOPIC, reminder_subject
+from approvals.service.notifying.channels import in_channel
 from approvals.service.present import optional_time
 from approvals.store.tables.cards import Card
 from approvals.store.tables.deliveries import Channel, Delivery

@@ -6,7 +6,7 @@ from approvals.service.access import as_user, cancel_refusal
 from approvals.service.callers import Caller
 from approvals.service.context import Db
 from approvals.service.inputs import PageQuery
-from approvals.service.matching import SearchText, has_words
+from approvals.service.pages.matching import SearchText, has_words
 from approvals.service.paging import page_of
 from approvals.service.views import Page
 from approvals.store.tables.cards import Remembered

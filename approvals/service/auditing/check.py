@@ -13,8 +13,8 @@ from approvals.audit.records import Checkpoint, Event
 from approvals.audit.sealing import unseal
 from approvals.audit.signing import Signer
 from approvals.audit.verify import Verdict, verify
-from approvals.service.audit_export import export_records
-from approvals.service.audit_rows import all_events, scan
+from approvals.service.auditing.export import export_records
+from approvals.service.auditing.rows import all_events, scan
 from approvals.service.context import Db
 from approvals.service.events import ADMIN_CHAIN
 from approvals.store import ids

@@ -6,10 +6,10 @@ from sqlmodel import col, or_, select
 from approvals.enforcer.durations import DAY_MS
 from approvals.errors import NotFound
 from approvals.service.access import require_admin
+from approvals.service.accounts.people import existing_user
 from approvals.service.callers import Manager
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
-from approvals.service.people import existing_user
 from approvals.service.tokens import LINK_TOKEN_PREFIX, live_user_token, new_token, token_hash
 from approvals.store.tables.people import User, UserToken
 

@@ -9,7 +9,7 @@ from approvals.service.access import as_user, not_found
 from approvals.service.callers import Caller
 from approvals.service.context import Db
 from approvals.service.decide import answer_refusal
-from approvals.service.deliveries import DeliveryView, card_deliveries
+from approvals.service.notifying.deliveries import DeliveryView, card_deliveries
 from approvals.service.present import card_view
 from approvals.service.views import CardView
 from approvals.store.tables.cards import Card

@@ -11,13 +11,13 @@ from approvals.enforcer.durations import DAY_MS
 from approvals.enforcer.fields import AnyCase, Count, LowerName, Name
 from approvals.service.access import as_user
 from approvals.service.callers import Caller
-from approvals.service.card_search import MAX_PAGE_SIZE
 from approvals.service.context import Db
 from approvals.service.inputs import PageQuery
-from approvals.service.matching import SearchText, has_words
+from approvals.service.pages.card_search import MAX_PAGE_SIZE
+from approvals.service.pages.matching import SearchText, has_words
+from approvals.service.pages.run_filters import RunFigures, RunScope, in_scope, with_figures
 from approvals.service.paging import page_of, shown
 from approvals.service.present import run_view
-from approvals.service.run_filters import RunFigures, RunScope, in_scope, with_figures
 from approvals.service.views import Page, RunView
 from approvals.store.tables.keys import AgentKey
 from approvals.store.tables.runs import Run

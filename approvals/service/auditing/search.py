@@ -15,7 +15,7 @@ from approvals.audit.sealing import unseal
 from approvals.audit.signing import Signer
 from approvals.enforcer.fields import Count, LowerName
 from approvals.service.access import require_admin
-from approvals.service.audit_rows import EVENTS, latest_checkpoint
+from approvals.service.auditing.rows import EVENTS, latest_checkpoint
 from approvals.service.callers import Manager
 from approvals.service.context import Db
 from approvals.service.events import ADMIN_CHAIN

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from sqlmodel import col, func, select
 
 from approvals.service.callers import Operator
-from approvals.service.channels import ChannelHealth, channel_health
 from approvals.service.context import Db
+from approvals.service.notifying.channels import ChannelHealth, channel_health
 from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Run
 

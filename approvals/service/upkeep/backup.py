@@ -11,13 +11,13 @@ from sqlmodel import col
 
 from approvals.errors import SetupError
 from approvals.keyring import read_or_create_secret
-from approvals.service.audit_check import check_log
+from approvals.service.auditing.check import check_log
 from approvals.service.callers import CONSOLE
 from approvals.service.context import Tx
 from approvals.service.events import record_admin
-from approvals.service.installation import open_as_it_is, present_secret
 from approvals.service.service import Service
 from approvals.service.stop import cancel_live_runs
+from approvals.service.upkeep.installation import open_as_it_is, present_secret
 from approvals.settings import Settings, load_settings
 from approvals.store.backup_file import Label, take_label, write_backup
 from approvals.store.copying import copy_tables, filling

@@ -4,8 +4,8 @@ import secrets
 
 from sqlmodel import col, select
 
-from approvals.service.announce import enqueue
 from approvals.service.context import Db, Tx
+from approvals.service.notifying.announce import enqueue
 from approvals.store.tables.cards import Card
 from approvals.store.tables.deliveries import SlackMessage
 from approvals.store.tables.runs import Run

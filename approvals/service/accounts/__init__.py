@@ -1,0 +1,1 @@
+"""People, agent keys, and the ways in."""

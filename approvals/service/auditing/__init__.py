@@ -1,0 +1,1 @@
+"""Reading, exporting, checking and signing the audit log. `events` writes it."""

@@ -1,0 +1,1 @@
+"""The outbox, and what the channels need to know."""
