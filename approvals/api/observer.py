@@ -49,8 +49,8 @@ class Observer:
         await self._app(scope, receive, observed_send)
 
     def _id_of(self, scope: Scope) -> bytes:
-        value: bytes
-        for name, value in scope["headers"]:
+        headers: list[tuple[bytes, bytes]] = scope["headers"]
+        for name, value in headers:
             if name == _HEADER and _is_usable_id(value):
                 return value
         return b"%b-%x" % (self._id_start, next(self._serials))

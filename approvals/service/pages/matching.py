@@ -19,7 +19,8 @@ def inside(column: Any, *path: str) -> Any:
 
 def has_words(text: str | None, *columns: Any) -> ColumnElement[bool]:
     """Each word of the text is somewhere in the columns, in any case."""
-    haystack = reduce(lambda left, right: left + " " + right, (func.coalesce(part, "", type_=Text) for part in columns))
+    parts: list[ColumnElement[Any]] = [func.coalesce(column, "", type_=Text) for column in columns]
+    haystack = reduce(lambda left, right: left + " " + right, parts)
     return and_(true(), *(_has_word(haystack, word) for word in (text or "").split()))
 
 

@@ -1,6 +1,7 @@
 """How things stand in the database, for the metrics."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from sqlmodel import col, func, select
 
@@ -24,7 +25,7 @@ def read_gauges(db: Db) -> Gauges:
     """Each figure comes from an index, so the cost follows what is live and not the history."""
     pending = select(func.count(), func.min(Card.created_ms)).where(Card.status == "pending")
     pending_cards, oldest_ms = db.execute(pending.where(Card.expires_ms > db.now_ms)).one()
-    conditions = {
+    conditions: dict[str, tuple[Any, ...]] = {
         "running": (Run.status == "running", Run.deadline_ms > db.now_ms),
         "granted": (Run.status == "granted", Run.deadline_ms > db.now_ms),
         "needs_grant": (col(Run.needs_grant),),
