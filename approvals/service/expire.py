@@ -4,6 +4,7 @@ from sqlmodel import col, select
 
 from approvals.service.context import Db, Tx
 from approvals.service.events import record
+from approvals.service.live import RUN_IS_LIVE
 from approvals.service.notifying.announce import announce
 from approvals.service.service import Service
 from approvals.service.stop import enforce_deadline
@@ -22,7 +23,7 @@ def expire_overdue(service: Service) -> None:
 
 
 def _overdue_runs(db: Db) -> list[str]:
-    overdue = select(Run.id).where(col(Run.status).in_(("running", "granted")), Run.deadline_ms <= db.now_ms)
+    overdue = select(Run.id).where(RUN_IS_LIVE, Run.deadline_ms <= db.now_ms)
     return list(db.execute(overdue.limit(_BATCH)).scalars())
 
 

@@ -1,7 +1,7 @@
 """Stopping a run, for whatever reason. It never reopens."""
 
 from sqlalchemy import ColumnElement
-from sqlmodel import col, select
+from sqlmodel import select
 
 from approvals.enforcer.masking import mask_text
 from approvals.enforcer.verdicts import Deny
@@ -12,6 +12,7 @@ from approvals.service.events import record, recording_refusal
 from approvals.service.holds import release_hold
 from approvals.service.inputs import Finishing
 from approvals.service.insights.tallies import add_tally
+from approvals.service.live import RUN_IS_LIVE
 from approvals.service.notifying.announce import announce
 from approvals.service.present import elapsed_ms, run_view
 from approvals.service.views import RunView
@@ -94,7 +95,7 @@ def cancel_run(tx: Tx, caller: Caller, run_id: str) -> RunView:
 
 
 def cancel_live_runs(tx: Tx, by: str, *where: ColumnElement[bool]) -> int:
-    live = select(Run.id).where(col(Run.status).in_(("running", "granted")), *where)
+    live = select(Run.id).where(RUN_IS_LIVE, *where)
     run_ids = list(tx.execute(live).scalars())
     tx.lock(Run, run_ids)
     runs = [run for run_id in run_ids if (run := enforce_deadline(tx, tx.require(Run, run_id))).status != "stopped"]

@@ -11,13 +11,12 @@ from approvals.service.access import not_found, require_admin
 from approvals.service.callers import Manager
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
+from approvals.service.live import LIVE_KEYS, RUN_IS_LIVE
 from approvals.service.stop import cancel_live_runs
 from approvals.service.tokens import AGENT_KEY_PREFIX, new_token, token_hash
 from approvals.store import ids
 from approvals.store.tables.keys import AgentKey
 from approvals.store.tables.runs import Run
-
-_IS_LIVE = col(Run.status).in_(("running", "granted"))
 
 
 class NewKey(Input):
@@ -45,7 +44,7 @@ def create_key(tx: Tx, manager: Manager, new: NewKey) -> str:
 
 def list_keys(db: Db, manager: Manager) -> list[AgentKey]:
     require_admin(db, manager)
-    return db.all(select(AgentKey).where(col(AgentKey.revoked_ms).is_(None)).order_by(col(AgentKey.name)))
+    return db.all(LIVE_KEYS.order_by(col(AgentKey.name)))
 
 
 def get_key(db: Db, manager: Manager, key_id: str) -> AgentKey:
@@ -59,7 +58,7 @@ def get_key(db: Db, manager: Manager, key_id: str) -> AgentKey:
 def count_live_runs(db: Db, manager: Manager) -> Counter[str]:
     """By key: the runs that halting it would cancel."""
     require_admin(db, manager)
-    counts = db.execute(select(Run.key_id, func.count()).where(_IS_LIVE).group_by(Run.key_id))
+    counts = db.execute(select(Run.key_id, func.count()).where(RUN_IS_LIVE).group_by(Run.key_id))
     return Counter({row[0]: row[1] for row in counts})
 
 
@@ -82,7 +81,7 @@ def halt_key(tx: Tx, manager: Manager, name: str, *, halted: bool = True) -> int
 
 
 def _named(db: Db, name: str) -> AgentKey | None:
-    return db.first(select(AgentKey).where(AgentKey.name == name, col(AgentKey.revoked_ms).is_(None)))
+    return db.first(LIVE_KEYS.where(AgentKey.name == name))
 
 
 def _existing(db: Db, name: str) -> AgentKey:

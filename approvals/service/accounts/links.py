@@ -1,7 +1,7 @@
 """One-time links: to create the first admin, to set a password, and to sign in without one."""
 
 from sqlalchemy import delete
-from sqlmodel import col, or_, select
+from sqlmodel import col, or_
 
 from approvals.enforcer.durations import DAY_MS
 from approvals.errors import NotFound
@@ -10,6 +10,7 @@ from approvals.service.accounts.people import existing_user
 from approvals.service.callers import Manager
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
+from approvals.service.live import LIVE_USERS
 from approvals.service.tokens import LINK_TOKEN_PREFIX, live_user_token, new_token, token_hash
 from approvals.store.tables.people import User, UserToken
 
@@ -35,7 +36,7 @@ def sign_in_link(tx: Tx, manager: Manager, email: str) -> str:
 
 def needs_setup(db: Db) -> bool:
     can_sign_in = or_(col(User.password_hash).is_not(None), col(User.signed_in_ms).is_not(None))
-    return db.first(select(User).where(User.role == "admin", col(User.removed_ms).is_(None), can_sign_in)) is None
+    return db.first(LIVE_USERS.where(User.role == "admin", can_sign_in)) is None
 
 
 def live_link(db: Db, token: str, purpose: str) -> UserToken:

@@ -13,6 +13,7 @@ from approvals.service.access import require_admin
 from approvals.service.callers import Manager, Person
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
+from approvals.service.live import LIVE_USERS
 from approvals.service.notifying.announce import INBOX_TOPIC
 from approvals.service.tokens import USER_TOKEN_PREFIX, new_token, token_hash
 from approvals.store import ids
@@ -52,12 +53,11 @@ def stored_email(typed: str) -> str:
 
 
 def find_user(db: Db, email: str) -> User | None:
-    live = select(User).where(col(User.removed_ms).is_(None))
-    return db.first(live.where(User.email == stored_email(email)))
+    return db.first(LIVE_USERS.where(User.email == stored_email(email)))
 
 
 def find_slack_user(db: Db, slack_id: str) -> User | None:
-    return db.first(select(User).where(col(User.removed_ms).is_(None), User.slack_id == slack_id))
+    return db.first(LIVE_USERS.where(User.slack_id == slack_id))
 
 
 def existing_user(db: Db, email: str) -> User:
@@ -69,7 +69,7 @@ def existing_user(db: Db, email: str) -> User:
 
 def list_users(db: Db, manager: Manager) -> list[User]:
     require_admin(db, manager)
-    return db.all(select(User).where(col(User.removed_ms).is_(None)).order_by(col(User.email)))
+    return db.all(LIVE_USERS.order_by(col(User.email)))
 
 
 def add_user(tx: Tx, manager: Manager, new: NewUser) -> User:
@@ -126,7 +126,7 @@ def _delete_tokens(tx: Tx, user: User) -> int:
 
 def _refuse_losing_last_admin(db: Db, manager: Manager, user: User) -> None:
     """The console may do it, since it can also undo it."""
-    other_admins = select(User).where(User.role == "admin", col(User.removed_ms).is_(None), User.id != user.id)
+    other_admins = LIVE_USERS.where(User.role == "admin", User.id != user.id)
     if isinstance(manager, Person) and db.first(other_admins) is None:
         raise Conflict("last_admin", f"{user.email} is the only admin. Make someone else an admin first.")
 

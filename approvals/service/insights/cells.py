@@ -13,6 +13,7 @@ from approvals.enforcer.money import NANOS_PER_USD
 from approvals.service.context import Db
 from approvals.service.insights.tallies import MOST_COST, tallies_from
 from approvals.service.insights.window import Span
+from approvals.service.live import RUN_IS_LIVE
 from approvals.service.pages import run_filters
 from approvals.service.pages.matching import inside
 from approvals.service.pages.run_filters import RunScope, in_scope
@@ -50,8 +51,7 @@ def _runs(scope: RunScope, span: Span, by: str, columns: Sequence[str]) -> Subqu
     """Stopped runs from their tallies, and the few live ones from their ledgers."""
     stopped = select(getattr(Tally, by).label("tag"), *(getattr(Tally, name) for name in columns))
     live = select(getattr(Run, by), *(_LIVE[name] for name in columns))
-    is_live = col(Run.status).in_(("running", "granted"))
-    return union_all(stopped.where(*tallied(scope, span)), live.where(is_live, *in_scope(Run, scope))).subquery()
+    return union_all(stopped.where(*tallied(scope, span)), live.where(RUN_IS_LIVE, *in_scope(Run, scope))).subquery()
 
 
 def dearest(db: Db, scope: RunScope, span: Span, by: str, count: int) -> list[str]:

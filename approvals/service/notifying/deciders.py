@@ -1,14 +1,15 @@
 """Whom to tell about a card."""
 
-from sqlmodel import col, select
+from sqlmodel import col
 
 from approvals.service.access import approver_refusal
 from approvals.service.context import Db
+from approvals.service.live import LIVE_USERS
 from approvals.store.tables.people import User
 
 
 def deciders(db: Db, profile: str, *, escalated: bool = False) -> list[User]:
-    users = db.all(select(User).where(col(User.removed_ms).is_(None)).order_by(col(User.email)))
+    users = db.all(LIVE_USERS.order_by(col(User.email)))
     return [user for user in users if approver_refusal(db, user, profile, escalated=escalated) is None]
 
 
