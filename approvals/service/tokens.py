@@ -8,7 +8,7 @@ from sqlmodel import select
 
 from approvals.errors import Unauthenticated
 from approvals.service.callers import Agent, Caller, Person
-from approvals.service.context import Db
+from approvals.service.context import Db, Tx
 from approvals.store import ids
 from approvals.store.tables.keys import AgentKey
 from approvals.store.tables.people import User, UserToken
@@ -36,6 +36,14 @@ def run_token(db: Db, run: Run) -> str:
 
 def bad_token() -> Unauthenticated:
     return Unauthenticated("invalid_token", "The token is unknown, expired or revoked.")
+
+
+def issue_user_token(tx: Tx, prefix: str, purpose: str, user_id: str | None, lifetime_ms: int | None = None) -> str:
+    token, expires_ms = new_token(prefix), None if lifetime_ms is None else tx.now_ms + lifetime_ms
+    tx.add(
+        UserToken, id=token_hash(token), purpose=purpose, user_id=user_id, created_ms=tx.now_ms, expires_ms=expires_ms
+    )
+    return token
 
 
 def live_user_token(db: Db, token: str, purpose: str) -> UserToken | None:

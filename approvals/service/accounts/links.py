@@ -11,7 +11,7 @@ from approvals.service.callers import Manager
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
 from approvals.service.live import LIVE_USERS
-from approvals.service.tokens import LINK_TOKEN_PREFIX, live_user_token, new_token, token_hash
+from approvals.service.tokens import LINK_TOKEN_PREFIX, issue_user_token, live_user_token
 from approvals.store.tables.people import User, UserToken
 
 # Each purpose is also the first part of its link's path.
@@ -55,8 +55,5 @@ def _personal_link(tx: Tx, manager: Manager, email: str, purpose: str) -> str:
 def _new_link(tx: Tx, purpose: str, user_id: str | None) -> str:
     """It replaces any earlier link of its kind, which may have gone astray."""
     tx.execute(delete(UserToken).where(col(UserToken.purpose) == purpose, col(UserToken.user_id) == user_id))
-    token, expires_ms = new_token(LINK_TOKEN_PREFIX), tx.now_ms + _LIFETIME_MS[purpose]
-    tx.add(
-        UserToken, id=token_hash(token), purpose=purpose, user_id=user_id, created_ms=tx.now_ms, expires_ms=expires_ms
-    )
+    token = issue_user_token(tx, LINK_TOKEN_PREFIX, purpose, user_id, _LIFETIME_MS[purpose])
     return f"{tx.context.settings.public_url}/{purpose}/{token}"

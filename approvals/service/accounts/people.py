@@ -15,7 +15,7 @@ from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
 from approvals.service.live import LIVE_USERS
 from approvals.service.notifying.announce import INBOX_TOPIC
-from approvals.service.tokens import USER_TOKEN_PREFIX, new_token, token_hash
+from approvals.service.tokens import USER_TOKEN_PREFIX, issue_user_token
 from approvals.store import ids
 from approvals.store.tables.people import User, UserToken
 
@@ -102,8 +102,7 @@ def remove_user(tx: Tx, manager: Manager, email: str) -> None:
 
 def create_user_token(tx: Tx, manager: Manager, email: str) -> str:
     by, user = require_admin(tx, manager), existing_user(tx, email)
-    token = new_token(USER_TOKEN_PREFIX)
-    tx.add(UserToken, id=token_hash(token), purpose="api", user_id=user.id, created_ms=tx.now_ms)
+    token = issue_user_token(tx, USER_TOKEN_PREFIX, "api", user.id)
     record_admin(tx, "user.token_created", user=user.id, by=by)
     return token
 

@@ -11,7 +11,7 @@ from approvals.service.callers import Person
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
 from approvals.service.notifying.announce import INBOX_TOPIC
-from approvals.service.tokens import LINK_TOKEN_PREFIX, live_user_token, new_token, token_hash
+from approvals.service.tokens import LINK_TOKEN_PREFIX, issue_user_token, live_user_token, token_hash
 from approvals.store.tables.people import User, UserToken
 
 SESSION_LIFETIME_MS = 14 * DAY_MS
@@ -32,10 +32,7 @@ def start_session(tx: Tx, user: User, method: str) -> str:
     """For a person who has just proved who they are. Returns the session's token."""
     user.signed_in_ms = tx.now_ms
     tx.execute(delete(UserToken).where(col(UserToken.user_id) == user.id, col(UserToken.expires_ms) <= tx.now_ms))
-    token, expires_ms = new_token(LINK_TOKEN_PREFIX), tx.now_ms + SESSION_LIFETIME_MS
-    tx.add(
-        UserToken, id=token_hash(token), purpose=_SESSION, user_id=user.id, created_ms=tx.now_ms, expires_ms=expires_ms
-    )
+    token = issue_user_token(tx, LINK_TOKEN_PREFIX, _SESSION, user.id, SESSION_LIFETIME_MS)
     record_admin(tx, "user.signed_in", user=user.id, by=user.email, method=method)
     return token
 
