@@ -4,8 +4,7 @@ from approvals.errors import Conflict, Forbidden, NotFound
 from approvals.service.callers import Caller
 from approvals.service.context import Tx
 from approvals.service.decide import deny_card
-from approvals.service.inputs import Denial, invalid
-from approvals.service.pages.card_search import MAX_PAGE_SIZE
+from approvals.service.inputs import MAX_SCREEN_ROWS, Denial, invalid
 from approvals.store import ids
 from approvals.store.tables.runs import Run
 
@@ -13,8 +12,8 @@ from approvals.store.tables.runs import Run
 def deny_cards(tx: Tx, caller: Caller, card_ids: list[str], denial: Denial) -> tuple[int, list[str]]:
     """Returns how many were denied, and for each of the others why it was not."""
     card_ids = list(dict.fromkeys(card_ids))
-    if not 0 < len(card_ids) <= MAX_PAGE_SIZE:
-        raise invalid({"cards": f"must be chosen first, from 1 to {MAX_PAGE_SIZE} of them"})
+    if not 0 < len(card_ids) <= MAX_SCREEN_ROWS:
+        raise invalid({"cards": f"must be chosen first, from 1 to {MAX_SCREEN_ROWS} of them"})
     tx.lock(Run, map(ids.run_id_of, card_ids))
     refusals = []
     for card_id in card_ids:

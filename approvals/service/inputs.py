@@ -23,6 +23,8 @@ from approvals.errors import Invalid
 
 M = TypeVar("M", bound=Input)
 
+MAX_SCREEN_ROWS = 200
+
 
 def parse(model: type[M], values: object) -> M:
     try:
@@ -105,6 +107,12 @@ class Grant(Input):
 class PageQuery(Input):
     cursor: Name | None = None
     limit: Annotated[Count, Field(ge=1, le=1000)] = 100
+
+
+class ScreenQuery(PageQuery):
+    """For a list on one of the pages."""
+
+    limit: Annotated[Count, Field(ge=1, le=MAX_SCREEN_ROWS)] = 50
 
 
 class RunQuery(PageQuery):

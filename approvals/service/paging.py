@@ -12,10 +12,11 @@ from approvals.errors import Invalid
 from approvals.service.context import Db
 from approvals.service.inputs import PageQuery, invalid
 from approvals.service.views import Page
+from approvals.store.tables.runs import Action
 
 T = TypeVar("T")
 
-MAX_PAGE_SIZE = 4 * 1024 * 1024
+MAX_PAGE_BYTES = 4 * 1024 * 1024
 
 _CURSOR = re.compile(r"(\d{1,16})\.([a-z]+_[0-9a-f]+)", re.ASCII)
 
@@ -39,10 +40,16 @@ def page_of(
     return Page(rows[:limit], last and f"{getattr(last, by.key)}.{last.id}")
 
 
+def page_of_actions(db: Db, statement: SelectOfScalar[Action], limit: int) -> Page[Action]:
+    """An action's id is its place in its run, and so serves as the cursor."""
+    actions = db.all(statement.limit(limit + 1))
+    return Page(actions[:limit], actions[limit - 1].id if len(actions) > limit else None)
+
+
 def _rows_that_fit(db: Db, sizes: Executable) -> int:
     """At least one, so that paging always gets on."""
     with db.execute(sizes) as result:
-        return max(1, len(list(takewhile(lambda total: total <= MAX_PAGE_SIZE, accumulate(result.scalars())))))
+        return max(1, len(list(takewhile(lambda total: total <= MAX_PAGE_BYTES, accumulate(result.scalars())))))
 
 
 def bad_cursor() -> Invalid:

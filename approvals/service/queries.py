@@ -10,7 +10,7 @@ from approvals.service.callers import Agent, Caller
 from approvals.service.context import Db
 from approvals.service.expire import expire_overdue
 from approvals.service.inputs import CardQuery, PageQuery, RunQuery
-from approvals.service.paging import bad_cursor, page_of, shown
+from approvals.service.paging import bad_cursor, page_of, page_of_actions, shown
 from approvals.service.present import action_view, card_view, run_view
 from approvals.service.service import Service
 from approvals.service.views import ActionView, CardView, OwnKey, Page, RunView
@@ -63,9 +63,8 @@ def list_actions(db: Db, caller: Caller, run_id: str, query: PageQuery) -> Page[
     if query.cursor and not query.cursor.startswith(first):
         raise bad_cursor()
     later = select(Action).where(col(Action.id) > (query.cursor or first), col(Action.id) < last)
-    actions = db.all(later.order_by(col(Action.id)).limit(query.limit + 1))
-    next_cursor = actions[query.limit - 1].id if len(actions) > query.limit else None
-    return Page([action_view(action, run) for action in actions[: query.limit]], next_cursor)
+    page = page_of_actions(db, later.order_by(col(Action.id)), query.limit)
+    return shown(page, lambda action: action_view(action, run))
 
 
 def get_card(db: Db, caller: Caller, card_id: str) -> CardView:

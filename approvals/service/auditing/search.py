@@ -6,20 +6,20 @@ from datetime import UTC, datetime
 from itertools import starmap
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, PlainValidator
+from pydantic import AfterValidator, PlainValidator
 from sqlalchemy import Select, func, literal, select, tuple_
 from sqlmodel import col
 
 from approvals.audit import records
 from approvals.audit.sealing import unseal
 from approvals.audit.signing import Signer
-from approvals.enforcer.fields import Count, LowerName
+from approvals.enforcer.fields import LowerName
 from approvals.service.access import require_admin
 from approvals.service.auditing.rows import EVENTS, latest_checkpoint
 from approvals.service.callers import Manager
 from approvals.service.context import Db
 from approvals.service.events import ADMIN_CHAIN
-from approvals.service.inputs import PageQuery
+from approvals.service.inputs import ScreenQuery
 from approvals.service.paging import bad_cursor
 from approvals.service.views import Page
 from approvals.store import ids
@@ -46,12 +46,11 @@ def _chain(typed: str) -> str:
     return typed
 
 
-class EventQuery(PageQuery):
+class EventQuery(ScreenQuery):
     run: Annotated[LowerName, AfterValidator(_chain)] | None = None
     kind: LowerName | None = None
     since: Annotated[int, PlainValidator(_moment_ms)] | None = None
     before: Annotated[int, PlainValidator(_moment_ms)] | None = None
-    limit: Annotated[Count, Field(ge=1, le=200)] = 50
 
 
 @dataclass(frozen=True)

@@ -2,16 +2,15 @@
 
 from typing import Annotated, Literal
 
-from pydantic import Field
 from sqlalchemy import ColumnElement, and_, or_
 from sqlmodel import col, func, select
 
-from approvals.enforcer.fields import AnyCase, Count, LowerName
+from approvals.enforcer.fields import AnyCase, LowerName
 from approvals.enforcer.policy import CardReason
 from approvals.service.access import approver_refusal, as_user
 from approvals.service.callers import Caller
 from approvals.service.context import Db
-from approvals.service.inputs import PageQuery
+from approvals.service.inputs import ScreenQuery
 from approvals.service.pages.matching import SearchText, has_words, inside
 from approvals.service.paging import page_of, shown
 from approvals.service.present import card_view
@@ -19,16 +18,13 @@ from approvals.service.views import CardView, Page
 from approvals.store.tables.cards import Card
 from approvals.store.tables.people import User
 
-MAX_PAGE_SIZE = 200
-
 _SEARCHED = {
     "action": ("name", "destination", "other_destinations", "recipients"),
     "asker": ("key", "process", "task_id", "purpose"),
 }
 
 
-class CardSearch(PageQuery):
-    limit: Annotated[Count, Field(ge=1, le=MAX_PAGE_SIZE)] = 50
+class CardSearch(ScreenQuery):
     q: SearchText | None = None
     profile: LowerName | None = None
     reason: Annotated[CardReason, AnyCase] | None = None

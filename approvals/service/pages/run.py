@@ -11,6 +11,7 @@ from approvals.service.grant import grant_refusal
 from approvals.service.handoffs.build import handoff_of
 from approvals.service.handoffs.views import Handoff
 from approvals.service.inputs import PageQuery
+from approvals.service.paging import page_of_actions, shown
 from approvals.service.present import action_view, card_view, run_view
 from approvals.service.views import ActionView, CardView, Page, RunView
 from approvals.store import ids
@@ -48,6 +49,5 @@ def run_page(db: Db, caller: Caller, run_id: str, query: PageQuery) -> RunPage:
 def _newest_actions(db: Db, run: Run, query: PageQuery) -> Page[ActionView]:
     first, last = ids.action_range(run.id)
     earlier = select(Action).where(Action.id > first, Action.id < min(last, query.cursor or last))
-    actions = db.all(earlier.order_by(col(Action.id).desc()).limit(query.limit + 1))
-    next_cursor = actions[query.limit - 1].id if len(actions) > query.limit else None
-    return Page([action_view(action, run) for action in actions[: query.limit]], next_cursor)
+    page = page_of_actions(db, earlier.order_by(col(Action.id).desc()), query.limit)
+    return shown(page, lambda action: action_view(action, run))

@@ -2,18 +2,17 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator
 from sqlalchemy import ColumnElement, true
 from sqlmodel import col, func, select
 
 from approvals.enforcer.codes import STOP_REASONS
 from approvals.enforcer.durations import DAY_MS
-from approvals.enforcer.fields import AnyCase, Count, LowerName, Name
+from approvals.enforcer.fields import AnyCase, LowerName, Name
 from approvals.service.access import as_user
 from approvals.service.callers import Caller
 from approvals.service.context import Db
-from approvals.service.inputs import PageQuery
-from approvals.service.pages.card_search import MAX_PAGE_SIZE
+from approvals.service.inputs import ScreenQuery
 from approvals.service.pages.matching import SearchText, has_words
 from approvals.service.pages.run_filters import RunFigures, RunScope, in_scope, with_figures
 from approvals.service.paging import page_of, shown
@@ -31,8 +30,7 @@ def _stop_reason(code: str) -> str:
     return code
 
 
-class RunSearch(PageQuery, RunScope, RunFigures):
-    limit: Annotated[Count, Field(ge=1, le=MAX_PAGE_SIZE)] = 50
+class RunSearch(ScreenQuery, RunScope, RunFigures):
     q: SearchText | None = None
     status: Annotated[Literal["granted", "running", "stopped", "needs_grant"], AnyCase] | None = None
     stop_reason: Annotated[LowerName, AfterValidator(_stop_reason)] | None = None
