@@ -2,11 +2,10 @@
 
 import re
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from itertools import starmap
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, PlainValidator
+from pydantic import AfterValidator
 from sqlalchemy import Select, func, literal, select, tuple_
 from sqlmodel import col
 
@@ -20,6 +19,7 @@ from approvals.service.callers import Manager
 from approvals.service.context import Db
 from approvals.service.events import ADMIN_CHAIN
 from approvals.service.inputs import ScreenQuery
+from approvals.service.moments import MomentMs
 from approvals.service.paging import bad_cursor
 from approvals.service.views import Page
 from approvals.store import ids
@@ -27,14 +27,6 @@ from approvals.store.tables.audit import Event
 
 _CURSOR = re.compile(r"(\d{1,16})\.(\w+)\.(\d{1,16})", re.ASCII)
 _ID = re.compile(r"(?:run|act|card)_[0-9a-f]{24,}")
-
-
-def _moment_ms(typed: object) -> int:
-    try:
-        moment = datetime.fromisoformat(str(typed).strip().upper())
-    except ValueError:
-        raise ValueError("must be a date or a time, such as 2026-03-31 or 2026-03-31 14:30") from None
-    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000)
 
 
 def _chain(typed: str) -> str:
@@ -49,8 +41,8 @@ def _chain(typed: str) -> str:
 class EventQuery(ScreenQuery):
     run: Annotated[LowerName, AfterValidator(_chain)] | None = None
     kind: LowerName | None = None
-    since: Annotated[int, PlainValidator(_moment_ms)] | None = None
-    before: Annotated[int, PlainValidator(_moment_ms)] | None = None
+    since: MomentMs | None = None
+    before: MomentMs | None = None
 
 
 @dataclass(frozen=True)

@@ -2,31 +2,18 @@
 
 import operator
 from collections.abc import Iterator
-from datetime import UTC, date, datetime
-from functools import partial
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, PlainValidator, TypeAdapter
+from pydantic import BeforeValidator, TypeAdapter
 from sqlalchemy import ColumnElement, Numeric, cast
 from sqlmodel import col, func, select
 
-from approvals.enforcer.durations import DAY_MS
 from approvals.enforcer.fields import AnyCase, Count, DurationMs, Input, LowerName, Name, Usd
 from approvals.enforcer.policy import CardReason
+from approvals.service.moments import EndMs, MomentMs
 from approvals.service.pages.matching import inside
 from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Run
-
-
-def _moment_ms(value: object, *, into_day_ms: int) -> int:
-    """A bare date stands for a moment that far into its day. Without a zone, it is UTC."""
-    text = str(value).strip().upper()
-    try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        raise ValueError("must be a date or a time, such as 2026-03-01 or 2026-03-01T09:30Z") from None
-    is_date = len(text) <= len(date.min.isoformat())
-    return round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1000) + (into_day_ms if is_date else 0)
 
 
 def _comma_separated(value: object) -> object:
@@ -46,8 +33,8 @@ class RunScope(Input):
     entry_point: Name | None = None
     untagged: Annotated[list[Tag], BeforeValidator(_comma_separated, json_schema_input_type=str)] | None = None
     shadow: Flag | None = None
-    since: Annotated[int, PlainValidator(partial(_moment_ms, into_day_ms=0), str)] | None = None
-    until: Annotated[int, PlainValidator(partial(_moment_ms, into_day_ms=DAY_MS), str)] | None = None
+    since: MomentMs | None = None
+    until: EndMs | None = None
 
 
 class RunFigures(Input):
