@@ -5,6 +5,7 @@ from approvals.errors import Forbidden, NotFound
 from approvals.service.callers import Agent, Caller, Manager, Operator, Person
 from approvals.service.context import Db
 from approvals.service.tokens import bad_token
+from approvals.store.tables.cards import Card
 from approvals.store.tables.keys import AgentKey
 from approvals.store.tables.people import User, UserToken
 from approvals.store.tables.runs import Run
@@ -62,6 +63,13 @@ def visible_run(db: Db, caller: Caller, run_id: str, noun: str = "run") -> Run:
     if run is None:
         raise not_found(noun)
     return run
+
+
+def existing_card(db: Db, card_id: str) -> Card:
+    card = db.get(Card, card_id)
+    if card is None:
+        raise not_found("card")
+    return card
 
 
 def not_found(noun: str) -> NotFound:

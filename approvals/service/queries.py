@@ -5,7 +5,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlmodel import col, func, select
 
-from approvals.service.access import as_agent, as_user, live_key, live_user, not_found, visible_run
+from approvals.service.access import as_agent, as_user, existing_card, live_key, live_user, visible_run
 from approvals.service.callers import Agent, Caller
 from approvals.service.context import Db
 from approvals.service.expire import expire_overdue
@@ -69,10 +69,7 @@ def list_actions(db: Db, caller: Caller, run_id: str, query: PageQuery) -> Page[
 
 def get_card(db: Db, caller: Caller, card_id: str) -> CardView:
     as_user(db, caller)
-    card = db.get(Card, card_id)
-    if card is None:
-        raise not_found("card")
-    return card_view(db, card)
+    return card_view(db, existing_card(db, card_id))
 
 
 def list_cards(db: Db, caller: Caller, query: CardQuery, *, with_arguments: bool = True) -> Page[CardView]:

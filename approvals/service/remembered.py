@@ -1,7 +1,5 @@
 """Recipients and tools that an approver has told a profile not to ask about again."""
 
-from sqlmodel import col, select
-
 from approvals.service.access import as_user, cancel_refusal, not_found
 from approvals.service.callers import Caller
 from approvals.service.context import Db, Tx
@@ -35,11 +33,6 @@ def remember(tx: Tx, card: Card, by: str) -> None:
                 card_id=card.id,
             )
             record_admin(tx, "remembered.added", id=row_id, profile=card.profile, card=card.id, by=by)
-
-
-def list_remembered(db: Db, caller: Caller) -> list[Remembered]:
-    as_user(db, caller)
-    return db.all(select(Remembered).order_by(col(Remembered.remembered_ms).desc(), col(Remembered.id)))
 
 
 def forget(tx: Tx, caller: Caller, remembered_id: str) -> Remembered:

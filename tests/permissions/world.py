@@ -12,7 +12,7 @@ from approvals.clock import frozen_clock
 from approvals.service.accounts.keys import list_keys, revoke_key
 from approvals.service.accounts.people import remove_user
 from approvals.service.callers import Operator
-from approvals.service.remembered import list_remembered
+from approvals.service.pages.remembered_search import RememberedSearch, search_remembered
 from approvals.store.tables.audit import Event
 from approvals.testing import TestServer
 from tests.fakes.models import FakeModels
@@ -154,7 +154,9 @@ class Things:
     @cached_property
     def remembered(self):
         self._server.approver.approve(self._asked["card"], remember=True)
-        entries = self._server.service.read(list_remembered, self._server.approver.person)
+        entries = self._server.service.read(search_remembered, self._server.approver.person, RememberedSearch())[
+            0
+        ].items
         return next(entry.id for entry in entries if entry.card_id == self.card)
 
     @cached_property

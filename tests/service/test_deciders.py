@@ -3,7 +3,8 @@ import pytest
 from approvals.errors import Forbidden
 from approvals.service.accounts import keys, people
 from approvals.service.callers import Operator
-from approvals.service.remembered import forget, list_remembered
+from approvals.service.pages.remembered_search import RememberedSearch, search_remembered
+from approvals.service.remembered import forget
 from tests.http import Api
 from tests.policies import policy
 from tests.service.jobs import RISKY, count_events, put_in_force
@@ -76,7 +77,7 @@ def test_what_is_remembered_holds_for_the_profile_until_it_is_revoked(start):
     job.approve(job.ask("novel", **asked), remember=True)
     assert start().gets("novel", **asked) == "allow"
 
-    entries = service.read(list_remembered, person)
+    entries = service.read(search_remembered, person, RememberedSearch())[0].items
     assert {(entry.value, entry.remembered_by) for entry in entries} == {
         (value, "approver@example.com") for value in ("novel", "kept@new.test")
     }

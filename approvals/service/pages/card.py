@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlmodel import col, select
 
 from approvals.errors import Forbidden
-from approvals.service.access import as_user, not_found
+from approvals.service.access import as_user, existing_card
 from approvals.service.callers import Caller
 from approvals.service.context import Db
 from approvals.service.decide import answer_refusal
@@ -31,9 +31,7 @@ class CardPage:
 
 
 def card_page(db: Db, caller: Caller, card_id: str, *, with_arguments: bool) -> CardPage:
-    user, card = as_user(db, caller), db.get(Card, card_id)
-    if card is None:
-        raise not_found("card")
+    user, card = as_user(db, caller), existing_card(db, card_id)
     refusal = answer_refusal(db, caller, card_id)
     profile = db.context.policy.profiles.get(card.profile)
     others = select(Card.id).where(Card.status == "pending", Card.id != card_id)

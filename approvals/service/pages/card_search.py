@@ -12,6 +12,7 @@ from approvals.service.callers import Caller
 from approvals.service.context import Db
 from approvals.service.inputs import ScreenQuery
 from approvals.service.pages.matching import SearchText, has_words, inside
+from approvals.service.pages.run_filters import has_reason
 from approvals.service.paging import page_of, shown
 from approvals.service.present import card_view
 from approvals.service.views import CardView, Page
@@ -74,7 +75,7 @@ def _conditions(search: CardSearch) -> list[ColumnElement[bool]]:
     if search.profile:
         conditions.append(col(Card.profile) == search.profile)
     if search.reason:
-        conditions.append(inside(Card.concerns, "sources", search.reason).as_string().is_not(None))
+        conditions.append(has_reason(search.reason))
     return conditions
 
 

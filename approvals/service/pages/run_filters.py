@@ -95,10 +95,16 @@ def with_figures(figures: RunFigures, now_ms: int) -> Iterator[ColumnElement[boo
         yield _has_card(figures.card_reason, figures.card_status)
 
 
+def has_reason(reason: str) -> ColumnElement[bool]:
+    """Of a card."""
+    source: ColumnElement[str] = inside(Card.concerns, "sources", reason).as_string()
+    return source.is_not(None)
+
+
 def _has_card(reason: str | None, status: str | None) -> ColumnElement[bool]:
     cards = select(Card.id).where(Card.run_id == Run.id)
     if reason:
-        cards = cards.where(inside(Card.concerns, "sources", reason).as_string().is_not(None))
+        cards = cards.where(has_reason(reason))
     if status not in (None, "any"):
         # LIKE keeps the planner on the index by run.
         cards = cards.where(col(Card.status).like(status))
