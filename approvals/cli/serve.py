@@ -5,7 +5,6 @@ import os
 
 import click
 
-from approvals.cli.local import remember_server
 from approvals.cli.process import (
     collect_garbage_seldom,
     host_option,
@@ -16,6 +15,7 @@ from approvals.cli.process import (
 from approvals.cli.workers import extra_workers
 from approvals.server import Server
 from approvals.service.accounts.links import needs_setup, setup_link
+from approvals.service.upkeep.served import remember_server
 from approvals.settings import DEFAULT_PORT, OperationsSettings, load_settings
 
 log = logging.getLogger(__name__)

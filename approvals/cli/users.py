@@ -6,8 +6,7 @@ from approvals.cli.local import open_service
 from approvals.cli.output import counted, json_option, note, print_json, print_table
 from approvals.service.accounts import links, people
 from approvals.service.callers import Operator
-from approvals.service.context import Tx
-from approvals.service.inputs import parse, parse_form
+from approvals.service.inputs import parse
 from approvals.store.tables.people import User
 
 _ROLES = "viewer|approver|admin"
@@ -42,7 +41,7 @@ def list_users(as_json: bool) -> None:
     """List everyone."""
     with open_service(with_policy=False) as service:
         found = service.read(people.list_users, Operator())
-    rows = [{"email": user.email, **_membership(user)} for user in found]
+    rows = [{"email": user.email, **people.membership_of(user)} for user in found]
     if as_json:
         print_json(rows)
     else:
@@ -61,7 +60,7 @@ def set_user(email: str, role: str | None, groups: tuple[str, ...], slack_id: st
     if not changes:
         raise click.ClickException("say what to change: --role, --group or --slack-id")
     with open_service(with_policy=False) as service:
-        click.echo(f"Now {_describe(service.write(_change, email, changes))}.")
+        click.echo(f"Now {_describe(service.write(people.amend_user, Operator(), email, changes))}.")
 
 
 @command.command()
@@ -96,15 +95,6 @@ def revoke_tokens(email: str) -> None:
     with open_service(with_policy=False) as service:
         ended = service.write(people.revoke_user_tokens, Operator(), email)
     click.echo(f"Revoked {counted(ended, 'token')}, counting links and sign-ins.")
-
-
-def _change(tx: Tx, email: str, changes: dict[str, object]) -> User:
-    membership = parse_form(people.Membership, _membership(people.existing_user(tx, email)) | changes)
-    return people.change_user(tx, Operator(), email, membership)
-
-
-def _membership(user: User) -> dict[str, object]:
-    return {"role": user.role, "groups": user.groups, "slack_id": user.slack_id}
 
 
 def _describe(user: User) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import create_engine, inspect
 
-from approvals.cli.local import remember_server
+from approvals.service.upkeep.served import remember_server
 from tests.cli.runner import Shell
 from tests.policies import policy
 from tests.web.visitor import signed_in

@@ -6,11 +6,11 @@ from pathlib import Path
 from approvals.cli.checks.contents import about_approvers, about_channels, about_keys, about_people
 from approvals.cli.checks.finding import Finding
 from approvals.cli.checks.surroundings import about_files, about_public_url, about_settings
-from approvals.cli.local import Served, last_served
 from approvals.enforcer.warnings import policy_warnings
 from approvals.errors import SetupError, Unavailable
 from approvals.service.policy_file import PolicyFile
 from approvals.service.upkeep.installation import open_as_it_is
+from approvals.service.upkeep.served import Served, last_served
 from approvals.settings import Settings, load_settings
 
 

@@ -6,10 +6,10 @@ from approvals.cli.checks.finding import Finding
 from approvals.cli.output import counted
 from approvals.service.accounts.keys import list_keys
 from approvals.service.accounts.links import needs_setup
+from approvals.service.accounts.team import list_cover
 from approvals.service.callers import Operator
 from approvals.service.context import Db
 from approvals.service.notifying.channels import channel_health
-from approvals.service.notifying.deciders import added_by_escalation, deciders
 
 
 def about_people(db: Db) -> Iterator[Finding]:
@@ -28,19 +28,19 @@ def about_channels(db: Db) -> Iterator[Finding]:
 
 
 def about_approvers(db: Db) -> Iterator[Finding]:
-    for name, profile in db.context.policy.profiles.items():
+    for cover in list_cover(db, Operator()):
+        name, profile, people, needed = cover.name, cover.profile, cover.deciders, cover.quorum
         # A shadow profile files no cards.
         if profile.shadow:
             continue
-        people, needed = len(deciders(db, name)), max(profile.quorum.values(), default=1)
         how = _how_to_add(profile.approvers)
-        if people >= needed:
+        if not cover.is_short:
             yield Finding("ok", "approvers", f"{name} has {counted(people, 'approver')}.")
         elif people:
             yield Finding("fault", "approvers", f"{name} has a quorum of {needed}, but only {people} can answer. {how}")
         else:
             yield Finding("fault", "approvers", f"Nobody can answer the cards of {name}. {how}")
-        if profile.approvers and profile.escalate_to and not added_by_escalation(db, name):
+        if profile.approvers and profile.escalate_to and cover.once_escalated == people:
             yield Finding("warning", "approvers", f"{name} escalates to nobody new. {_how_to_add(profile.escalate_to)}")
 
 

@@ -1,6 +1,7 @@
 """Managing people and their API tokens."""
 
 import re
+from collections.abc import Mapping
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
@@ -13,6 +14,7 @@ from approvals.service.access import require_admin
 from approvals.service.callers import Manager, Person
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
+from approvals.service.inputs import parse_form
 from approvals.service.live import LIVE_USERS
 from approvals.service.notifying.announce import INBOX_TOPIC
 from approvals.service.tokens import USER_TOKEN_PREFIX, issue_user_token
@@ -89,6 +91,17 @@ def change_user(tx: Tx, manager: Manager, email: str, membership: Membership) ->
         _refuse_losing_last_admin(tx, manager, user)
     _set_membership(tx, user, membership, "user.changed", by)
     return user
+
+
+def amend_user(tx: Tx, manager: Manager, email: str, changes: Mapping[str, object]) -> User:
+    """As `change_user`, but what is left out stays as it is."""
+    require_admin(tx, manager)
+    membership = parse_form(Membership, {**membership_of(existing_user(tx, email)), **changes})
+    return change_user(tx, manager, email, membership)
+
+
+def membership_of(user: User) -> dict[str, object]:
+    return {"role": user.role, "groups": user.groups, "slack_id": user.slack_id}
 
 
 def remove_user(tx: Tx, manager: Manager, email: str) -> None:
