@@ -6,7 +6,7 @@ not pick up their real database or Slack workspace.
 
 import re
 from collections.abc import Mapping
-from ipaddress import ip_network
+from ipaddress import ip_address, ip_network
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal, TypeVar
 
@@ -47,6 +47,11 @@ class SettingsGroup(BaseModel):
     model_config = ConfigDict(frozen=True)
     prefix: ClassVar[str] = "APPROVALS_"
 
+    @classmethod
+    def variables(cls) -> dict[str, str]:
+        """By field."""
+        return {name: cls.prefix + name.upper() for name in cls.model_fields}
+
 
 class Settings(SettingsGroup):
     data_dir: UserPath = Field(default_factory=lambda: user_data_path("approvals"))
@@ -67,6 +72,13 @@ class Settings(SettingsGroup):
     def make_data_dir(self) -> None:
         if not (self.database_url and self.secret_key):
             self.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
 
 
 def _networks(text: str) -> list[str]:
@@ -110,15 +122,18 @@ S = TypeVar("S", bound=SettingsGroup)
 
 
 def load_settings(group: type[S], environ: Mapping[str, str]) -> S:
-    """A blank variable counts as unset."""
-    values = {name: environ.get(group.prefix + name.upper(), "").strip() for name in group.model_fields}
     try:
-        return group.model_validate({name: value for name, value in values.items() if value})
+        return group.model_validate(_values(group, environ))
     except ValidationError as error:
         faults = {name and group.prefix + name.upper(): fault for name, fault in field_faults(error).items()}
         raise SetupError(describe_faults(faults)) from None
 
 
 def load_if_set(group: type[S], environ: Mapping[str, str]) -> S | None:
-    is_set = any(environ.get(group.prefix + name.upper(), "").strip() for name in group.model_fields)
-    return load_settings(group, environ) if is_set else None
+    return load_settings(group, environ) if _values(group, environ) else None
+
+
+def _values(group: type[SettingsGroup], environ: Mapping[str, str]) -> dict[str, str]:
+    """A blank variable counts as unset."""
+    values = {name: environ.get(variable, "").strip() for name, variable in group.variables().items()}
+    return {name: value for name, value in values.items() if value}

@@ -1,7 +1,6 @@
 """Each channel's settings. A channel is off while none of its own is set, and half of them is an error."""
 
 import base64
-import ipaddress
 import re
 from collections.abc import Mapping
 from email.utils import parseaddr
@@ -12,7 +11,7 @@ from pydantic import AfterValidator, AnyHttpUrl, BeforeValidator, Field, FilePat
 
 from approvals.enforcer.fields import AnyCase, safe_name
 from approvals.enforcer.recipients import parse_mailbox
-from approvals.settings import HttpUrl, SettingsGroup, load_if_set
+from approvals.settings import HttpUrl, SettingsGroup, is_loopback, load_if_set
 
 WEBHOOK_EVENTS = (
     *(f"card.{name}" for name in ("filed", "voted", "escalated", "approved", "denied", "expired", "cancelled")),
@@ -107,7 +106,7 @@ class SmtpSettings(SettingsGroup):
     def _sign_in_is_whole_and_private(self) -> Self:
         if (self.username is None) != (self.password is None):
             raise ValueError(f"set both {self.prefix}USERNAME and {self.prefix}PASSWORD, or neither")
-        if self.password and self.tls == "off" and not _is_loopback(self.host):
+        if self.password and self.tls == "off" and not is_loopback(self.host):
             raise ValueError(f"{self.prefix}TLS=off would send {self.prefix}PASSWORD over the network in the clear")
         return self
 
@@ -117,14 +116,7 @@ class SmtpSettings(SettingsGroup):
             return self.tls
         if self.port == _IMPLICIT_TLS_PORT:
             return "implicit"
-        return "off" if _is_loopback(self.host) else "starttls"
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
+        return "off" if is_loopback(self.host) else "starttls"
 
 
 def check_settings(environ: Mapping[str, str]) -> list[str]:

@@ -7,7 +7,6 @@ import stat
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
-from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,7 +14,7 @@ from approvals.cli.checks.finding import Finding
 from approvals.enforcer.fields import safe_name
 from approvals.errors import SetupError
 from approvals.notifiers import check_settings
-from approvals.settings import Settings, SettingsGroup, load_settings
+from approvals.settings import Settings, SettingsGroup, is_loopback, load_if_set
 
 _CLIENT_VARIABLES = ("APPROVALS_URL", "APPROVALS_TOKEN", "APPROVALS_USER_TOKEN")
 
@@ -23,15 +22,12 @@ _CLIENT_VARIABLES = ("APPROVALS_URL", "APPROVALS_TOKEN", "APPROVALS_USER_TOKEN")
 def about_settings(environ: Mapping[str, str]) -> Iterator[Finding]:
     # Each part of the server declares its own group.
     importlib.import_module("approvals.server")
-    groups = {
-        group: [group.prefix + name.upper() for name in group.model_fields] for group in SettingsGroup.__subclasses__()
-    }
-    known = [*_CLIENT_VARIABLES, *(name for names in groups.values() for name in names)]
+    groups = SettingsGroup.__subclasses__()
+    known = [*_CLIENT_VARIABLES, *(name for group in groups for name in group.variables().values())]
     faults = [_unknown(name, known) for name in sorted(environ) if _looks_like_ours(name) and name not in known]
-    for group, names in groups.items():
+    for group in groups:
         try:
-            if any(environ.get(name, "").strip() for name in names):
-                load_settings(group, environ)
+            load_if_set(group, environ)
         except SetupError as error:
             faults.append(f"{error}.")
     yield from (Finding("fault", "settings", fault) for fault in faults)
@@ -88,7 +84,7 @@ def _open_to_others(path: Path, bits: int, what: str, change: str) -> str | None
 
 def about_public_url(url: str, environ: Mapping[str, str]) -> Iterator[Finding]:
     parts = urlsplit(url)
-    if _is_this_machine(parts.hostname or ""):
+    if is_loopback(parts.hostname or "") or parts.hostname in ("0.0.0.0", "::"):
         how = "For anyone else, set APPROVALS_PUBLIC_URL to where they reach it."
         yield Finding("warning", "public URL", f"Links lead to {url}, which opens only on this machine. {how}")
     elif parts.scheme == "http":
@@ -99,10 +95,3 @@ def about_public_url(url: str, environ: Mapping[str, str]) -> Iterator[Finding]:
         yield Finding("warning", "public URL", f"Behind {url}, everyone shares one limit on signing in. {how}")
     else:
         yield Finding("ok", "public URL", f"Links lead to {url}.")
-
-
-def _is_this_machine(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback or ip_address(host).is_unspecified
-    except ValueError:
-        return host == "localhost"
