@@ -7,7 +7,6 @@ from email.utils import formatdate, parseaddr
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined, select_autoescape
 
-from approvals.enforcer.codes import CARD_REASONS
 from approvals.enforcer.masking import visible_line
 from approvals.resources import TEMPLATES
 from approvals.service import wording
@@ -56,7 +55,7 @@ def card_letter(card: CardView, event: str) -> Letter:
     return Letter(
         subject=f"{CARD_TITLES[event]}: {card_line(card)}",
         lead=[
-            *(": ".join(CARD_REASONS[reason]) for reason in card.reasons),
+            *wording.reason_lines(card),
             f"{wording.outcome_line(card)} It is denied automatically at {_utc(card.expires_at)}.",
         ],
         facts={label: value for label, value in facts.items() if value},

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from approvals.enforcer.codes import CARD_REASONS, STOP_REASONS
-from approvals.enforcer.masking import mask_text, visible_line
+from approvals.enforcer.masking import mask_text
 from approvals.service.context import Db
 from approvals.service.expire import expire_overdue
 from approvals.service.handoffs.build import handoff_of
@@ -13,7 +13,7 @@ from approvals.service.handoffs.views import Handoff
 from approvals.service.present import card_view, run_view
 from approvals.service.service import Service
 from approvals.service.views import CardView, RunView
-from approvals.service.wording import shorten, spend_line
+from approvals.service.wording import shorten, spend_line, visible_facts
 from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Run
 
@@ -71,7 +71,7 @@ def stopped_line(run: RunView) -> str:
 
 def run_facts(run: RunView) -> dict[str, str]:
     facts = {"Key": run.key, "Process": run.process, "Task": mask_text(run.task_id), "Purpose": run.purpose}
-    return {label: visible_line(value) for label, value in facts.items() if value}
+    return visible_facts(facts)
 
 
 def handoff_facts(handoff: Handoff) -> dict[str, str]:
@@ -84,4 +84,4 @@ def handoff_facts(handoff: Handoff) -> dict[str, str]:
         "The agent's own note": handoff.note,
         "Recommended": handoff.recommended.reasoning,
     }
-    return {label: visible_line(value) for label, value in facts.items() if value}
+    return visible_facts(facts)

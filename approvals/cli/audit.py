@@ -12,7 +12,7 @@ from approvals.audit.records import Record
 from approvals.audit.signing import Signer
 from approvals.audit.verify import Verdict, verify
 from approvals.cli.local import open_service
-from approvals.cli.output import counted, moment
+from approvals.cli.output import moment
 from approvals.enforcer.masking import visible_line
 from approvals.errors import SetupError
 from approvals.service.auditing.check import check_log
@@ -20,6 +20,7 @@ from approvals.service.auditing.checkpoint import make_checkpoint
 from approvals.service.auditing.export import export_records
 from approvals.service.auditing.rows import all_checkpoints, latest_checkpoint
 from approvals.service.service import Service
+from approvals.service.wording import counted
 from approvals.settings import Settings, load_settings
 
 _TEXT_FILE = click.File(encoding="utf-8-sig", errors="replace")

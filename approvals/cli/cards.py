@@ -7,7 +7,6 @@ import msgspec
 
 from approvals.cli.output import json_option, note, print_facts, print_json, print_table, whole_seconds
 from approvals.cli.remote import Json, ListsByDefault, call, fetch_list, limit_option, path_of
-from approvals.enforcer.codes import CARD_REASONS
 from approvals.service import wording
 from approvals.service.views import CardView
 
@@ -99,7 +98,7 @@ def _facts(card: CardView) -> dict[str, object]:
         "Card": card.id,
         "Status": wording.outcome_line(card),
         "Comment": (card.comment or "").splitlines(),
-        "Why": [": ".join(CARD_REASONS[reason]) for reason in card.reasons],
+        "Why": wording.reason_lines(card),
         "Action": card.action.name,
         **wording.action_facts(card),
         "Arguments": (wording.arguments_text(card) or "").splitlines(),

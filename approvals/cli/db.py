@@ -6,12 +6,13 @@ from pathlib import Path
 import click
 
 from approvals.cli.local import open_service
-from approvals.cli.output import counted, moment, note
+from approvals.cli.output import moment, note
 from approvals.errors import SetupError
 from approvals.service.upkeep.backup import back_up, restore
 from approvals.service.upkeep.installation import open_as_it_is
 from approvals.service.upkeep.move import move_to_postgresql
 from approvals.service.upkeep.purge import purge
+from approvals.service.wording import counted
 from approvals.settings import OperationsSettings, load_settings, parse_age
 
 _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)

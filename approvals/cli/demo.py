@@ -6,13 +6,13 @@ import time
 
 import click
 
-from approvals.cli.output import counted
 from approvals.cli.process import host_option, log_to_stderr, stop_quietly_on_signals
 from approvals.demo import narration
 from approvals.demo.agent import TicketAgent
 from approvals.demo.crowd import SCRIPTED_APPROVER
 from approvals.demo.shop import open_shop
 from approvals.demo.stage import HISTORY_DAYS, VISITOR, Stage, open_stage
+from approvals.service.wording import counted
 
 
 @click.command("demo")

@@ -6,8 +6,9 @@ from dataclasses import asdict
 import click
 
 from approvals.cli.checks import examine
-from approvals.cli.output import counted, json_option, print_json
+from approvals.cli.output import json_option, print_json
 from approvals.enforcer.masking import visible_line
+from approvals.service.wording import counted
 
 _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 

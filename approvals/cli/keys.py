@@ -6,13 +6,14 @@ from pathlib import Path
 import click
 
 from approvals.cli.local import open_service
-from approvals.cli.output import counted, json_option, moment, note, print_json, print_table
+from approvals.cli.output import json_option, moment, note, print_json, print_table
 from approvals.errors import SetupError
 from approvals.service.accounts import keys
 from approvals.service.callers import Operator
 from approvals.service.inputs import parse
 from approvals.service.policy_file import load_policy
 from approvals.service.upkeep.served import last_served
+from approvals.service.wording import counted
 from approvals.settings import Settings, load_settings
 
 

@@ -37,10 +37,6 @@ def note(text: str) -> None:
     click.echo(visible_line(text), err=True)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def moment(moment_ms: int | None) -> str | None:
     return None if moment_ms is None else f"{to_datetime(moment_ms):%Y-%m-%dT%H:%M:%SZ}"
 

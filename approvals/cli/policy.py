@@ -4,13 +4,14 @@ from pathlib import Path
 
 import click
 
-from approvals.cli.output import counted, note, print_table
+from approvals.cli.output import note, print_table
 from approvals.cli.policy_explain import explain_command
 from approvals.cli.policy_suggest import suggest_command
 from approvals.enforcer.durations import show_duration
 from approvals.enforcer.money import show_usd
 from approvals.enforcer.warnings import policy_warnings
 from approvals.service.policy_file import load_policy
+from approvals.service.wording import counted
 
 
 @click.group("policy", commands=[explain_command, suggest_command])

@@ -2,8 +2,9 @@
 
 import click
 
-from approvals.cli.output import counted, note
+from approvals.cli.output import note
 from approvals.cli.window import fetch, window_options
+from approvals.service.wording import counted
 
 
 @click.command("suggest")

@@ -3,10 +3,11 @@
 import click
 
 from approvals.cli.local import open_service
-from approvals.cli.output import counted, json_option, note, print_json, print_table
+from approvals.cli.output import json_option, note, print_json, print_table
 from approvals.service.accounts import links, people
 from approvals.service.callers import Operator
 from approvals.service.inputs import parse
+from approvals.service.wording import counted
 from approvals.store.tables.people import User
 
 _ROLES = "viewer|approver|admin"

@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from approvals import Denied, RunStopped
-from approvals.enforcer.codes import CARD_REASONS, STOP_REASONS
+from approvals.enforcer.codes import STOP_REASONS
 from approvals.enforcer.masking import visible_line
 from approvals.service import wording
 from approvals.service.views import CardView
@@ -40,7 +40,7 @@ def allowed(text: str) -> None:
 
 def held(document: dict[str, Any]) -> None:
     card = msgspec.convert(document, CardView)
-    step("held", "yellow", f"{card.action.name}. {' '.join(': '.join(CARD_REASONS[code]) for code in card.reasons)}")
+    step("held", "yellow", f"{card.action.name}. {' '.join(wording.reason_lines(card))}")
     if "over_budget" in card.reasons:
         aside(wording.cost_line(card))
     link("Approve or deny it:", card.url)

@@ -7,6 +7,7 @@ from approvals.enforcer.intent import Intent
 from approvals.enforcer.masking import mask_optional, mask_text
 from approvals.enforcer.requests import ActionRequest
 from approvals.service.context import Tx
+from approvals.service.wording import shorten
 from approvals.store import ids
 from approvals.store.tables.runs import Action, Run
 
@@ -44,5 +45,4 @@ def new_action(tx: Tx, run: Run, intent: Intent) -> Action:
 
 @lru_cache(maxsize=1024)
 def _label(text: str) -> str:
-    masked = mask_text(text)
-    return masked if len(masked) <= _LABEL_LENGTH else masked[: _LABEL_LENGTH - 1] + "…"
+    return shorten(mask_text(text), _LABEL_LENGTH)

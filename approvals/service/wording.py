@@ -4,8 +4,13 @@ Whatever an agent wrote comes back with its hidden characters spelled out. Each 
 """
 
 import json
+from collections.abc import Mapping
+from decimal import Decimal
 
+from approvals.enforcer.codes import CARD_REASONS
+from approvals.enforcer.durations import parse_duration, show_duration
 from approvals.enforcer.masking import visible, visible_line
+from approvals.enforcer.money import show_usd, to_nanos
 from approvals.service.views import CardView, LimitsView, RecentCall, Spend
 
 _VIA = {"web": "on the web", "slack": "in Slack", "api": "through the API"}
@@ -13,8 +18,25 @@ _VIA = {"web": "on the web", "slack": "in Slack", "api": "through the API"}
 
 def dollars(amount: object) -> str:
     """`$1,200.50` from a view's `1200.50`."""
-    whole, _, fraction = str(amount).partition(".")
-    return f"${int(whole):,}.{fraction}"
+    return show_usd(to_nanos(Decimal(str(amount))))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def visible_facts(facts: Mapping[str, str | None]) -> dict[str, str]:
+    """Those that are set, each on one line."""
+    return {label: visible_line(value) for label, value in facts.items() if value}
+
+
+def reason_lines(card: CardView) -> list[str]:
+    return [": ".join(CARD_REASONS[reason]) for reason in card.reasons]
+
+
+def limits_as_typed(limits: LimitsView) -> LimitsView:
+    """To fill in a grant's form."""
+    return limits | {"max_time": show_duration(parse_duration(limits["max_time"]))}
 
 
 def shorten(text: str, length: int) -> str:
@@ -66,7 +88,7 @@ def action_facts(card: CardView) -> dict[str, str]:
         "Idempotency token": action.idempotency_token,
         "Marked as": ", ".join(mark for mark in ("reflection", "repeat") if getattr(action, mark)),
     }
-    return {label: visible_line(value) for label, value in facts.items() if value}
+    return visible_facts(facts)
 
 
 def arguments_text(card: CardView) -> str | None:
@@ -80,7 +102,7 @@ def arguments_text(card: CardView) -> str | None:
 def asker_facts(card: CardView) -> dict[str, str]:
     asker = card.asker
     facts = {"Key": asker.key, "Process": asker.process, "Task": asker.task_id, "Purpose": asker.purpose}
-    return {label: visible_line(value) for label, value in facts.items() if value}
+    return visible_facts(facts)
 
 
 def outcome_line(card: CardView) -> str:
@@ -110,4 +132,4 @@ def spend_line(spend: Spend, limits: LimitsView) -> str:
     )
     line += "".join(words.format(dollars(amount)) for amount, words in parts if amount != "0.00")
     unpriced = spend.unpriced_actions
-    return line + (f"; {unpriced:,} unpriced {'action' if unpriced == 1 else 'actions'}." if unpriced else ".")
+    return line + (f"; {counted(unpriced, 'unpriced action')}." if unpriced else ".")

@@ -8,6 +8,7 @@ from approvals.service.deny_many import deny_cards
 from approvals.service.inputs import Denial
 from approvals.service.pages.card_search import InboxSearch, search_inbox
 from approvals.service.pages.run_search import count_needing_grant
+from approvals.service.wording import counted
 from approvals.web.door import asked, look, posted, write
 from approvals.web.extend import add_navigation
 from approvals.web.signed_in import own_path
@@ -38,13 +39,9 @@ def deny_chosen() -> ResponseReturnValue:
 
 def _report(denied: int, refusals: list[str]) -> None:
     if denied:
-        flash(f"Denied {_cards(denied)}.", "good")
+        flash(f"Denied {counted(denied, 'card')}.", "good")
     if refusals:
         # Messages travel in the cookie, which is small.
         reasons = list(dict.fromkeys(refusals))
         more = " There were other reasons too." if len(reasons) > 3 else ""
-        flash(f"{_cards(len(refusals))} could not be denied. {' '.join(reasons[:3])}{more}", "warn")
-
-
-def _cards(count: int) -> str:
-    return "1 card" if count == 1 else f"{count:,} cards"
+        flash(f"{counted(len(refusals), 'card')} could not be denied. {' '.join(reasons[:3])}{more}", "warn")

@@ -3,14 +3,13 @@
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
-from approvals.enforcer.durations import parse_duration, show_duration
 from approvals.errors import Conflict, Forbidden, Invalid, Refusal
 from approvals.service.grant import grant_run
 from approvals.service.inputs import Grant, LimitsInput, PageQuery, parse_form
 from approvals.service.pages.run import run_page
 from approvals.service.pages.run_search import RunSearch, search_runs
 from approvals.service.stop import cancel_run
-from approvals.service.views import LimitsView
+from approvals.service.wording import limits_as_typed
 from approvals.web.door import asked, look, posted, write
 from approvals.web.extend import add_navigation
 
@@ -52,12 +51,8 @@ def _page(run_id: str, refusal: Refusal | None) -> str:
         "pages/run.html",
         page=page,
         run=page.run,
-        recommended=_as_typed(page.handoff.recommended.limits) if page.handoff else {},
+        recommended=limits_as_typed(page.handoff.recommended.limits) if page.handoff else {},
         refusal=refusal,
         errors={name.removeprefix("limits."): fault for name, fault in refusal.fields.items()} if refusal else {},
         source=url_for(".show", run_id=run_id, cursor=request.args.get("cursor")),
     )
-
-
-def _as_typed(limits: LimitsView) -> LimitsView:
-    return limits | {"max_time": show_duration(parse_duration(limits["max_time"]))}

@@ -1,10 +1,9 @@
 """The forms. Each input's block is named after the field of the service's input that it fills."""
 
-from approvals.enforcer.durations import parse_duration, show_duration
 from approvals.enforcer.masking import visible_line
 from approvals.service.handoffs.views import Handoff
 from approvals.service.views import CardView
-from approvals.service.wording import cost_line, dollars
+from approvals.service.wording import cost_line, dollars, limits_as_typed
 
 from ..scene import handoff_facts
 from .blocks import Json, labelled, modal, notice, plain, rich, text_input
@@ -41,8 +40,7 @@ def budget_form(card: CardView, ceiling_hint: str) -> Json:
 
 
 def grant_form(handoff: Handoff, ceiling_hint: str) -> Json:
-    limits = {name: str(value) for name, value in handoff.recommended.limits.items()}
-    limits["max_time"] = show_duration(parse_duration(limits["max_time"]))
+    limits = {name: str(value) for name, value in limits_as_typed(handoff.recommended.limits).items()}
     limits["max_cost_usd"] = dollars(limits["max_cost_usd"])
     inputs = [
         text_input(name, label, initial=limits[name], hint=ceiling_hint * (name == "max_cost_usd"), optional=False)

@@ -9,7 +9,7 @@ from approvals.enforcer.money import MAX_USD, NANOS_PER_USD, show_usd
 from approvals.service.context import Db
 from approvals.store.tables.runs import Action, Run
 
-_TIME_TO_ANSWER_MS = 15 * MINUTE_MS
+AMPLE_TO_ANSWER_MS = 15 * MINUTE_MS
 _CENT = NANOS_PER_USD // 100
 _NOT_FOR_WANT_OF_BUDGET = {
     "no_progress": "It was going round in a loop, which more budget will not mend: find the cause first.",
@@ -32,7 +32,7 @@ def recommend(db: Db, run: Run) -> tuple[Limits, list[str]]:
             reasons.append(f"It ran out of {count.replace('_', ' ')}, so it gets {raised[limit]:,}.")
     if run.stop_reason == "time_limit":
         waited = any(action.card_id for action in asked)
-        raised["max_time"] = min(max(2 * limits.max_time, _TIME_TO_ANSWER_MS if waited else MINUTE_MS), MAX_DURATION_MS)
+        raised["max_time"] = min(max(2 * limits.max_time, AMPLE_TO_ANSWER_MS if waited else MINUTE_MS), MAX_DURATION_MS)
         why = "Its time ran out while it waited for a person" if waited else "It ran out of time"
         reasons.append(f"{why}, so it gets {show_duration(raised['max_time'])}.")
 

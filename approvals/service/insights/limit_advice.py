@@ -7,6 +7,7 @@ from approvals.enforcer.durations import MAX_DURATION_MS, MINUTE_MS, SECOND_MS, 
 from approvals.enforcer.fields import MAX_COUNT
 from approvals.enforcer.money import MAX_USD, NANOS_PER_USD, format_usd, show_usd
 from approvals.enforcer.policy import Profile
+from approvals.service.handoffs.recommend import AMPLE_TO_ANSWER_MS
 from approvals.service.insights.advice import Advice, Value
 from approvals.service.insights.evidence import Evidence
 from approvals.service.insights.sample import Sample
@@ -16,7 +17,6 @@ ENOUGH_CARDS = 5
 
 # A run that meets a limit more often than this says that the limit is too low.
 _TOO_OFTEN = 0.05
-_TIME_TO_ANSWER_MS = 15 * MINUTE_MS
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,7 @@ def about_limits(profile: Profile, evidence: Evidence) -> Iterator[Advice]:
     caps = [cap or 0 for cap in (*counts, *(rule.max_calls for rule in profile.tools))]
     yield from _fit(_ACTIONS, profile, evidence, evidence.actions, floor=max(1, *caps))
     if not missed:
-        to_answer = max(_TIME_TO_ANSWER_MS, evidence.cards.tail_answer_ms or 0) + (profile.escalate_after or 0)
+        to_answer = max(AMPLE_TO_ANSWER_MS, evidence.cards.tail_answer_ms or 0) + (profile.escalate_after or 0)
         # Cards that expire need their time, however quick the runs without one are.
         floor = profile.max_time if evidence.cards.expired else 0
         yield from _fit(_TIME, profile, evidence, evidence.durations, room=to_answer, floor=floor)
@@ -89,5 +89,5 @@ def _missed_deadlines(profile: Profile, evidence: Evidence) -> Iterator[Advice]:
     why = f"Approvers usually miss the deadline: {cards.expired:,} of {ended:,} cards expired."
     if cards.median_answer_ms is not None:
         why += f" Half of the answers came within {_whole_seconds(cards.median_answer_ms)}."
-    longer = _TIME.rounded(max(2 * profile.max_time, _TIME_TO_ANSWER_MS))
+    longer = _TIME.rounded(max(2 * profile.max_time, AMPLE_TO_ANSWER_MS))
     yield Advice(f"{why} Allow more time, or ask a second group with escalate_to.", {"max_time": show_duration(longer)})
