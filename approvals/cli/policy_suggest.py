@@ -3,7 +3,8 @@
 import click
 
 from approvals.cli.output import note
-from approvals.cli.window import fetch, window_options
+from approvals.cli.remote import fetch
+from approvals.cli.window import window_options
 from approvals.service.wording import counted
 
 

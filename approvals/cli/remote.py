@@ -47,6 +47,11 @@ def call(method: str, path: str, body: Mapping[str, object] | None = None) -> Js
         return client.request(method, path, None if body is None else stated(body))
 
 
+def fetch(path: str, options: Mapping[str, object]) -> Json:
+    with person_client() as client:
+        return client.request("GET", path, params=stated(options))
+
+
 def fetch_list(path: str, limit: int, **filters: str | None) -> list[Json]:
     """Up to `limit` items, with a note if there are more."""
     items: list[Json] = []

@@ -7,8 +7,9 @@ import click
 import msgspec
 
 from approvals.cli.output import json_option, note, print_json, print_table
+from approvals.cli.remote import fetch
 from approvals.cli.report_csv import TABLES, report_csv
-from approvals.cli.window import fetch, window_options
+from approvals.cli.window import window_options
 from approvals.enforcer.durations import DAY_MS
 from approvals.service.insights.sample import HEAVY_TAIL_RATIO, TAIL_PERCENT
 from approvals.service.insights.views import Figures, Report

@@ -1,11 +1,9 @@
 """The options that choose which runs a report or a suggestion is drawn from."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import TypeVar
 
 import click
-
-from approvals.cli.remote import Json, person_client, stated
 
 F = TypeVar("F", bound=Callable[..., None])
 
@@ -21,8 +19,3 @@ def window_options(command: F) -> F:
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
-
-
-def fetch(path: str, options: Mapping[str, object]) -> Json:
-    with person_client() as client:
-        return client.request("GET", path, params=stated(options))

@@ -18,7 +18,7 @@ from approvals.service.auditing.export import export_records
 from approvals.service.context import Db
 from approvals.service.service import Service
 from approvals.service.tokens import bad_token
-from approvals.web.live import session_token
+from approvals.web.signed_in import session_token
 
 # The download holds a snapshot, which keeps the database from tidying up.
 _STALL_SECONDS = 60

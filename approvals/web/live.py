@@ -14,6 +14,7 @@ from approvals.service.notifying.announce import INBOX_TOPIC
 from approvals.service.pages.card_search import count_pending
 from approvals.service.service import Service
 from approvals.store.wakeups import Listener
+from approvals.web.signed_in import session_token
 
 # Proxies close a stream that stays silent for long.
 _BEAT_SECONDS = 20
@@ -50,12 +51,6 @@ class LiveUpdates:
                     return
                 await asyncio.sleep(_PAUSE_SECONDS)
                 await listener.wait(_BEAT_SECONDS)
-
-
-def session_token(app: Flask, request: Request) -> str:
-    cookies = app.request_class({"HTTP_COOKIE": request.headers.get("cookie", "")})
-    session = app.session_interface.open_session(app, cookies)
-    return str(session.get("_user_id", "")) if session else ""
 
 
 def _pending_for(db: Db, token: str) -> int | None:

@@ -8,6 +8,7 @@ from typing import TypeVar
 from flask import Flask, redirect, request, session, url_for
 from flask_login import LoginManager, UserMixin, current_user, login_user
 from flask_wtf.csrf import generate_csrf
+from starlette.requests import Request
 from werkzeug import Response
 
 from approvals.service.accounts.sessions import SESSION_LIFETIME_MS, Account, session_account
@@ -79,6 +80,13 @@ def to_sign_in() -> Response:
     asked_for = request.script_root + request.full_path.removesuffix("?")
     wanted = own_path(_ORIGIN.sub("", request.referrer or "") if request.method == "POST" else asked_for)
     return redirect(url_for("sign_in.form", next=None if wanted == own_path(None) else wanted), 303)
+
+
+def session_token(app: Flask, asking: Request) -> str:
+    """For the routes that run on the event loop, outside Flask."""
+    cookies = app.request_class({"HTTP_COOKIE": asking.headers.get("cookie", "")})
+    opened = app.session_interface.open_session(app, cookies)
+    return str(opened.get("_user_id", "")) if opened else ""
 
 
 def _visitor(token: str) -> _Visitor | None:
