@@ -4,7 +4,6 @@ import os
 import pwd
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -13,6 +12,8 @@ from pathlib import Path
 
 import psycopg
 from psycopg import sql
+
+from tests.ports import free_port
 
 PATIENCE_S = 60
 
@@ -50,7 +51,7 @@ class Postgres:
         self._home = Path(tempfile.mkdtemp(prefix="approvals-postgres-"))
         try:
             self._initialise()
-            self.port = _free_port()
+            self.port = free_port()
             self.start()
         except BaseException:
             self.__exit__()
@@ -131,8 +132,3 @@ def _account() -> dict:
 
 def _database_name(url_or_name: str) -> str:
     return url_or_name.rpartition("/")[2]
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]

@@ -4,7 +4,6 @@ class TestMine(Tools, Resume, Stops, Models):
     driver = driving(MyDriver())
 """
 
-import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from decimal import Decimal
@@ -15,6 +14,7 @@ from approvals.clock import Clock
 from tests.adapters.scene import Desk, Scene, desk_policy
 from tests.fakes.models import Failure, FakeModels, Reply, ToolCall, Usage
 from tests.http import Api
+from tests.ports import refusing_url
 
 TASK = "orders-of-the-day"
 
@@ -293,9 +293,8 @@ class Framework(Staged):
 
     def test_a_provider_that_cannot_be_reached_costs_nothing(self, driver, stage):
         scene = stage()
-        with socket.socket() as deaf:
-            deaf.bind(("127.0.0.1", 0))
-            scene.models.url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
+        with refusing_url() as nowhere:
+            scene.models.url = nowhere
             with pytest.raises(driver.model_failed):
                 driver.converse(scene)
         assert [action["outcome"] for action in actions(scene, "model")] == ["not_executed"]

@@ -1,5 +1,4 @@
 import json
-import socket
 import subprocess
 import sys
 
@@ -14,6 +13,7 @@ from tests.adapters.scene import Driver
 from tests.cli.hook_host import Host, denial
 from tests.commands import APPROVALS, clean_environment
 from tests.policies import policy
+from tests.ports import silent_url
 
 ASK_TO_PUSH = '[[profiles.default.tools]]\nmatch = "Bash"\nwhere = { command = "git push*" }\nask = true'
 
@@ -226,8 +226,8 @@ def test_its_own_failures_deny_and_end_the_loop(host, agent, tmp_path):
 
 
 def test_a_service_that_hangs_is_a_denial(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        host = Host(f"http://127.0.0.1:{silent.getsockname()[1]}", "key", tmp_path)
+    with silent_url() as address:
+        host = Host(address, "key", tmp_path)
         reason, stops = denial(host.ask("Bash", command="ls"))
     assert "No answer" in reason
     assert stops

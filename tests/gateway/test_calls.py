@@ -1,6 +1,5 @@
 """Calls that are allowed: what reaches the provider, what comes back, and what is charged."""
 
-import socket
 from decimal import Decimal
 from pathlib import Path
 
@@ -8,6 +7,7 @@ import pytest
 
 from tests.fakes.models import Failure, Reply, Usage
 from tests.gateway.rig import CHAT, EVERY_WAY, MESSAGES, MODEL, PLAIN, RESPONSES, SDK_ERRORS, STREAMS
+from tests.ports import refusing_url
 
 CHAT_STREAM = STREAMS[0]
 
@@ -148,9 +148,8 @@ def test_a_fault_in_the_servers_settings_is_named_as_such_and_costs_nothing(rig,
 
 
 def test_a_provider_that_cannot_be_reached_costs_nothing(own_rig):
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        rig = own_rig(settings={"APPROVALS_GATEWAY_OPENAI_URL": f"http://127.0.0.1:{deaf.getsockname()[1]}"})
+    with refusing_url() as nowhere:
+        rig = own_rig(settings={"APPROVALS_GATEWAY_OPENAI_URL": nowhere})
         with pytest.raises(SDK_ERRORS, match="could not connect"):
             rig.say(max_retries=0)
     assert (rig.settled()["outcome"], rig.spend()["remaining_usd"]) == ("not_executed", "12.00")

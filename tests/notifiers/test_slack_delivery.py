@@ -119,7 +119,7 @@ def test_a_message_that_someone_deleted_is_no_failure(stage, slack):
 def test_socket_mode_comes_back_after_each_kind_of_disconnection(stage, slack):
     for opened, reason in enumerate(["warning", "refresh_requested", None], 2):
         slack.disconnect(reason)
-        slack.wait_until(lambda: slack.sockets.opened == opened)  # noqa: B023
+        slack.wait_until(lambda opened=opened: slack.sockets.opened == opened)
         del slack.sockets.live[:-1]
         assert "Nothing is waiting" in str(stage.ann.command("/approvals").body)
 

@@ -51,7 +51,7 @@ def test_a_wrong_decider_is_refused_told_privately_and_logged_at_every_button(wi
     for person, _ in people:
         for count, (where, label) in enumerate(presses, 1):
             person.click(where, label)
-            slack.wait_until(lambda: len(person.ephemerals) == count)  # noqa: B023
+            slack.wait_until(lambda person=person, count=count: len(person.ephemerals) == count)
 
     assert [(event["code"], event["via"]) for event in stage.refusals()] == [
         (code, "slack") for _, code in people for _ in presses
@@ -156,7 +156,7 @@ def test_approving_in_slack_while_denying_elsewhere_has_one_winner_that_everyone
         assert was_denied or outcome in denial.json()["detail"]
         decision = stage.agent.ask({"id": card["run_id"]}, "create_build", **OVER_BUDGET)["decision"]
         assert decision == ("deny" if was_denied else "allow")
-        slack.wait_until(lambda: outcome in message.plain_text and not message.buttons)  # noqa: B023
+        slack.wait_until(lambda outcome=outcome, message=message: outcome in message.plain_text and not message.buttons)
     lost = sum(denial.status == 200 for denial in denials)
     slack.wait_until(lambda: len(stage.ann.ephemerals) == lost)
     assert all("Denied by approver@example.com" in told.plain_text for told in stage.ann.ephemerals)

@@ -50,7 +50,7 @@ def test_a_message_loses_its_buttons_however_its_card_ends(stage, slack):
 
     outcomes = ["Denied by approver@example.com through the API", "Cancelled", "Cancelled", "is void"]
     for message, outcome in zip(messages, outcomes, strict=True):
-        slack.wait_until(lambda: outcome in message.plain_text)  # noqa: B023
+        slack.wait_until(lambda outcome=outcome, message=message: outcome in message.plain_text)
         assert not message.buttons
 
 

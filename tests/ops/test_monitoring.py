@@ -2,7 +2,6 @@
 
 import re
 import signal
-import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -14,6 +13,7 @@ from tests.cli.runner import started
 from tests.http import Api
 from tests.ops.probes import METRICS, RISKY, get, scrape
 from tests.policies import policy
+from tests.ports import refusing_url
 from tests.waiting import eventually
 
 
@@ -94,10 +94,9 @@ def test_time_spent_waiting_for_a_person_is_kept_apart_from_latency(serve):
 
 
 def test_metrics_show_a_broken_policy_and_a_channel_that_is_behind(serve):
-    with socket.socket() as refusing:
-        refusing.bind(("127.0.0.1", 0))
+    with refusing_url() as nowhere:
         webhook = {
-            "APPROVALS_WEBHOOK_URL": f"http://127.0.0.1:{refusing.getsockname()[1]}/",
+            "APPROVALS_WEBHOOK_URL": f"{nowhere}/",
             "APPROVALS_WEBHOOK_SECRET": "whsec_" + "A" * 32,
             "APPROVALS_WEBHOOK_EVENTS": "card.filed",
         }

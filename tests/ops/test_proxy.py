@@ -3,7 +3,6 @@
 import logging
 import re
 import shutil
-import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -19,6 +18,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from approvals.resources import CONFIG
 from tests.ops.probes import RISKY, get
+from tests.ports import free_port
 from tests.waiting import eventually
 from tests.web.visitor import Visitor, link_for
 
@@ -67,8 +67,7 @@ def write_certificate(folder):
 def behind_nginx(serve, tmp_path):
     if not (nginx := shutil.which("nginx") or shutil.which("nginx", path="/usr/sbin")):
         pytest.skip("nginx is not installed")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     public_url = f"https://127.0.0.1:{port}/approvals"
     server = serve(settings={"APPROVALS_PUBLIC_URL": public_url, "APPROVALS_TRUSTED_PROXIES": "127.0.0.1"})
     write_certificate(tmp_path)

@@ -1,6 +1,5 @@
 import base64
 import re
-import socket
 
 import pytest
 from joserfc.jwk import RSAKey
@@ -11,6 +10,7 @@ from approvals.service.auditing.search import EventQuery, search_events
 from approvals.service.callers import Operator
 from tests.docs_examples import blocks
 from tests.http import Api
+from tests.ports import refusing_url
 from tests.web.provider import Provider
 from tests.web.visitor import Visitor, signed_in, words
 
@@ -235,9 +235,8 @@ def test_a_provider_that_is_down_or_misnamed_stops_neither_the_server_nor_passwo
     provider.rewrite["/.well-known/openid-configuration"] = lambda found: found | {"issuer": f"{provider.url}/other"}
     assert "check APPROVALS_OIDC_ISSUER" in Visitor(server).text("/sso")
 
-    with socket.socket() as deaf:
-        deaf.bind(("127.0.0.1", 0))
-        cut_off = serve(settings=provider.settings(issuer=f"http://127.0.0.1:{deaf.getsockname()[1]}"))
+    with refusing_url() as nowhere:
+        cut_off = serve(settings=provider.settings(issuer=nowhere))
         assert re.search("could not be reached.*Password", Visitor(cut_off).text("/sso"))
 
 
