@@ -1,6 +1,7 @@
 """The Claude Agent SDK's `query(prompt=..., options=guard(options))`."""
 
 import dataclasses
+import os
 from typing import Any
 
 from claude_agent_sdk import ClaudeAgentOptions, HookMatcher
@@ -13,8 +14,7 @@ from approvals.client.fields import Json
 
 # The host gives up on a hook only after the client has: at the deadline, plus its longest retrying.
 _SPARE_S = 300
-# The agent's shell inherits the environment, and must not be able to open runs or answer cards.
-_WITHHELD = ("APPROVALS_TOKEN", "APPROVALS_USER_TOKEN")
+_TOKENS = ("APPROVALS_TOKEN", "APPROVALS_USER_TOKEN")
 _WAYS_ROUND_THE_GATEWAY = (
     "ANTHROPIC_API_KEY",
     "CLAUDE_CODE_USE_BEDROCK",
@@ -38,8 +38,14 @@ def guard(
     after = HookMatcher(hooks=[calls.after], timeout=_SPARE_S)
     for event, matcher in {BEFORE: before, **dict.fromkeys(AFTER, after)}.items():
         hooks[event] = [*hooks.get(event, ()), matcher]
-    env = dict.fromkeys(_WITHHELD, "") | options.env | (_through_gateway(core) if models else {})
+    env = dict.fromkeys(_withheld(), "") | options.env | (_through_gateway(core) if models else {})
     return dataclasses.replace(options, hooks=hooks, env=env)
+
+
+def _withheld() -> set[str]:
+    """The agent's shell inherits the environment, and must get nothing with which to open runs or answer cards."""
+    settings = {name for name in os.environ if name.upper().startswith("APPROVALS_")}
+    return {*_TOKENS, *settings} - {"APPROVALS_URL"}
 
 
 def _through_gateway(run: AsyncRun) -> dict[str, str]:

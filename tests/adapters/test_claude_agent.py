@@ -99,7 +99,11 @@ class TestTools(Tools, Resume, Stops):
         assert [action["outcome"] for action in actions(scene, "tool")] == ["not_executed"]
 
     def test_the_agent_s_shell_is_gated_and_holds_no_key(self, stage, monkeypatch):
-        scene = stage(ToolCall("Bash", {"command": "echo [$APPROVALS_TOKEN$APPROVALS_USER_TOKEN]"}))
+        settings = ["APPROVALS_SECRET_KEY", "APPROVALS_GATEWAY_OPENAI_KEY", "APPROVALS_DATABASE_URL"]
+        variables = "".join(f"${name}" for name in ("APPROVALS_TOKEN", "APPROVALS_USER_TOKEN", *settings))
+        scene = stage(ToolCall("Bash", {"command": f"echo [{variables}]"}))
+        for name in settings:
+            monkeypatch.setenv(name, "a secret of the server's")
         monkeypatch.setenv("APPROVALS_TOKEN", scene.server.key)
         monkeypatch.setenv("APPROVALS_USER_TOKEN", scene.server.approver.token)
         Direct().converse(scene, tools=["Bash"], allowed_tools=["Bash"])
