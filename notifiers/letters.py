@@ -14,7 +14,7 @@ from approvals.service.handoffs.views import Handoff
 from approvals.service.notifying.announce import REMINDER
 from approvals.service.views import CardView
 
-from .scene import Scene, card_line, handoff_facts, run_facts, stopped_line
+from .scene import Scene, card_line, circumstances, handoff_facts, run_facts, stopped_line
 
 CARD_TITLES = {"card.filed": "Approval needed", "card.escalated": "Escalated to you", REMINDER: "Expiring soon"}
 
@@ -42,15 +42,11 @@ class Letter:
 
 
 def card_letter(card: CardView, event: str) -> Letter:
+    recent = map(wording.recent_call_line, card.calls_so_far.recent)
     facts = {
         "Action": visible_line(card.action.name),
         **wording.action_facts(card),
-        "Cost": wording.cost_line(card),
-        "Calls so far": wording.calls_line(card),
-        "Last calls": "; ".join(map(wording.recent_call_line, card.calls_so_far.recent)),
-        **wording.asker_facts(card),
-        "Run": card.run_id,
-        "The agent's own claim": visible_line(card.justification or ""),
+        **circumstances(card, recent, wording.asker_facts(card) | {"Run": card.run_id}),
     }
     return Letter(
         subject=f"{CARD_TITLES[event]}: {card_line(card)}",

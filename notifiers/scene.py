@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from approvals.enforcer.codes import CARD_REASONS, STOP_REASONS
@@ -13,7 +14,7 @@ from approvals.service.handoffs.views import Handoff
 from approvals.service.present import card_view, run_view
 from approvals.service.service import Service
 from approvals.service.views import CardView, RunView
-from approvals.service.wording import shorten, spend_line, visible_facts
+from approvals.service.wording import calls_line, cost_line, shorten, spend_line, visible_facts
 from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Run
 
@@ -67,6 +68,18 @@ def card_line(card: CardView) -> str:
 
 def stopped_line(run: RunView) -> str:
     return f"A run of {inert_name(run.key)} stopped before it had finished"
+
+
+def circumstances(card: CardView, recent_calls: Iterable[str], asker: Mapping[str, str]) -> dict[str, str]:
+    """What a message says after the action itself. A channel that is short of room passes shortened parts."""
+    facts = {
+        "Cost": cost_line(card),
+        "Calls so far": calls_line(card),
+        "Last calls": "; ".join(recent_calls),
+        **asker,
+        "The agent's own claim": card.justification,
+    }
+    return visible_facts(facts)
 
 
 def run_facts(run: RunView) -> dict[str, str]:

@@ -6,7 +6,7 @@ from approvals.service import wording
 from approvals.service.handoffs.views import Handoff
 from approvals.service.views import CardView, RunView
 
-from ..scene import Scene, card_line, handoff_facts, inert_name, reason_titles, run_facts, stopped_line
+from ..scene import Scene, card_line, circumstances, handoff_facts, inert_name, reason_titles, run_facts, stopped_line
 from . import blocks
 from .blocks import Json, button, fit, footer, labelled, link, literal, local_time, paragraph, rich, size
 
@@ -70,15 +70,9 @@ def _footer(card: CardView, when: str) -> Json:
 
 
 def _circumstances(card: CardView) -> Json:
-    recent = "; ".join(fit(wording.recent_call_line(call), 90) for call in card.calls_so_far.recent)
-    facts = {
-        "Cost": wording.cost_line(card),
-        "Calls so far": wording.calls_line(card),
-        "Last calls": recent,
-        **{label: fit(value, _ASKER_FACT_ROOM) for label, value in wording.asker_facts(card).items()},
-        "The agent's own claim": visible_line(card.justification or ""),
-    }
-    return labelled({label: value for label, value in facts.items() if value}, _CLAIM_ROOM)
+    recent = (fit(wording.recent_call_line(call), 90) for call in card.calls_so_far.recent)
+    asker = {label: fit(value, _ASKER_FACT_ROOM) for label, value in wording.asker_facts(card).items()}
+    return labelled(circumstances(card, recent, asker), _CLAIM_ROOM)
 
 
 def _outcome(card: CardView) -> Json:
