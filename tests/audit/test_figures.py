@@ -14,8 +14,8 @@ PROFILE = policy(
     max_cost_usd="3",
 )
 FORGED = (
-    "INSERT INTO actions (id, status, name, kind, effect, created_ms, late) "
-    "SELECT {}, 'allowed', name, kind, effect, created_ms, late FROM actions LIMIT 1"
+    "INSERT INTO actions (id, status, name, kind, effect, created_ms, spent_before, late) "
+    "SELECT {}, 'allowed', name, kind, effect, created_ms, spent_before, late FROM actions LIMIT 1"
 )
 
 

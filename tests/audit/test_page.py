@@ -11,6 +11,8 @@ from tests.audit.logs import exported, flaws, sql, work
 from tests.waiting import eventually
 from tests.web.visitor import Visitor, signed_in, words
 
+WRITERS_OWN = 1
+
 
 def places(visitor, **search):
     """The chain and number of each event that a search finds, over all of its pages."""
@@ -89,5 +91,5 @@ def test_a_download_that_is_dropped_gives_its_connection_back(server):
     with socket.create_connection(("127.0.0.1", server.port)) as reader:
         reader.sendall(f"GET /audit/export HTTP/1.1\r\nHost: 127.0.0.1\r\nCookie: {cookie}\r\n\r\n".encode())
         assert reader.recv(12) == b"HTTP/1.1 200"
-        eventually(lambda: pool.checkedout() > 0)
-    eventually(lambda: pool.checkedout() == 0)
+        eventually(lambda: pool.checkedout() > WRITERS_OWN)
+    eventually(lambda: pool.checkedout() == WRITERS_OWN)
