@@ -30,7 +30,7 @@ def test_a_script_answers_each_card(server):
 
 def test_a_script_that_fails_frees_the_agent_and_fails_the_test(server):
     with pytest.raises(ZeroDivisionError), server.approver.answering(lambda _: 1 / 0), pytest.raises(RunStopped):
-        server.client().run().__enter__().ask("deploy", **DEPLOY)
+        server.client().run().ask("deploy", **DEPLOY)
 
 
 def test_a_test_can_pass_the_deadline_and_grant_a_fresh_run(server):
