@@ -13,6 +13,7 @@ from approvals.service.holds import end_card
 from approvals.service.inputs import Approval, Denial, invalid
 from approvals.service.notifying.announce import announce
 from approvals.service.present import agreed_additions, card_view
+from approvals.service.quorum import counted_votes, quorum_of
 from approvals.service.remembered import remember
 from approvals.service.stop import current_run, deny_held_action
 from approvals.service.views import CardView
@@ -27,8 +28,7 @@ def approve_card(tx: Tx, caller: Caller, card_id: str, approval: Approval) -> Ca
     """Counts one approval. The card stays pending until its quorum of distinct people is reached."""
     with recording_refusal(tx, caller, "approve", card_id):
         user, run, card = _card_to_answer(tx, caller, card_id)
-        shortfall = run.ledger.holds[ids.action_id_of(card.id)].need.cost.shortfall
-        if refusal := amount_refusal(tx, user, run.profile, shortfall + (approval.add_usd or 0)):
+        if refusal := _amount_refusal(tx, user, card, approval.add_usd or 0):
             raise refusal
     if any(vote.user_id == user.id for vote in card.votes):
         raise Conflict("already_approved", "You have already approved this card. It needs someone else as well.")
@@ -39,9 +39,7 @@ def approve_card(tx: Tx, caller: Caller, card_id: str, approval: Approval) -> Ca
     vote = Vote(
         user.id, user.email, tx.now_ms, comment, approval.add_usd or 0, approval.add_tokens or 0, approval.remember
     )
-    card.votes = [*(earlier for earlier in card.votes if _still_counts(tx, card, earlier)), vote]
-    if profile := tx.context.policy.profiles.get(run.profile):
-        card.quorum = profile.quorum_for(card.concerns.sources)
+    card.votes, card.quorum = [*counted_votes(tx, card), vote], quorum_of(tx, card)
     if len(card.votes) >= card.quorum:
         _approve(tx, run, card, _via(caller))
     else:
@@ -71,17 +69,22 @@ def answer_refusal(db: Db, caller: Caller, card_id: str) -> Refusal | None:
     return None
 
 
+def approval_refusal(db: Db, caller: Caller, card_id: str) -> Refusal | None:
+    """As `answer_refusal`, for an approval: someone who may deny a card may still not cover its shortfall."""
+    return answer_refusal(db, caller, card_id) or _amount_refusal(db, as_user(db, caller), db.require(Card, card_id), 0)
+
+
+def _amount_refusal(db: Db, user: User, card: Card, added: int) -> Refusal | None:
+    hold = db.require(Run, card.run_id).ledger.holds[ids.action_id_of(card.id)]
+    return amount_refusal(db, user, card.profile, hold.need.cost.shortfall + added)
+
+
 def _card_to_answer(tx: Tx, caller: Caller, card_id: str) -> tuple[User, Run, Card]:
     user = as_user(tx, caller)
     run = current_run(tx, caller, ids.run_id_of(card_id), "card")
     if refusal := answer_refusal(tx, caller, card_id):
         raise refusal
     return user, run, tx.require(Card, card_id)
-
-
-def _still_counts(db: Db, card: Card, vote: Vote) -> bool:
-    voter = db.peek(User, vote.user_id)
-    return voter is not None and approver_refusal(db, voter, card.profile, escalated=card.escalated) is None
 
 
 def _approve(tx: Tx, run: Run, card: Card, via: str) -> None:

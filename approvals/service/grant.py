@@ -1,8 +1,11 @@
 """Giving a stopped run's task a fresh run with a new budget."""
 
+from collections.abc import Mapping
+
 import msgspec
 
 from approvals.enforcer.durations import DAY_MS
+from approvals.enforcer.fields import safe_name
 from approvals.enforcer.history import Standing
 from approvals.enforcer.masking import mask_optional
 from approvals.errors import Conflict, Refusal
@@ -11,7 +14,7 @@ from approvals.service.callers import Caller
 from approvals.service.context import Db, Tx
 from approvals.service.events import record, recording_refusal
 from approvals.service.handoffs.recommend import recommend
-from approvals.service.inputs import Grant, invalid
+from approvals.service.inputs import Grant, LimitsInput, invalid, parse_form
 from approvals.service.notifying.announce import announce
 from approvals.service.open_run import task_row_id
 from approvals.service.present import limits_view, run_view
@@ -24,6 +27,14 @@ from approvals.store.tables.runs import Run, Task
 GRANT_LAPSES_AFTER_MS = DAY_MS
 
 
+def parse_grant_form(typed: Mapping[str, object]) -> Grant:
+    """The form offers a time such as `30m`, so whoever types `30` over it hardly means seconds."""
+    if str(typed.get("max_time")).strip()[-1:].isdigit():
+        raise invalid({"max_time": "needs a unit, such as 30m or 2h"})
+    limits = parse_form(LimitsInput, {name: typed.get(name) for name in LimitsInput.model_fields})
+    return parse_form(Grant, {"limits": limits, "reason": typed.get("reason")})
+
+
 def grant_run(tx: Tx, caller: Caller, run_id: str, grant: Grant) -> RunView:
     """Returns the successor. Its clock starts when an agent picks it up by opening the same task again."""
     with recording_refusal(tx, caller, "grant", run_id):
@@ -34,8 +45,8 @@ def grant_run(tx: Tx, caller: Caller, run_id: str, grant: Grant) -> RunView:
         limits = msgspec.structs.replace(recommend(tx, run)[0], **(grant.limits.stated if grant.limits else {}))
         if refusal := amount_refusal(tx, user, run.profile, limits.max_cost_usd):
             raise refusal
-    if limits.max_time == 0:
-        raise invalid({"limits.max_time": "must be more than zero"})
+    if empty := [f"limits.{name}" for name in ("max_time", "max_actions") if getattr(limits, name) == 0]:
+        raise invalid(dict.fromkeys(empty, "must be more than zero"))
 
     standing = run.standing
     successor = tx.add(
@@ -91,11 +102,17 @@ def grant_refusal(db: Db, caller: Caller, run_id: str) -> Refusal | None:
     if run.successor_id:
         granter = db.require(Run, run.successor_id).granted_by
         return Conflict("already_granted", f"{granter} has already granted this task a fresh run.")
-    key = db.peek(AgentKey, run.key_id)
-    if key is None or key.revoked_ms is not None or key.halted or run.profile not in db.context.policy.profiles:
-        return Conflict(
-            "cannot_resume", "No agent could pick it up: its key is halted or revoked, or its profile is gone."
-        )
+    if obstacle := _obstacle(db, run):
+        return Conflict("cannot_resume", f"No agent could pick up a fresh run: {obstacle}")
     if ids.generation(run.id) + 1 >= ids.MAX_RUNS_PER_TASK:
         return Conflict("cannot_resume", f"A task can have {ids.MAX_RUNS_PER_TASK:,} runs. Go on under a new task_id.")
     return None
+
+
+def _obstacle(db: Db, run: Run) -> str | None:
+    key = db.peek(AgentKey, run.key_id)
+    if key is None or key.revoked_ms is not None:
+        return "its key has been revoked."
+    if key.halted:
+        return f"the key {safe_name(key.name)} is halted. An admin can resume it."
+    return None if run.profile in db.context.policy.profiles else f"the profile {run.profile} has left the policy."

@@ -9,8 +9,21 @@ from approvals.clock import to_datetime
 from approvals.enforcer.durations import to_seconds
 from approvals.enforcer.ledger import Ledger, Limits
 from approvals.enforcer.money import format_usd
+from approvals.service.cancellation import cancellation_of
+from approvals.service.ceiling import is_above_ceiling
 from approvals.service.context import Db
-from approvals.service.views import ActionInRun, ActionView, CardView, LimitsView, Question, RunView, Spend, Used
+from approvals.service.quorum import counted_votes, quorum_of
+from approvals.service.views import (
+    ActionInRun,
+    ActionView,
+    CardView,
+    LimitsView,
+    Question,
+    RunView,
+    Spend,
+    Used,
+    VoteView,
+)
 from approvals.store import ids
 from approvals.store.tables.cards import Card, CardArguments
 from approvals.store.tables.keys import AgentKey
@@ -158,6 +171,7 @@ def card_view(db: Db, card: Card, *, with_arguments: bool = True) -> CardView:
     if stored:
         question.action.arguments = stored.arguments
     added_cost, added_tokens = agreed_additions(card) if card.status == "approved" else (0, 0)
+    votes, (cancelled_because, cancelled_by) = counted_votes(db, card), cancellation_of(db, card)
     return CardView(
         **msgspec.structs.asdict(question),
         id=card.id,
@@ -171,12 +185,16 @@ def card_view(db: Db, card: Card, *, with_arguments: bool = True) -> CardView:
         can_remember=not {"new_recipient", "unknown_tool"}.isdisjoint(card.concerns.sources),
         created_at=to_datetime(card.created_ms),
         expires_at=to_datetime(card.expires_ms),
-        quorum=card.quorum,
-        approved_by=[vote.email for vote in card.votes],
+        quorum=quorum_of(db, card),
+        approved_by=[vote.email for vote in votes],
+        votes=[VoteView(v.email, v.comment, format_usd(v.add_cost), v.add_tokens, v.remember) for v in votes],
+        needs_admin=card.status == "pending" and is_above_ceiling(db, card.profile, question.cost_impact.over_by_usd),
         escalated=card.escalated,
         ended_at=optional_time(card.ended_ms),
         decided_by=card.decided_by,
         decided_via=card.decided_via,
+        cancelled_because=cancelled_because,
+        cancelled_by=cancelled_by,
         comment=card.comment,
         added_usd=format_usd(added_cost),
         added_tokens=added_tokens,

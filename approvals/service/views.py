@@ -181,6 +181,16 @@ class Question(Struct):
     justification: str | None
 
 
+class VoteView(Struct):
+    """One person's approval, and what they would add."""
+
+    by: str
+    comment: str | None
+    add_usd: str
+    add_tokens: int
+    remember: bool
+
+
 class CardView(Question):
     """`approval` says what became of an approval: `claimed`, `void`, or null while it waits for the agent."""
 
@@ -197,10 +207,14 @@ class CardView(Question):
     expires_at: datetime
     quorum: int
     approved_by: list[str]
+    votes: list[VoteView]
+    needs_admin: bool
     escalated: bool
     ended_at: datetime | None
     decided_by: str | None
     decided_via: str | None
+    cancelled_because: str | None
+    cancelled_by: str | None
     comment: str | None
     added_usd: str
     added_tokens: int

@@ -11,7 +11,7 @@ from approvals.enforcer.codes import CARD_REASONS
 from approvals.enforcer.durations import parse_duration, show_duration
 from approvals.enforcer.masking import visible, visible_line
 from approvals.enforcer.money import show_usd, to_nanos
-from approvals.service.views import CardView, LimitsView, RecentCall, Spend
+from approvals.service.views import CardView, LimitsView, RecentCall, Spend, VoteView
 
 _VIA = {"web": "on the web", "slack": "in Slack", "api": "through the API"}
 
@@ -114,12 +114,44 @@ def outcome_line(card: CardView) -> str:
     if card.status == "expired":
         return "Expired: nobody answered before the run's deadline, so it was denied automatically."
     if card.status == "cancelled":
-        return "Cancelled: the agent withdrew it or its run stopped, so nothing was done."
-    added = [dollars(card.added_usd)] if card.added_usd != "0.00" else []
-    added += [f"{card.added_tokens:,} tokens"] if card.added_tokens else []
+        cause = f"{card.cancelled_by} stopped its run." if card.cancelled_by else card.cancelled_because
+        return " ".join(filter(None, ["Cancelled.", cause, "Nothing was done."]))
+    added = _amounts(card.added_usd, card.added_tokens)
     line = f"{card.status.capitalize()} by {card.decided_by} {_VIA[card.decided_via or 'api']}"
-    line += f", adding {' and '.join(added)}." if added else "."
+    line += f", adding {added}." if added else "."
     return line + (" The approval was never used, and is void." if card.approval == "void" else "")
+
+
+def vote_line(vote: VoteView) -> str:
+    added = _amounts(vote.add_usd, vote.add_tokens)
+    wishes = " and ".join(filter(None, [added and f"add {added}", vote.remember and "remember it"]))
+    line = f"{vote.by} approved, and would {wishes}" if wishes else f"{vote.by} approved"
+    return visible_line(f"{line}: “{' '.join(vote.comment.split())}”" if vote.comment else f"{line}.")
+
+
+def agreement_line(card: CardView) -> str:
+    """What the next approver must know about the additions that others have asked for, if there are any."""
+    if card.status != "pending" or not any(_amounts(vote.add_usd, vote.add_tokens) for vote in card.votes):
+        return ""
+    most = _amounts(min((vote.add_usd for vote in card.votes), key=Decimal), min(v.add_tokens for v in card.votes))
+    if not most:
+        return "The smallest addition applies, so nothing will be added."
+    return f"The smallest addition applies, so a plain Approve adds nothing. To add {most}, add that budget too."
+
+
+def admin_line(card: CardView) -> str:
+    if not card.needs_admin:
+        return ""
+    shortfall = dollars(card.cost_impact.over_by_usd)
+    return f"Approving needs an admin who is among the approvers of {card.profile}: it is {shortfall} over budget."
+
+
+def cost_is_a_reason(card: CardView) -> bool:
+    return not {"over_budget", "unbounded_cost", "overrun"}.isdisjoint(card.reasons)
+
+
+def _amounts(usd: str, tokens: int) -> str:
+    return " and ".join([dollars(usd)] * (usd != "0.00") + [f"{tokens:,} tokens"] * bool(tokens))
 
 
 def spend_line(spend: Spend, limits: LimitsView) -> str:

@@ -8,7 +8,7 @@ from flask.typing import ResponseReturnValue
 from approvals.audit.records import Details
 from approvals.enforcer.money import show_usd
 from approvals.errors import Invalid
-from approvals.service.auditing.search import EventQuery, search_events, summarise_log
+from approvals.service.auditing.search import EventQuery, name_subjects, search_events, summarise_log
 from approvals.web.door import asked, look
 from approvals.web.extend import add_navigation
 
@@ -25,7 +25,8 @@ def index() -> ResponseReturnValue:
         page = look(search_events, asked(EventQuery))
     except Invalid as invalid:
         return render_template("pages/audit.html", log=log, page=None, errors=invalid.fields), 422
-    return render_template("pages/audit.html", log=log, page=page, errors={}, flat=_flat)
+    subjects = look(name_subjects, page.items)
+    return render_template("pages/audit.html", log=log, page=page, errors={}, flat=_flat, subjects=subjects)
 
 
 def _flat(details: Details | None) -> dict[str, str]:

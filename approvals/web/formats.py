@@ -21,6 +21,14 @@ from approvals.service.pages.card_search import count_pending
 from approvals.service.views import Spend
 from approvals.web.door import is_live_refresh, service
 
+# time.js writes the same forms in the reader's zone.
+_TIME_STYLES = {
+    "date": "{0.day} {0:%b %Y}",
+    "minute": "{0.day} {0:%b %Y, %H:%M} UTC",
+    "second": "{0.day} {0:%b %Y, %H:%M:%S}",
+    "clock": "{0:%H:%M:%S} UTC",
+}
+
 
 def install(app: Flask) -> None:
     jinja = app.jinja_env
@@ -32,6 +40,7 @@ def install(app: Flask) -> None:
         number="{:,}".format,
         duration=rough_duration,
         moment=_moment,
+        utc=_utc,
         line=visible_line,
         exact=visible,
         shorten=wording.shorten,
@@ -62,6 +71,10 @@ def _confirmed(spend: Spend) -> str:
 
 def _moment(value: datetime | int) -> datetime:
     return value if isinstance(value, datetime) else to_datetime(value)
+
+
+def _utc(value: datetime | int, style: str) -> str:
+    return _TIME_STYLES[style].format(_moment(value))
 
 
 def _url_with(**changes: object) -> str:

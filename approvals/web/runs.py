@@ -4,13 +4,13 @@ from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from approvals.errors import Conflict, Forbidden, Invalid, Refusal
-from approvals.service.grant import grant_run
-from approvals.service.inputs import Grant, LimitsInput, PageQuery, parse_form
+from approvals.service.grant import grant_run, parse_grant_form
+from approvals.service.inputs import PageQuery
 from approvals.service.pages.run import run_page
 from approvals.service.pages.run_search import RunSearch, search_runs
 from approvals.service.stop import cancel_run
 from approvals.service.wording import limits_as_typed
-from approvals.web.door import asked, look, posted, write
+from approvals.web.door import asked, look, write
 from approvals.web.extend import add_navigation
 
 pages = Blueprint("runs", __name__, url_prefix="/runs")
@@ -38,8 +38,7 @@ def cancel(run_id: str) -> ResponseReturnValue:
 @pages.post("/<run_id>/grant")
 def grant(run_id: str) -> ResponseReturnValue:
     try:
-        terms = parse_form(Grant, {"limits": posted(LimitsInput), "reason": request.form.get("reason")})
-        successor = write(grant_run, run_id, terms)
+        successor = write(grant_run, run_id, parse_grant_form(request.form))
     except (Conflict, Forbidden, Invalid) as refusal:
         return _page(run_id, refusal), refusal.status
     return redirect(url_for(".show", run_id=successor.id), 303)

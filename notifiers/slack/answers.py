@@ -2,16 +2,15 @@
 
 import asyncio
 
-from approvals.enforcer.money import show_usd
 from approvals.errors import Forbidden
-from approvals.service.access import as_user
 from approvals.service.accounts.slack_people import refuse_in_slack
 from approvals.service.callers import Person
+from approvals.service.ceiling import ceiling_hint
 from approvals.service.context import Db
-from approvals.service.decide import answer_refusal, approve_card, deny_card
-from approvals.service.grant import grant_refusal, grant_run
+from approvals.service.decide import answer_refusal, approval_refusal, approve_card, deny_card
+from approvals.service.grant import grant_refusal, grant_run, parse_grant_form
 from approvals.service.handoffs.build import get_handoff
-from approvals.service.inputs import Approval, Denial, Grant, LimitsInput, parse_form
+from approvals.service.inputs import Approval, Denial, parse_form
 from approvals.service.pages.card_search import InboxSearch, search_inbox
 from approvals.service.queries import get_card, get_run, look
 from approvals.service.service import Service
@@ -21,6 +20,7 @@ from .blocks import Json
 
 # The name under which each button's refusal is recorded, as at every other door.
 ATTEMPTS = {"approve": "approve", "remember": "approve", "add_budget": "approve", "deny": "deny", "grant": "grant"}
+_REFUSALS = {"add_budget": approval_refusal, "deny": answer_refusal, "grant": grant_refusal}
 
 
 async def press(service: Service, person: Person, button: str, target_id: str) -> Json | None:
@@ -37,9 +37,7 @@ async def press(service: Service, person: Person, button: str, target_id: str) -
 
 async def submit(service: Service, person: Person, form: str, target_id: str, values: dict[str, object]) -> None:
     if form == "grant":
-        reason = values.pop("reason")
-        grant = parse_form(Grant, {"limits": parse_form(LimitsInput, values), "reason": reason})
-        await service.write_async(grant_run, person, target_id, grant)
+        await service.write_async(grant_run, person, target_id, parse_grant_form(values))
     elif form == "deny":
         await service.write_async(deny_card, person, target_id, parse_form(Denial, values))
     else:
@@ -53,19 +51,12 @@ async def waiting_for(service: Service, person: Person) -> Json:
 
 
 def _form(db: Db, person: Person, button: str, target_id: str) -> Json:
-    if refusal := (grant_refusal if button == "grant" else answer_refusal)(db, person, target_id):
+    if refusal := _REFUSALS[button](db, person, target_id):
         raise refusal
     if button == "grant":
-        hint = _ceiling_hint(db, person, get_run(db, person, target_id).profile)
+        hint = ceiling_hint(db, person, get_run(db, person, target_id).profile)
         return modals.grant_form(get_handoff(db, person, target_id), hint)
     card = get_card(db, person, target_id)
     if button == "deny":
         return modals.denial_form(card)
-    return modals.budget_form(card, _ceiling_hint(db, person, card.profile))
-
-
-def _ceiling_hint(db: Db, person: Person, profile_name: str) -> str:
-    profile = db.context.policy.profiles.get(profile_name)
-    if profile is None or as_user(db, person).role == "admin":
-        return ""
-    return f"More than {show_usd(profile.grant_ceiling)} at once needs an admin."
+    return modals.budget_form(card, ceiling_hint(db, person, card.profile))

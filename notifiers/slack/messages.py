@@ -16,6 +16,7 @@ _SHORTENED_ROOM = 700
 _ASKER_FACT_ROOM = 150
 _HANDOFF_FACT_ROOM = 300
 _CLAIM_ROOM = 500
+_VOTES_ROOM = 600
 
 _TOO_LONG = "This action is too long to show here in full, so it can be approved only on its page."
 
@@ -50,6 +51,7 @@ def _card_message(card: CardView, offer: list[Json]) -> Json:
 
 def _pending(card: CardView, action: list[Json], is_whole: bool) -> list[Json]:
     progress = [_outcome(card)] if card.quorum > 1 else []
+    progress += _before_approving(card)
     reasons = labelled(dict(CARD_REASONS[reason] for reason in card.reasons), _CLAIM_ROOM)
     deny = button("Deny", "deny", card.id, style="danger")
     return [
@@ -58,6 +60,12 @@ def _pending(card: CardView, action: list[Json], is_whole: bool) -> list[Json]:
         {"type": "actions", "elements": [*(_approve_buttons(card) if is_whole else []), deny]},
         _footer(card, f"{'Escalated · ' * card.escalated}Expires {local_time(card.expires_at)}"),
     ]
+
+
+def _before_approving(card: CardView) -> list[Json]:
+    votes = [fit(wording.vote_line(vote), _VOTES_ROOM // len(card.votes)) for vote in card.votes]
+    lines = [line for line in (*votes, wording.agreement_line(card), wording.admin_line(card)) if line]
+    return [paragraph(*(literal(f"{line}\n") for line in lines))] if lines else []
 
 
 def _ended(card: CardView, action: list[Json]) -> list[Json]:

@@ -3,7 +3,7 @@
 from approvals.enforcer.masking import visible_line
 from approvals.service.handoffs.views import Handoff
 from approvals.service.views import CardView
-from approvals.service.wording import cost_line, dollars, limits_as_typed
+from approvals.service.wording import agreement_line, cost_line, dollars, limits_as_typed
 
 from ..scene import handoff_facts
 from .blocks import Json, labelled, modal, notice, plain, rich, text_input
@@ -30,7 +30,7 @@ def budget_form(card: CardView, ceiling_hint: str) -> Json:
     warning = production_warning(card)
     fields = [
         _summary(card),
-        *([notice(warning)] if warning else []),
+        *(notice(line) for line in (warning, agreement_line(card)) if line),
         text_input("add_usd", "Dollars to add to the run", hint=hint, optional=counts_tokens),
         *([text_input("add_tokens", "Tokens to add to the run")] if counts_tokens else []),
         *([_remember(card)] if card.can_remember else []),

@@ -87,6 +87,6 @@
   });
   setInterval(() => document.querySelector("[data-poll]") && refresh(), POLL_MS);
 
-  const current = document.querySelector(".top [aria-current]");
-  current?.parentElement.scrollTo({ left: current.offsetLeft - innerWidth / 2 });
+  // Back and Reload then fetch the page afresh, where they would offer to send its form again.
+  if ("posted" in body.dataset) history.replaceState(null, "", body.dataset.source);
 })();

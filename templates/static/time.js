@@ -3,14 +3,14 @@
   const SOON_SECONDS = 120;
   const UNITS = [["d", 86400], ["h", 3600], ["m", 60], ["s", 1]];
   const day = { day: "numeric", month: "short" };
-  const minute = { hour: "numeric", minute: "2-digit" };
+  const minute = { hour: "2-digit", minute: "2-digit" };
   const STYLES = { date: day, minute: { ...day, ...minute }, clock: { ...minute, second: "2-digit" } };
   let aheadMs = 0;
 
   function localise(time) {
     const at = new Date(time.dateTime);
     const otherYear = time.dataset.local !== "clock" && at.getFullYear() !== new Date().getFullYear();
-    time.textContent = at.toLocaleString([], { ...STYLES[time.dataset.local], ...(otherYear && { year: "numeric" }) });
+    time.textContent = at.toLocaleString("en-GB", { ...STYLES[time.dataset.local], ...(otherYear && { year: "numeric" }) });
     time.title = at.toLocaleString([], { dateStyle: "full", timeStyle: "long" });
   }
 

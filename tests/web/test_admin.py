@@ -159,7 +159,7 @@ def test_a_key_is_shown_once_opens_only_its_profiles_and_tells_when_it_was_used(
     Api(server.url, token).open(profile="nightly")
     assert re.search(r"1 live run .* Last used \d", admin.text(page))
     assert "already a key named" in words(admin.post("/admin/keys/new", name="<b>bot</b>", profiles=["default"]))
-    assert "at least one ticked" in words(admin.post("/admin/keys/new", name="other"))
+    assert "Tick at least one profile." in words(admin.post("/admin/keys/new", name="other"))
 
 
 @pytest.mark.both_databases

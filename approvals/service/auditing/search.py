@@ -24,6 +24,8 @@ from approvals.service.paging import bad_cursor
 from approvals.service.views import Page
 from approvals.store import ids
 from approvals.store.tables.audit import Event
+from approvals.store.tables.keys import AgentKey
+from approvals.store.tables.people import User
 
 _CURSOR = re.compile(r"(\d{1,16})\.(\w+)\.(\d{1,16})", re.ASCII)
 _ID = re.compile(r"(?:run|act|card)_[0-9a-f]{24,}")
@@ -69,6 +71,19 @@ def search_events(db: Db, manager: Manager, query: EventQuery) -> Page[records.E
     for event in shown:
         event.details = unseal(db.context.keyring, event)
     return Page(shown, ".".join(map(str, _place(shown[-1]))) if len(events) > query.limit else None)
+
+
+def name_subjects(db: Db, manager: Manager, events: list[records.Event]) -> dict[int, str]:
+    """The key or person that each of the admin chain's events is about, by its number. The log has only their ids."""
+    require_admin(db, manager)
+    names = {}
+    for event in events:
+        details = (event.chain == ADMIN_CHAIN and event.details) or {}
+        if "key" in details and (key := db.peek(AgentKey, details["key"])):
+            names[event.number] = key.name
+        elif "user" in details and (user := db.peek(User, details["user"])):
+            names[event.number] = user.email
+    return names
 
 
 def _kinds(db: Db) -> list[str]:

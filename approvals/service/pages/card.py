@@ -7,10 +7,12 @@ from sqlmodel import col, select
 from approvals.errors import Forbidden
 from approvals.service.access import as_user, existing_card
 from approvals.service.callers import Caller
+from approvals.service.ceiling import ceiling_hint
 from approvals.service.context import Db
-from approvals.service.decide import answer_refusal
+from approvals.service.decide import answer_refusal, approval_refusal
 from approvals.service.notifying.deliveries import DeliveryView, card_deliveries
 from approvals.service.present import card_view
+from approvals.service.quorum import counted_votes
 from approvals.service.views import CardView
 from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Run
@@ -22,6 +24,9 @@ class CardPage:
     needs_grant: bool
     # Why this person may not answer it, whatever its status.
     forbidden: str | None
+    # This person may deny it, but not cover its shortfall.
+    needs_admin: bool
+    ceiling_hint: str
     has_approved: bool
     approvers: list[str]
     escalate_to: list[str]
@@ -39,7 +44,9 @@ def card_page(db: Db, caller: Caller, card_id: str, *, with_arguments: bool) -> 
         card=card_view(db, card, with_arguments=with_arguments),
         needs_grant=db.require(Run, card.run_id).needs_grant,
         forbidden=refusal.message if isinstance(refusal, Forbidden) else None,
-        has_approved=any(vote.user_id == user.id for vote in card.votes),
+        needs_admin=refusal is None and approval_refusal(db, caller, card_id) is not None,
+        ceiling_hint=ceiling_hint(db, caller, card.profile),
+        has_approved=any(vote.user_id == user.id for vote in counted_votes(db, card)),
         approvers=[*((profile and profile.approvers) or ())],
         escalate_to=[*((profile and profile.escalate_to) or ())],
         escalates_ms=card.escalates_ms if (card.escalates_ms or 0) < card.expires_ms else None,

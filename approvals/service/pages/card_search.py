@@ -15,6 +15,7 @@ from approvals.service.pages.matching import SearchText, has_words, inside
 from approvals.service.pages.run_filters import has_reason
 from approvals.service.paging import page_of, shown
 from approvals.service.present import card_view
+from approvals.service.recount import voted_on_by
 from approvals.service.views import CardView, Page
 from approvals.store.tables.cards import Card
 from approvals.store.tables.people import User
@@ -85,5 +86,4 @@ def _answerable_by(db: Db, user: User) -> ColumnElement[bool]:
         col(Card.profile).in_([name for name in waiting if not approver_refusal(db, user, name, escalated=escalated)])
         for escalated in (False, True)
     )
-    already_approved = col(Card.votes).contains(f'"user_id":"{user.id}"', autoescape=True)
-    return and_(or_(own, and_(col(Card.escalated).is_(True), once_escalated)), ~already_approved)
+    return and_(or_(own, and_(col(Card.escalated).is_(True), once_escalated)), ~voted_on_by(user))

@@ -6,6 +6,7 @@ from sqlmodel import col, select
 
 from approvals.service.access import as_user, cancel_refusal, visible_run
 from approvals.service.callers import Caller
+from approvals.service.ceiling import ceiling_hint
 from approvals.service.context import Db
 from approvals.service.grant import grant_refusal
 from approvals.service.handoffs.build import handoff_of
@@ -28,6 +29,9 @@ class RunPage:
     handoff: Handoff | None
     may_cancel: bool
     why_no_grant: str | None
+    # Nobody could grant it, whatever their role.
+    cannot_resume: bool
+    ceiling_hint: str
 
 
 def run_page(db: Db, caller: Caller, run_id: str, query: PageQuery) -> RunPage:
@@ -43,6 +47,8 @@ def run_page(db: Db, caller: Caller, run_id: str, query: PageQuery) -> RunPage:
         handoff=handoff_of(db, run) if stopped else None,
         may_cancel=not stopped and cancel_refusal(db, user, run.profile) is None,
         why_no_grant=refusal.message if refusal else None,
+        cannot_resume=refusal is not None and refusal.code == "cannot_resume",
+        ceiling_hint=ceiling_hint(db, caller, run.profile),
     )
 
 

@@ -30,7 +30,7 @@ def create() -> ResponseReturnValue:
     try:
         key = parse_form(keys.NewKey, {"name": request.form.get("name"), "profiles": request.form.getlist("profiles")})
         if not key.profiles:
-            raise invalid({"profiles": "must have at least one ticked"})
+            raise invalid({"profiles": "Tick at least one profile"})
         token = write(keys.create_key, key)
     except (Invalid, Conflict) as refusal:
         return _form(refusal), refusal.status
