@@ -1,6 +1,7 @@
 """`approvals exec`: a job under a run, or one command as an action."""
 
 import os
+import secrets
 import shlex
 import signal
 import sys
@@ -12,7 +13,7 @@ from typing import Any
 
 import click
 
-from approvals import AlreadyDone, ApprovalsError, Client, Pending, Run, Unsettled
+from approvals import Action, AlreadyDone, ApprovalsError, Client, Pending, Run, Unsettled
 from approvals.adapters.exec.environment import child_environment
 from approvals.adapters.exec.process import ProcessGroup
 from approvals.adapters.exec.watch import Watch
@@ -102,9 +103,9 @@ class _Job:
     def as_action(self, run: Run, action: str | None = None, timeout: float | None = None, **fields: Any) -> int:
         arguments = {"command": shlex.join(self.words), "cwd": Path.cwd()}
         try:
-            allowed = run.ask(action or self.program, arguments=arguments, **fields)
+            allowed = _ask(run, action or self.program, {"arguments": arguments, **fields})
         except AlreadyDone:
-            _say("Not run: the task has already done this.")
+            _say("Not run: the task has already done this operation.")
             return 0
         except Pending:
             if self.can_ask_again or not run.token:  # Inside a job, the run is the job's and goes on.
@@ -140,6 +141,18 @@ class _Job:
             if run.refresh().stop_reason == "time_limit":
                 run.ask(self.program, wait=0)
         return OUT_OF_TIME
+
+
+def _ask(run: Run, name: str, fields: dict[str, Any]) -> Action:
+    """Only --operation says that twice is the same as once. Any other repeat is for a person to judge."""
+    if "operation" in fields:
+        return run.ask(name, **fields)
+    fields = {**fields, "operation": f"exec-{secrets.token_hex(8)}"}
+    try:
+        return run.ask(name, **fields)
+    except AlreadyDone:
+        # What an earlier run of the task did is done under any operation.
+        return run.ask(name, repeat=True, **fields)
 
 
 def _say(message: str) -> None:

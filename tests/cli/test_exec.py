@@ -191,6 +191,19 @@ def test_a_write_that_times_out_is_unknown_and_its_repeat_waits_for_a_person(she
     assert shell.outcomes() == ["unknown"] * 2
 
 
+@pytest.mark.parametrize("in_a_later_run", [False, True])
+def test_a_repeat_with_no_operation_goes_to_a_person_and_is_never_skipped(shell, server, in_a_later_run):
+    words = ["--task-id", "a", "--destination", "db.example.com", "--wait", "0", "echo", "ran"]
+    assert shell.exec(*words)[:2] == (0, "ran\n")
+    if in_a_later_run:
+        shell.cancel()
+        server.approver.grant(shell.runs()[0]["id"])
+    assert shell.exec(*words)[:2] == (125, "")
+    assert server.approver.approve()["reasons"] == ["repeated_side_effect"]
+    assert shell.exec(*words)[:2] == (0, "ran\n")
+    assert shell.exec(*words)[:2] == (125, "")
+
+
 def test_the_policys_timeout_cannot_be_raised(serve, tmp_path):
     shell = Shell(serve(policy(tool_timeout=0.1)), tmp_path)
     assert shell.exec("--effect", "read", "--timeout", "1h", "sleep", "300")[0] == 124
