@@ -8,6 +8,7 @@ from approvals import AlreadyDone, Client, Denied, RunStopped
 from approvals.client.fields import ActionFields
 from approvals.demo import narration
 from approvals.demo.shop import TICKET, Json
+from approvals.service.wording import dollars
 
 _FIX = "fix/zero-discount"
 _MOST_BUILD_USD = {"full": "8.50", "quick": "1.50"}
@@ -22,10 +23,7 @@ class TicketAgent:
     def work(self) -> None:
         purpose = f"Fix the checkout fault in ticket {TICKET}"
         with self._client.run(task_id=f"ticket-{TICKET}", purpose=purpose, process="demo agent") as self._run:
-            limits = self._run.data["limits"]
-            narration.heading(
-                f"An agent takes ticket {TICKET}, with {limits['max_actions']} actions and ${limits['max_cost_usd']}"
-            )
+            narration.heading(f"An agent takes ticket {TICKET}, with {_budget(self._run.data['limits'])}")
             for stage in (
                 self._read,
                 self._reproduce,
@@ -99,7 +97,8 @@ class TicketAgent:
         body = {"branch": branch, "suite": suite}
         build = self._post("create_build", "/builds", body, max_cost_usd=_MOST_BUILD_USD[suite], justification=why)
         result, left = "passes" if build["passed"] else "fails", self._run.data["spend"]["remaining_usd"]
-        narration.allowed(f"Built {branch} for ${build['cost_usd']}: the {suite} suite {result}. ${left} is left.")
+        cost = dollars(build["cost_usd"])
+        narration.allowed(f"Built {branch} for {cost}: the {suite} suite {result}. {dollars(left)} is left.")
         return bool(build["passed"])
 
     def _leave_to_a_person(self, name: str, denial: Denied) -> None:
@@ -110,9 +109,7 @@ class TicketAgent:
     def _wait_for_grant(self, stop: RunStopped) -> None:
         narration.stopped(stop, f"{self._client.url}/runs/{stop.run_id}")
         limits = self._run.wait_for_grant().data["limits"]
-        narration.step(
-            "granted", "green", f"A fresh run, with {limits['max_actions']} actions and ${limits['max_cost_usd']}."
-        )
+        narration.step("granted", "green", f"A fresh run, with {_budget(limits)}.")
 
     def _get(self, name: str, path: str) -> Json:
         url = self._shop_url + path
@@ -139,3 +136,7 @@ class TicketAgent:
 def _send(method: str, url: str, body: Json | None, timeout: float) -> Json:
     document: Json = urllib3.request(method, url, json=body, timeout=timeout, retries=False).json()
     return document
+
+
+def _budget(limits: Json) -> str:
+    return f"{limits['max_actions']:,} actions and {dollars(limits['max_cost_usd'])}"

@@ -46,12 +46,12 @@ def offers(draft):
     return [tomllib.loads(re.sub(r"(?m)^# ", "", block))["profiles"]["default"] for block in found]
 
 
-def refund_runs(server, profile="default"):
+def refund_runs(server, profile="default", cost="0.20"):
     agent = Api(server.url, server.key)
     for _ in range(20):
         run = agent.open(profile=profile)
         for _ in range(2):
-            agent.settle(agent.ask(run, "refund", effect="write", max_cost_usd="0.50"), cost_usd="0.20")
+            agent.settle(agent.ask(run, "refund", effect="write", max_cost_usd="0.50"), cost_usd=cost)
         agent.post(f"/v1/runs/{run['id']}/finish")
 
 
@@ -143,3 +143,8 @@ def test_any_name_stays_text_and_matches_only_itself(name):
     assert globs.match(name)
     assert not globs.match(name + "x")
     assert not globs.match("x" * len(name)) or name.lower() == "x" * len(name)
+
+
+def test_a_comment_gives_dollars_to_the_cent(server, tmp_path):
+    refund_runs(server, cost="0.218727")
+    assert "took at most $0.44, and" in prose(draft_of(server, tmp_path))
