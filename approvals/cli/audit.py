@@ -1,8 +1,8 @@
 """`approvals audit`."""
 
-import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import TextIO
 
 import click
@@ -14,16 +14,14 @@ from approvals.audit.verify import Verdict, verify
 from approvals.cli.local import open_service
 from approvals.cli.output import moment
 from approvals.enforcer.masking import visible_line
-from approvals.errors import SetupError
 from approvals.service.auditing.check import check_log
 from approvals.service.auditing.checkpoint import make_checkpoint
 from approvals.service.auditing.export import export_records
 from approvals.service.auditing.rows import all_checkpoints, latest_checkpoint
-from approvals.service.service import Service
 from approvals.service.wording import counted
-from approvals.settings import Settings, load_settings
 
 _TEXT_FILE = click.File(encoding="utf-8-sig", errors="replace")
+_KEY = re.compile(r"\s*[0-9a-fA-F]{64}\s*")
 
 
 @click.group("audit")
@@ -35,14 +33,14 @@ def command() -> None:
 @click.option("--details", is_flag=True, help="Add each event's details, decrypted.")
 def export(details: bool) -> None:
     """Print the whole log as signed JSON Lines."""
-    with _installation() as service:
+    with open_service() as service:
         service.read(lambda db: _print(export_records(db, details=details)))
 
 
 @command.command("public-key")
 def print_public_key() -> None:
     """Print the key that verifies exports and checkpoints."""
-    with _installation() as service:
+    with open_service() as service:
         click.echo(Signer(service.context.keyring).public_key)
 
 
@@ -50,7 +48,7 @@ def print_public_key() -> None:
 @click.option("--brief", is_flag=True, help="One short line. It proves as much, but may not name a removed run.")
 def checkpoint(brief: bool) -> None:
     """Sign the log as it stands, and print the checkpoint, to be kept elsewhere."""
-    with _installation() as service:
+    with open_service() as service:
         make_checkpoint(service)
         latest = service.read(latest_checkpoint)
         if latest is None:
@@ -58,16 +56,21 @@ def checkpoint(brief: bool) -> None:
         service.read(lambda db: _print([latest] if brief else all_checkpoints(db)))
 
 
-def _public_key(_context: click.Context, _option: click.Parameter, typed: str | None) -> str | None:
-    key = typed and typed.strip().lower()
-    if key is not None and not re.fullmatch("[0-9a-f]{64}", key):
-        raise click.BadParameter("must be the 64 hex digits that `approvals audit public-key` prints")
-    return key
+def _public_key(context: click.Context, option: click.Parameter, typed: str | None) -> str | None:
+    if typed is None:
+        return None
+    # A key comes first: a file named after it, sent along with an export, must not stand in for it.
+    if not _KEY.fullmatch(typed):
+        with suppress(click.BadParameter):
+            typed = _TEXT_FILE.convert(typed, option, context).read(1000)
+    if not _KEY.fullmatch(typed):
+        raise click.BadParameter("must be the 64 hex digits from `approvals audit public-key`, or a file of them")
+    return typed.strip().lower()
 
 
 @command.command("verify")
 @click.argument("file", type=_TEXT_FILE, required=False)
-@click.option("--public-key", metavar="HEX", callback=_public_key, help="The key that must have signed the log.")
+@click.option("--public-key", metavar="FILE|HEX", callback=_public_key, help="The key that must have signed the log.")
 @click.option(
     "--checkpoint", "kept_files", type=_TEXT_FILE, multiple=True, help="A checkpoint kept elsewhere. Repeat for more."
 )
@@ -77,7 +80,7 @@ def verify_log(file: TextIO | None, public_key: str | None, kept_files: tuple[Te
     if file:
         verdict = verify(read_export(file), public_key, kept)
     else:
-        with _installation() as service:
+        with open_service() as service:
             verdict = service.read(check_log, public_key, kept)
     if verdict.flaws:
         click.echo("The log does not verify. Checking stops at the first bad place, so there may be others.")
@@ -113,14 +116,6 @@ def _gaps(verdict: Verdict, *, is_live: bool, knows_key: bool) -> Iterator[str]:
         yield f"whether anything written after that checkpoint was removed from the database. The log has {later}."
     if not is_live:
         yield "the runs' figures and the encrypted details. `approvals audit verify` on the server checks them."
-
-
-def _installation() -> Service:
-    """On the wrong machine, a new and empty log would verify and have a key of its own."""
-    settings = load_settings(Settings, os.environ)
-    if not (settings.database_url or (settings.data_dir / "approvals.db").exists()):
-        raise SetupError(f"there is no database in {settings.data_dir}: set APPROVALS_DATA_DIR or _DATABASE_URL")
-    return open_service(with_policy=False)
 
 
 def _print(records: Iterable[Record]) -> None:

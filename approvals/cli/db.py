@@ -9,7 +9,6 @@ from approvals.cli.local import open_service
 from approvals.cli.output import moment, note
 from approvals.errors import SetupError
 from approvals.service.upkeep.backup import back_up, restore
-from approvals.service.upkeep.installation import open_as_it_is
 from approvals.service.upkeep.move import move_to_postgresql
 from approvals.service.upkeep.purge import purge
 from approvals.service.wording import counted
@@ -65,8 +64,7 @@ def purge_command(older_than: int | None) -> None:
     keep_ms = load_settings(OperationsSettings, os.environ).keep_arguments if older_than is None else older_than
     if keep_ms is None:
         raise SetupError("say what is old enough, with --older-than 90d or APPROVALS_KEEP_ARGUMENTS")
-    # In the wrong folder, a new and empty database would have nothing to purge.
-    with open_as_it_is(os.environ), open_service(with_policy=False) as service:
+    with open_service() as service:
         purged = purge(service, keep_ms)
     click.echo(
         f"Purged the arguments of {counted(purged.cards, 'card')}, {counted(purged.deliveries, 'sent notification')} "

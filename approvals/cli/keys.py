@@ -1,7 +1,6 @@
 """`approvals keys`."""
 
 import os
-from pathlib import Path
 
 import click
 
@@ -25,15 +24,15 @@ def command() -> None:
 @command.command()
 @click.argument("name")
 @click.option(
-    "--profile", "profiles", multiple=True, help="A profile that it may open. Repeat for more.  [default: default]"
+    "--profile", "profiles", multiple=True, help="Profiles that it may open, such as a,b.  [default: default]"
 )
 def create(name: str, profiles: tuple[str, ...]) -> None:
     """Create a key and print its token, which cannot be shown again."""
     new = parse(keys.NewKey, {"name": name, "profiles": [*profiles]})
-    with open_service(with_policy=False) as service:
+    with open_service(may_create=True) as service:
         click.echo(service.write(keys.create_key, Operator(), new))
         served = service.read(last_served)
-    path = Path(served.policy) if served else load_settings(Settings, os.environ).policy
+    path = served.policy_path if served else load_settings(Settings, os.environ).policy
     try:
         known = load_policy(path).policy.profiles
     except SetupError as error:
@@ -47,7 +46,7 @@ def create(name: str, profiles: tuple[str, ...]) -> None:
 @json_option
 def list_keys(as_json: bool) -> None:
     """List the keys that are not revoked."""
-    with open_service(with_policy=False) as service:
+    with open_service() as service:
         found = service.read(keys.list_keys, Operator())
     rows = [
         {
@@ -69,7 +68,7 @@ def list_keys(as_json: bool) -> None:
 @click.argument("name")
 def revoke(name: str) -> None:
     """End a key for good, and cancel its runs."""
-    with open_service(with_policy=False) as service:
+    with open_service() as service:
         cancelled = service.write(keys.revoke_key, Operator(), name)
     click.echo(f"Revoked the key, and cancelled {counted(cancelled, 'run')}.")
 
@@ -78,7 +77,7 @@ def revoke(name: str) -> None:
 @click.argument("name")
 def halt(name: str) -> None:
     """Cancel a key's runs, and refuse new ones until it is resumed."""
-    with open_service(with_policy=False) as service:
+    with open_service() as service:
         cancelled = service.write(keys.halt_key, Operator(), name)
     click.echo(f"Halted the key, and cancelled {counted(cancelled, 'run')}. `approvals keys resume` lets it go on.")
 
@@ -87,6 +86,6 @@ def halt(name: str) -> None:
 @click.argument("name")
 def resume(name: str) -> None:
     """Let a halted key open runs again."""
-    with open_service(with_policy=False) as service:
+    with open_service() as service:
         service.write(keys.halt_key, Operator(), name, halted=False)
     click.echo("The key can open runs again.")

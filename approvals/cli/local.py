@@ -2,17 +2,27 @@
 
 import os
 
+from approvals.cli.output import note
+from approvals.errors import SetupError
 from approvals.service.service import Service
+from approvals.service.upkeep.installation import database_place, has_database
 from approvals.service.upkeep.served import last_served
+from approvals.settings import Settings, load_settings
 
 
-def open_service(*, with_policy: bool = True) -> Service:
+def open_service(*, may_create: bool = False) -> Service:
     """Its links point to where the server last ran, unless APPROVALS_PUBLIC_URL says otherwise.
 
-    Without the policy it opens even while that file is broken, as it must to halt a key or remove a person.
+    It has the shipped policy, so it opens even while the real one is broken, as it must to halt a key.
     """
-    service = Service(os.environ if with_policy else {**os.environ, "APPROVALS_POLICY": ""})
-    context = service.context
-    if "public_url" not in context.settings.model_fields_set and (served := service.read(last_served)):
-        context.settings = context.settings.model_copy(update={"public_url": served.public_url})
+    settings = load_settings(Settings, os.environ)
+    is_new = not has_database(settings)
+    check = f"check APPROVALS_{'DATABASE_URL' if settings.database_url else 'DATA_DIR'}"
+    if is_new and not may_create:
+        raise SetupError(f"there is no database at {database_place(settings)}: {check}, or start the server once")
+    service = Service({**os.environ, "APPROVALS_POLICY": ""})
+    if is_new:
+        note(f"Note: made a new database at {database_place(settings)}. If the server already has one, {check}.")
+    if "public_url" not in settings.model_fields_set and (served := service.read(last_served)):
+        service.context.settings = service.context.settings.model_copy(update={"public_url": served.public_url})
     return service

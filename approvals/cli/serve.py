@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections.abc import Mapping
 
 import click
 
@@ -13,10 +14,12 @@ from approvals.cli.process import (
     stop_quietly_on_signals,
 )
 from approvals.cli.workers import extra_workers
+from approvals.errors import SetupError
 from approvals.server import Server
 from approvals.service.accounts.links import needs_setup, setup_link
-from approvals.service.upkeep.served import remember_server
-from approvals.settings import DEFAULT_PORT, OperationsSettings, load_settings
+from approvals.service.service import Service
+from approvals.service.upkeep.served import forgotten_policy, last_served, remember_server
+from approvals.settings import DEFAULT_PORT, OperationsSettings, Settings, load_settings
 
 log = logging.getLogger(__name__)
 
@@ -26,17 +29,27 @@ log = logging.getLogger(__name__)
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=DEFAULT_PORT, show_default=True, help="0 takes a free one."
 )
-@click.option("--policy", metavar="FILE", help="The policy.  [default: APPROVALS_POLICY, or the shipped one]")
+@click.option("--policy", metavar="FILE", help="[default: APPROVALS_POLICY, or the shipped one if none other was used]")
 @click.option("--workers", type=click.IntRange(1, 256), default=1, help="Processes; more than one needs PostgreSQL.")
 def command(host: str, port: int, policy: str | None, workers: int) -> None:
     """Run the server: the API, the pages, the notifications and the scheduler."""
     _prepare_process()
     environ = {**os.environ, "APPROVALS_POLICY": policy} if policy else dict(os.environ)
+    _refuse_forgotten_policy(environ)
     server = Server(environ, host=host, port=port)
     with extra_workers(server, workers - 1, _prepare_process):
         server.service.write(remember_server)
         (_log_start if server.operations.log_format == "json" else _welcome)(server)
         server.run()
+
+
+def _refuse_forgotten_policy(environ: Mapping[str, str]) -> None:
+    """Before there is a `Server`, whose scheduler and channels would already act under the wrong policy."""
+    settings = load_settings(Settings, environ)
+    if "policy" not in settings.model_fields_set:
+        with Service(environ) as service:
+            if fault := forgotten_policy(settings, service.read(last_served)):
+                raise SetupError(fault)
 
 
 def _welcome(server: Server) -> None:

@@ -4,9 +4,11 @@ import click
 
 from approvals.cli.local import open_service
 from approvals.cli.output import json_option, note, print_json, print_table
+from approvals.enforcer.masking import visible_line
 from approvals.service.accounts import links, people
 from approvals.service.callers import Operator
 from approvals.service.inputs import parse
+from approvals.service.service import Service
 from approvals.service.wording import counted
 from approvals.store.tables.people import User
 
@@ -23,14 +25,12 @@ def command() -> None:
 @click.option(
     "--role", required=True, metavar=_ROLES, help="A viewer reads, an approver also decides, an admin also manages."
 )
-@click.option(
-    "--group", "groups", multiple=True, help="A group that a profile's `approvers` may name. Repeat for more."
-)
+@click.option("--group", "groups", multiple=True, help="Groups that a profile's `approvers` may name, such as a,b.")
 @click.option("--slack-id", help="Their Slack member id, so that they can answer in Slack.")
 def add(email: str, role: str, groups: tuple[str, ...], slack_id: str | None) -> None:
     """Add a person."""
     new = parse(people.NewUser, {"email": email, "role": role, "groups": [*groups], "slack_id": slack_id})
-    with open_service(with_policy=False) as service:
+    with open_service(may_create=True) as service:
         user = service.write(people.add_user, Operator(), new)
     click.echo(f"Added {_describe(user)}.")
     note("`approvals users invite EMAIL` prints a link with which they choose a password.")
@@ -40,7 +40,7 @@ def add(email: str, role: str, groups: tuple[str, ...], slack_id: str | None) ->
 @json_option
 def list_users(as_json: bool) -> None:
     """List everyone."""
-    with open_service(with_policy=False) as service:
+    with open_service() as service:
         found = service.read(people.list_users, Operator())
     rows = [{"email": user.email, **people.membership_of(user)} for user in found]
     if as_json:
@@ -52,7 +52,7 @@ def list_users(as_json: bool) -> None:
 @command.command("set")
 @click.argument("email")
 @click.option("--role", metavar=_ROLES)
-@click.option("--group", "groups", multiple=True, help="Replaces their groups. Repeat for more; '' leaves none.")
+@click.option("--group", "groups", multiple=True, help="Replaces their groups, such as with a,b; '' leaves none.")
 @click.option("--slack-id", help="Their Slack member id; '' unlinks it.")
 def set_user(email: str, role: str | None, groups: tuple[str, ...], slack_id: str | None) -> None:
     """Change a person's role, groups or Slack id. What is left out stays as it is."""
@@ -60,24 +60,30 @@ def set_user(email: str, role: str | None, groups: tuple[str, ...], slack_id: st
     changes: dict[str, object] = {name: value for name, value in stated.items() if value is not None}
     if not changes:
         raise click.ClickException("say what to change: --role, --group or --slack-id")
-    with open_service(with_policy=False) as service:
-        click.echo(f"Now {_describe(service.write(people.amend_user, Operator(), email, changes))}.")
+    with open_service() as service:
+        before = service.read(people.existing_user, email)
+        user = service.write(people.amend_user, Operator(), email, changes)
+        click.echo(f"Now {_describe(user)}.")
+        if left := [group for group in before.groups if group not in user.groups]:
+            click.echo(visible_line(f"No longer in {', '.join(left)}: --group replaces all of their groups."))
+        _warn_if_last_admin(service, before)
 
 
 @command.command()
 @click.argument("email")
 def remove(email: str) -> None:
     """Remove a person. Their tokens and sign-ins end at once."""
-    with open_service(with_policy=False) as service:
-        service.write(people.remove_user, Operator(), email)
-    click.echo("Removed, with their tokens and sign-ins.")
+    with open_service() as service:
+        user = service.write(people.remove_user, Operator(), email)
+        click.echo(f"Removed {user.email}, with their tokens and sign-ins.")
+        _warn_if_last_admin(service, user)
 
 
 @command.command()
 @click.argument("email")
 def invite(email: str) -> None:
     """Print a one-time link with which a person chooses a password, or resets one."""
-    with open_service(with_policy=False) as service:
+    with open_service() as service:
         click.echo(service.write(links.invitation_link, Operator(), email))
 
 
@@ -85,7 +91,7 @@ def invite(email: str) -> None:
 @click.argument("email")
 def token(email: str) -> None:
     """Print a new API token for a person (APPROVALS_USER_TOKEN). It cannot be shown again."""
-    with open_service(with_policy=False) as service:
+    with open_service() as service:
         click.echo(service.write(people.create_user_token, Operator(), email))
 
 
@@ -93,10 +99,16 @@ def token(email: str) -> None:
 @click.argument("email")
 def revoke_tokens(email: str) -> None:
     """End all of a person's tokens, links and sign-ins."""
-    with open_service(with_policy=False) as service:
+    with open_service() as service:
         ended = service.write(people.revoke_user_tokens, Operator(), email)
     click.echo(f"Revoked {counted(ended, 'token')}, counting links and sign-ins.")
 
 
+def _warn_if_last_admin(service: Service, was: User) -> None:
+    if was.role == "admin" and not service.read(people.has_admin):
+        how = "Run `approvals users add EMAIL --role admin`, or `users set` for someone who is known."
+        note(f"Warning: {was.email} was the only admin, so nobody can use the admin pages. {how}")
+
+
 def _describe(user: User) -> str:
-    return f"{user.email} as {user.role}" + (f", in {', '.join(user.groups)}" if user.groups else "")
+    return visible_line(f"{user.email} as {user.role}" + (f", in {', '.join(user.groups)}" if user.groups else ""))

@@ -23,6 +23,25 @@ MAX_COUNT = 10**12
 _MOST_FAULTS = 50
 _TYPED_COUNT = re.compile(r"\d{1,15}|[1-9]\d{0,2}(,\d{3}){1,4}", re.ASCII)
 
+_FAULT_WORDS = {
+    "extra_forbidden": "is not a known field",
+    "missing": "is required",
+    "model_type": "must be an object",
+    "dict_type": "must be an object",
+    "list_type": "must be a list",
+    "string_type": "must be text",
+    "string_unicode": "must be UTF-8 text",
+    **dict.fromkeys(("int_type", "int_parsing", "int_from_float"), "must be a whole number"),
+    **dict.fromkeys(("float_type", "float_parsing", "finite_number"), "must be a number"),
+    **dict.fromkeys(("bool_type", "bool_parsing"), "must be true or false"),
+}
+_EASIER_PHRASES = {
+    "greater than or equal to": "at least",
+    "less than or equal to": "at most",
+    "have at least 1 character": "not be empty",
+    " after validation": "",
+}
+
 
 class Input(BaseModel):
     """Anything that a user writes: an unknown field or a wrong type is refused, never guessed at."""
@@ -42,6 +61,17 @@ def _fold(value: object) -> object:
 
 def _as_list(value: object) -> object:
     return [value] if isinstance(value, str) else value
+
+
+def split_commas(text: str) -> list[str]:
+    return [name for name in text.split(",") if name.strip()]
+
+
+def _split_each(value: object) -> object:
+    if isinstance(value, list) and all(isinstance(text, str) for text in value):
+        # A text with no name in it stays, to be refused: leaving it out could mean a default.
+        return [name for text in value for name in split_commas(text) or [""]]
+    return value
 
 
 def _unix_lines(text: str) -> str:
@@ -68,6 +98,7 @@ DurationMs = Annotated[int, PlainValidator(parse_duration, json_schema_input_typ
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT), BeforeValidator(_parse_count)]
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=256)]
 LowerName = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1, max_length=256)]
+LowerNames = Annotated[list[LowerName], BeforeValidator(_split_each)]
 Line = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000)]
 Prose = Annotated[str, StringConstraints(strip_whitespace=True, max_length=20_000), AfterValidator(_unix_lines)]
 
@@ -82,9 +113,10 @@ def field_faults(error: ValidationError) -> dict[str, str]:
 
 
 def _reword(kind: str, message: str) -> str:
-    known = {"extra_forbidden": "is not a known field", "missing": "is required", "model_type": "must be an object"}
     plain = re.sub(r"^(Input|String|List|Value|Dictionary) should", "must", message.removeprefix("Value error, "))
-    return known.get(kind, plain)
+    for stiff, easy in _EASIER_PHRASES.items():
+        plain = plain.replace(stiff, easy)
+    return _FAULT_WORDS.get(kind, plain)
 
 
 def safe_name(name: str) -> str:

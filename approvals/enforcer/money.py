@@ -18,7 +18,7 @@ _TYPED = re.compile(
 def parse_usd(value: object) -> int:
     """Billionths of a dollar from a number, or from an amount as people type it, such as `$1,200.50`."""
     if isinstance(value, bool) or not isinstance(value, str | int | float | Decimal):
-        raise ValueError('must be an amount of dollars, such as "8.50"')
+        raise ValueError('must be an amount of US dollars, such as "8.50"')
     # A float has 15 sound digits. Past them, 0.1 + 0.2 would overrun a reservation of 0.30.
     text = f"{value:.15g}" if isinstance(value, float) else str(value)
     if plain := _PLAIN.fullmatch(text):
@@ -38,7 +38,7 @@ def _fault(text: str) -> str:
         return "must not be negative"
     if "," in text:
         return 'has an ambiguous comma: use a point before the cents, such as "1,200.50"'
-    return 'must be a finite amount of US dollars, such as "8.50"'
+    return 'must be an amount of US dollars, such as "8.50"'
 
 
 def to_nanos(dollars: Decimal) -> int:

@@ -57,6 +57,9 @@ def test_an_export_as_people_save_it_still_verifies_and_says_that_its_key_is_its
     assert (done.exit_code, "Not checked: who signed it" in done.stdout) == (0, True)
     typed_key = f" {json.loads(lines[0])['public_key'].upper()}\r\n"
     assert audit({}, "verify", "-", "--public-key", typed_key, stdin="\n".join(lines)).exit_code == 0
+    for key, status in [(typed_key, 0), ("0" * 64, 1), (lines[0], 2)]:
+        (tmp_path / "audit.pub").write_bytes(f"\ufeff{key}".encode())
+        assert audit({}, "verify", tmp_path / "log", "--public-key", tmp_path / "audit.pub").exit_code == status
 
 
 def test_bad_input_is_refused_with_its_cause_and_stays_text(server, tmp_path):

@@ -105,3 +105,46 @@ def test_bad_input_is_a_one_line_error_and_changes_nothing(shell):
     }.items():
         assert words in shell.error(line), line
     assert (shell.json("keys list"), shell.json("users list")) == before
+
+
+def test_commas_separate_groups_and_profiles(shell):
+    shell.out("users add ada@example.com --role approver --group 'platform, Leads,' --group ops")
+    assert shell.json("users list")[0]["groups"] == ["leads", "ops", "platform"]
+    shell.out("keys create bot --profile a,b")
+    assert shell.json("keys list")[0]["profiles"] == ["a", "b"]
+    assert "profiles[0] must not be empty" in shell.error("keys create other --profile ,")
+
+
+def test_set_names_the_groups_that_it_takes_away(shell):
+    shell.out("users add ada@example.com --role approver --group platform,ops")
+    assert "No longer in platform:" in shell.out("users set ada@example.com --group leads,ops")
+    assert "No longer" not in shell.out("users set ada@example.com --role viewer")
+
+
+@pytest.mark.parametrize("line", ["users remove", "users set --role viewer"])
+def test_losing_the_only_admin_is_a_warning_that_names_them(tmp_path, line):
+    shell = Shell(APPROVALS_DATA_DIR=str(tmp_path))
+    for name in ("ada", "bo"):
+        shell.out(f"users add {name}@example.com --role admin")
+    first, last = shell.run(line, "Ada@example.com"), shell.run(line, "bo@example.com")
+    assert ("ada@example.com" in first.stdout, first.stderr) == (True, "")
+    assert last.stderr.startswith("Warning: bo@example.com was the only admin")
+
+
+@pytest.mark.both_databases
+def test_a_key_has_one_name_in_any_case(shell):
+    shell.out("keys create Überbot")
+    assert "already a key named Überbot" in shell.error("keys create üBERBOT")
+    shell.out("keys halt ' ÜBERBOT'")
+    assert {key["name"]: key["status"] for key in shell.json("keys list")}["Überbot"] == "halted"
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize("line", ["keys create bot", "users add ada@example.com --role admin"])
+def test_only_adding_makes_a_database_and_it_says_where(tmp_path, database, line):
+    shell = Shell(**database | {"APPROVALS_DATA_DIR": str(tmp_path / "typo")})
+    for other in ("keys list", "keys halt bot", "users remove ada@example.com"):
+        assert "there is no database at" in shell.error(other)
+    place = "postgresql://" if database.get("APPROVALS_DATABASE_URL") else tmp_path / "typo/approvals.db"
+    assert f"made a new database at {place}" in shell.run(line).stderr.replace("+psycopg", "")
+    assert shell.run("keys create second").stderr == ""

@@ -173,7 +173,7 @@ def test_explain_agrees_with_the_server(serve):
         ("--profile sales", "give --profile one of support"),
         ("--arguments {amount:3}", "--arguments: JSON is malformed"),
         ("--effect delete", "effect must be 'read', 'write' or 'message'"),
-        ("--max-cost-usd NaN", "max_cost_usd must be a finite amount"),
+        ("--max-cost-usd NaN", "max_cost_usd must be an amount of US dollars"),
         ("--destination 'a b'", "destination must be a host"),
     ],
 )

@@ -1,4 +1,5 @@
 import re
+import shlex
 import signal
 import socket
 from concurrent.futures import ThreadPoolExecutor
@@ -6,6 +7,7 @@ from contextlib import ExitStack
 
 import urllib3
 
+from approvals.resources import DEFAULT_POLICY
 from tests.cli.runner import Shell, started
 from tests.commands import approvals
 from tests.http import Api
@@ -66,3 +68,22 @@ def test_a_port_that_is_taken_is_a_one_line_error(tmp_path):
 
 def test_a_blank_host_is_refused_and_not_taken_for_every_interface(tmp_path):
     assert "--host must be" in Shell(APPROVALS_DATA_DIR=str(tmp_path)).error("serve --port 0 --host ' '")
+
+
+def test_serve_never_drops_the_last_policy_for_the_shipped_one_unless_told_to(tmp_path):
+    (mine := tmp_path / "my policy.toml").write_text(policy())
+    data = {"APPROVALS_DATA_DIR": str(tmp_path / "data")}
+
+    def policy_served(*options):
+        with started("serve", "--port", 0, *options, home=tmp_path, **data) as server:
+            return server.expect(r"Policy: (.*)")
+
+    policy_served("--policy", mine.name)
+    refused = approvals("serve", "--port", 0, home=tmp_path, **data)
+    keep, change = map(shlex.split, re.findall(r"`(.*?)`", refused.stderr))
+    assert (refused.returncode, keep) == (1, ["--policy", str(mine)])
+    assert refused.stderr.removeprefix("Error: ").strip() in Shell(**data).run("doctor").stdout
+    assert "would refuse" not in Shell(**data).run("doctor", *keep).stdout
+
+    assert policy_served(*change) == policy_served() == str(DEFAULT_POLICY)
+    assert "would refuse" not in Shell(**data).run("doctor").stdout

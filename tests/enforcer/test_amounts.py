@@ -30,9 +30,12 @@ def test_every_spelling_of_an_amount_is_the_same_amount(nanos, spellings):
     [
         ("negative", [-1, "-0.01", "$-5", "-$5", "(5)"]),
         ("ambiguous comma", ["8,50", "1.200,50", "0,500", "1,2345"]),
-        ("finite", ["NaN", "inf", float("nan"), float("inf"), "", "€5", "5 cents", "1_000", "٣", "1 200", "9" * 10**6]),
+        (
+            "amount of US dollars",
+            ["NaN", "inf", float("nan"), float("inf"), "", "€5", "5 cents", "1_000", "٣", "1 200", "9" * 10**6],
+        ),
         ("at most", ["1e400", "100000000.01", 1e300]),
-        ("amount of dollars", [True, None, [1], {}]),
+        ("amount of US dollars", [True, None, [1], {}]),
     ],
 )
 def test_a_bad_amount_is_refused_with_its_cause(cause, values):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import create_engine, inspect
 
+from approvals.service.notifying.channels import register_channels
 from approvals.service.upkeep.served import remember_server
 from tests.cli.runner import Shell
 from tests.policies import policy
@@ -92,6 +93,25 @@ def test_it_finds_cards_that_nobody_could_answer_in_the_policy_that_was_served(s
     ]
     Shell(**environ).out("users add ada@example.com --role approver --group finance")
     assert not any(fault.startswith("approvers") for fault in troubles(environ))
+
+
+def test_a_quorum_that_escalation_meets_is_only_a_warning(server, sound):
+    Shell(**sound).out("users set approver@example.com --group ops")
+    Shell(**sound).out("users add ada@example.com --role approver --group leads")
+    for quorum, level, words in [(2, "warning", "and 2 once escalated"), (3, "fault", "2 can answer once escalated")]:
+        server.policy_path.write_text(
+            policy(approvers=["ops"], escalate_to=["leads"], escalate_after="1m", quorum={"production_write": quorum})
+        )
+        [trouble] = [one for one in troubles(sound, level) if one.startswith("approvers")]
+        assert words in trouble
+        assert bool(troubles(sound)) == (level == "fault")
+
+
+def test_it_knows_the_servers_channels_without_their_settings(server):
+    assert "Only an open page" in Shell(**server.environ).run("doctor").stdout
+    server.service.write(register_channels, {"webhook": frozenset({"run.stopped"})})
+    printed = Shell(**server.environ).run("doctor").stdout
+    assert ("last ran with: webhook." in printed, "Only an open page" in printed) == (True, False)
 
 
 def test_looking_creates_nothing(tmp_path, postgres_url):

@@ -3,14 +3,15 @@
 from collections.abc import Generator, Iterator, Mapping
 from pathlib import Path
 
-from approvals.cli.checks.contents import about_approvers, about_channels, about_keys, about_people
+from approvals.cli.checks.contents import about_approvers, about_deliveries, about_keys, about_people
 from approvals.cli.checks.finding import Finding
-from approvals.cli.checks.surroundings import about_files, about_public_url, about_settings
+from approvals.cli.checks.surroundings import about_channels, about_files, about_public_url, about_settings
 from approvals.enforcer.warnings import policy_warnings
 from approvals.errors import SetupError, Unavailable
+from approvals.service.notifying.channels import stored_channels
 from approvals.service.policy_file import PolicyFile
 from approvals.service.upkeep.installation import open_as_it_is
-from approvals.service.upkeep.served import Served, last_served
+from approvals.service.upkeep.served import Served, forgotten_policy, last_served
 from approvals.settings import Settings, load_settings
 
 
@@ -21,12 +22,17 @@ def examine(environ: Mapping[str, str]) -> Iterator[Finding]:
     except SetupError:
         yield Finding("warning", "the rest", "Not checked. Mend the settings, and run this again.")
         return
+    served_channels: list[str] = []
     try:
         with open_as_it_is(environ) as store, store.reading() as db:
             yield Finding("ok", "database", f"{store.database.url.set(query={})} opens with this secret.")
-            settings = _as_last_served(settings, last_served(db))
+            served = last_served(db)
+            if fault := forgotten_policy(settings, served):
+                yield Finding("warning", "policy", f"`approvals serve` would refuse these settings: {fault}.")
+            settings = _as_last_served(settings, served)
+            served_channels = sorted(stored_channels(db))
             yield from about_people(db)
-            yield from about_channels(db)
+            yield from about_deliveries(db)
             if policy_file := (yield from _about_policy(settings.policy)):
                 db.context.policy_file = policy_file
                 yield from about_approvers(db)
@@ -34,13 +40,14 @@ def examine(environ: Mapping[str, str]) -> Iterator[Finding]:
     except (SetupError, Unavailable) as error:
         yield Finding("fault", "database", f"{str(error).rstrip('.')}. People, keys and deliveries were not checked.")
         yield from _about_policy(settings.policy)
+    yield from about_channels(environ, served_channels)
     yield from about_files(settings)
     yield from about_public_url(settings.public_url, environ)
 
 
 def _as_last_served(settings: Settings, served: Served | None) -> Settings:
     """The server may have been given its policy and its port as options."""
-    known = {"public_url": served.public_url, "policy": Path(served.policy)} if served else {}
+    known = {"public_url": served.public_url, "policy": served.policy_path} if served else {}
     return settings.model_copy(update={name: known[name] for name in known.keys() - settings.model_fields_set})
 
 

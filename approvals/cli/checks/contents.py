@@ -20,7 +20,7 @@ def about_people(db: Db) -> Iterator[Finding]:
         yield Finding("ok", "admin", "There is an admin who can sign in.")
 
 
-def about_channels(db: Db) -> Iterator[Finding]:
+def about_deliveries(db: Db) -> Iterator[Finding]:
     for channel in channel_health(db, Operator()):
         if channel.problem:
             how = "Mend that, then send again from a card's page what has failed."
@@ -36,8 +36,13 @@ def about_approvers(db: Db) -> Iterator[Finding]:
         how = _how_to_add(profile.approvers)
         if not cover.is_short:
             yield Finding("ok", "approvers", f"{name} has {counted(people, 'approver')}.")
-        elif people:
-            yield Finding("fault", "approvers", f"{name} has a quorum of {needed}, but only {people} can answer. {how}")
+        elif cover.once_escalated >= needed:
+            waiting = f"Cards that need {needed} approvals" if people else "Its cards"
+            who = f"{name} has {counted(people, 'approver')}, and {cover.once_escalated} once escalated"
+            yield Finding("warning", "approvers", f"{who}. {waiting} wait until they escalate. {how}")
+        elif cover.once_escalated:
+            can = f"only {cover.once_escalated} can answer" + " once escalated" * (cover.once_escalated > people)
+            yield Finding("fault", "approvers", f"{name} has a quorum of {needed}, but {can}. {how}")
         else:
             yield Finding("fault", "approvers", f"Nobody can answer the cards of {name}. {how}")
         if profile.approvers and profile.escalate_to and cover.once_escalated == people:

@@ -5,7 +5,6 @@ import os
 import shlex
 import stat
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -33,8 +32,6 @@ def about_settings(environ: Mapping[str, str]) -> Iterator[Finding]:
     yield from (Finding("fault", "settings", fault) for fault in faults)
     if not faults:
         yield Finding("ok", "settings", "Every APPROVALS_ variable is known and valid.")
-    with suppress(SetupError):
-        yield _about_channels(check_settings(environ))
 
 
 def _looks_like_ours(name: str) -> bool:
@@ -49,10 +46,19 @@ def _unknown(name: str, known: list[str]) -> str:
     )
 
 
-def _about_channels(names: list[str]) -> Finding:
+def about_channels(environ: Mapping[str, str], last_served: list[str]) -> Iterator[Finding]:
+    try:
+        names = check_settings(environ)
+    except SetupError:
+        # The check of the settings has said so.
+        return
     if names:
-        return Finding("ok", "channels", f"Set up: {', '.join(names)}.")
-    return Finding("warning", "channels", "Only an open page shows a new card. Set up Slack, email or a webhook.")
+        yield Finding("ok", "channels", f"Set up: {', '.join(names)}.")
+    if elsewhere := [name for name in last_served if name not in names]:
+        unchecked = "This shell lacks their settings, so those were not checked."
+        yield Finding("ok", "channels", f"The server last ran with: {', '.join(elsewhere)}. {unchecked}")
+    elif not names:
+        yield Finding("warning", "channels", "Only an open page shows a new card. Set up Slack, email or a webhook.")
 
 
 def about_files(settings: Settings) -> Iterator[Finding]:

@@ -5,7 +5,7 @@ from collections import Counter
 from pydantic import Field
 from sqlmodel import col, func, select
 
-from approvals.enforcer.fields import Input, LowerName, Name, safe_name
+from approvals.enforcer.fields import Input, LowerNames, Name, safe_name
 from approvals.errors import Conflict, NotFound
 from approvals.service.access import not_found, require_admin
 from approvals.service.callers import Manager
@@ -21,14 +21,14 @@ from approvals.store.tables.runs import Run
 
 class NewKey(Input):
     name: Name
-    profiles: list[LowerName] = Field(default_factory=list)
+    profiles: LowerNames = Field(default_factory=list)
 
 
 def create_key(tx: Tx, manager: Manager, new: NewKey) -> str:
     """Returns the token, which is not stored and cannot be shown again."""
     by = require_admin(tx, manager)
-    if _named(tx, new.name):
-        raise Conflict("name_taken", f"There is already a key named {safe_name(new.name)}.")
+    if taken := _named(tx, new.name):
+        raise Conflict("name_taken", f"There is already a key named {safe_name(taken.name)}.")
     token, profiles = new_token(AGENT_KEY_PREFIX), list(dict.fromkeys(new.profiles)) or ["default"]
     key = tx.add(
         AgentKey,
@@ -81,7 +81,10 @@ def halt_key(tx: Tx, manager: Manager, name: str, *, halted: bool = True) -> int
 
 
 def _named(db: Db, name: str) -> AgentKey | None:
-    return db.first(LIVE_KEYS.where(AgentKey.name == name))
+    """In any case. SQLite would fold only ASCII, so the names are compared here."""
+    names = db.execute(LIVE_KEYS.with_only_columns(col(AgentKey.name)))
+    spelling = next((row[0] for row in names.all() if row[0].casefold() == name.casefold()), name)
+    return db.first(LIVE_KEYS.where(AgentKey.name == spelling))
 
 
 def _existing(db: Db, name: str) -> AgentKey:

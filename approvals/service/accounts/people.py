@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 from sqlmodel import col, select
 
-from approvals.enforcer.fields import AnyCase, Input, LowerName, Name, safe_name
+from approvals.enforcer.fields import AnyCase, Input, LowerNames, Name, safe_name
 from approvals.enforcer.recipients import parse_mailbox
 from approvals.errors import Conflict, NotFound
 from approvals.service.access import require_admin
@@ -41,7 +41,7 @@ Role = Annotated[Literal["viewer", "approver", "admin"], AnyCase]
 
 class Membership(Input):
     role: Role
-    groups: list[LowerName] = Field(default_factory=list)
+    groups: LowerNames = Field(default_factory=list)
     slack_id: Annotated[Name, AfterValidator(_slack_id)] | None = None
 
 
@@ -74,6 +74,10 @@ def list_users(db: Db, manager: Manager) -> list[User]:
     return db.all(LIVE_USERS.order_by(col(User.email)))
 
 
+def has_admin(db: Db) -> bool:
+    return db.first(LIVE_USERS.where(User.role == "admin")) is not None
+
+
 def add_user(tx: Tx, manager: Manager, new: NewUser) -> User:
     by = require_admin(tx, manager)
     if find_user(tx, new.email):
@@ -104,13 +108,14 @@ def membership_of(user: User) -> dict[str, object]:
     return {"role": user.role, "groups": user.groups, "slack_id": user.slack_id}
 
 
-def remove_user(tx: Tx, manager: Manager, email: str) -> None:
+def remove_user(tx: Tx, manager: Manager, email: str) -> User:
     """Takes effect at once: every verb looks the person up again."""
     by, user = require_admin(tx, manager), existing_user(tx, email)
     _refuse_losing_last_admin(tx, manager, user)
     user.removed_ms, user.password_hash = tx.now_ms, None
     _delete_tokens(tx, user)
     record_admin(tx, "user.removed", user=user.id, email=user.email, by=by)
+    return user
 
 
 def create_user_token(tx: Tx, manager: Manager, email: str) -> str:

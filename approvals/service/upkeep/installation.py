@@ -2,6 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
+from pathlib import Path
+
+from sqlalchemy import inspect, make_url
+from sqlalchemy.exc import DBAPIError
 
 from approvals.errors import SetupError
 from approvals.keyring import Keyring
@@ -39,6 +43,30 @@ def _fault(db: Db) -> str | None:
     if (known := db.peek(Fact, _SECRET)) and known.value != _fingerprint(db):
         return "this database was set up with another secret: set APPROVALS_SECRET_KEY to it, or restore secret.key"
     return None
+
+
+def database_place(settings: Settings) -> str:
+    """Its file, or its URL with no password."""
+    url = make_url(settings.database)
+    return str(url.database if url.get_backend_name() == "sqlite" else url.set(query={}))
+
+
+def has_database(settings: Settings) -> bool:
+    """Whether one was ever set up there. Looking creates nothing."""
+    try:
+        if settings.database.startswith("sqlite:///"):
+            return Path(database_place(settings)).exists()
+        return _has_tables(Database(settings.database, create=False))
+    except (OSError, DBAPIError):
+        # Opening it in earnest names the cause.
+        return True
+
+
+def _has_tables(database: Database) -> bool:
+    try:
+        return inspect(database.engine).has_table(str(Fact.__tablename__))
+    finally:
+        database.engine.dispose()
 
 
 def present_secret(settings: Settings) -> str | None:
