@@ -124,7 +124,7 @@ def outcome_line(card: CardView) -> str:
 
 def vote_line(vote: VoteView) -> str:
     added = _amounts(vote.add_usd, vote.add_tokens)
-    wishes = " and ".join(filter(None, [added and f"add {added}", vote.remember and "remember it"]))
+    wishes = " and ".join(filter(None, [added and f"add {added}", "remember it" * vote.remember]))
     line = f"{vote.by} approved, and would {wishes}" if wishes else f"{vote.by} approved"
     return visible_line(f"{line}: “{' '.join(vote.comment.split())}”" if vote.comment else f"{line}.")
 

@@ -1,5 +1,7 @@
 """A card says where it really stands: its quorum, its votes, who can approve it, and why it ended."""
 
+import pytest
+
 from approvals.service.accounts import keys, people
 from approvals.service.callers import Operator
 from tests.http import Api
@@ -24,6 +26,19 @@ def test_the_next_approver_sees_each_vote_and_that_the_smallest_addition_applies
     shown = admin.text(path)
     assert shown.index("ada@example.com approved, and would add $3.00: “Checked the diff”") < shown.index("The action")
     assert "a plain Approve adds nothing. To add $3.00, add that budget too." in shown
+
+
+@pytest.mark.parametrize(("filed", "later"), [(2, 1), (1, 2)])
+def test_a_change_of_policy_can_raise_a_cards_quorum_but_not_lower_it(serve, filed, later):
+    server = serve(policy(quorum=filed))
+    card = deploy_card(server)
+    server.stop()
+    server.policy_path.write_text(policy(quorum=later))
+    server.start()
+
+    assert [each["quorum"] for each in server.approver.cards()] == [2]
+    assert server.approver.approve(card)["status"] == "pending"
+    assert server.add_person("ada@example.com").approve(card)["status"] == "approved"
 
 
 def test_a_removed_persons_vote_is_shown_nowhere(serve):

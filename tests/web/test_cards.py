@@ -157,6 +157,7 @@ def test_a_failed_notification_shows_on_its_card_and_retry_delivers_it(serve):
         server = serve(settings=receiver.settings | {"APPROVALS_WEBHOOK_EVENTS": "card.*"})
         admin, path = signed_in(server), path_of(over_budget(Api(server.url, server.key))[1])
         eventually(lambda: "Not everyone was told about this card. Webhook (card.filed" in admin.text(path))
+        assert admin.text(path).index("The action") < admin.text(path).index("Not everyone was told")
 
         assert "being sent again" in words(admin.post(f"{path}/retry"))
         eventually(lambda: "Not everyone was told" not in admin.text(path))

@@ -55,7 +55,7 @@ def test_the_grant_form_is_prefilled_names_its_faults_and_links_the_runs(server,
     assert "Dollars must not be negative" in words(refused)
     assert "Time must be seconds, or a duration" in words(refused)
     assert 'value="77"' in refused.text
-    assert "Time must be more than zero" in words(admin.post(f"{path}/grant", max_time="0"))
+    assert "Time must be more than zero" in words(admin.post(f"{path}/grant", max_time="0m"))
 
     granted = admin.post(f"{path}/grant", max_cost_usd="$30", max_time="1h 30m", max_actions="", reason="Nearly done")
     successor = Api(server.url, server.approver.token).get("/v1" + granted.url.removeprefix(server.url))
