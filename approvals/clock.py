@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import lru_cache
 
 _NS_PER_MS = 1_000_000
 
@@ -43,5 +44,7 @@ def frozen_clock(at: datetime | None = None) -> Clock:
     return Clock(lambda: start_ns, lambda: 0)
 
 
+# Every answer repeats its run's times.
+@lru_cache(maxsize=4096)
 def to_datetime(moment_ms: int) -> datetime:
     return datetime.fromtimestamp(moment_ms / 1000, UTC)

@@ -3,8 +3,10 @@
 import json
 import math
 import re
+from contextlib import suppress
 from typing import Any
 
+import msgspec
 from starlette.requests import Request
 
 from approvals.enforcer.fields import safe_name
@@ -15,6 +17,7 @@ MAX_BODY_BYTES = 4 * 1024 * 1024
 MAX_NESTING = 64
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_decode_strictly = msgspec.json.Decoder(dict[str, Any]).decode
 _TOO_DEEP = f"is nested more than {MAX_NESTING} levels deep"
 
 
@@ -32,6 +35,10 @@ async def read_body(request: Request, max_bytes: int = MAX_BODY_BYTES) -> bytes:
 
 
 def parse_json(body: bytes) -> dict[str, Any]:
+    # The strict decoder is quick, and refuses every fault but these two. Only the lenient one can name the field.
+    if b"\\u0000" not in body and body.count(b"{") + body.count(b"[") <= MAX_NESTING:
+        with suppress(ValueError):
+            return _decode_strictly(body)
     try:
         document = json.loads(body.strip() or b"{}")
     except RecursionError:

@@ -23,8 +23,17 @@ class Problem(msgspec.Struct, omit_defaults=True):
     fields: dict[str, str] | None = None
 
 
+class _JsonReply(Response):
+    """Its fixed headers are encoded once, since every agent's call is answered with one."""
+
+    _fixed = Response(status_code=204, headers=_HEADERS, media_type="application/json").raw_headers
+
+    def init_headers(self, headers: object = None) -> None:
+        self.raw_headers = [*self._fixed, (b"content-length", b"%d" % len(self.body))]
+
+
 def json_reply(document: object, status: int = 200) -> Response:
-    return Response(_encode(document), status, _HEADERS, "application/json")
+    return _JsonReply(_encode(document), status)
 
 
 def problem_reply(refusal: Refusal, **headers: str) -> Response:

@@ -1,6 +1,7 @@
 """Turning stored rows into views."""
 
 from datetime import datetime
+from functools import lru_cache
 from typing import Literal, TypeVar
 
 import msgspec
@@ -42,7 +43,9 @@ def optional_time(moment_ms: int | None) -> datetime | None:
     return None if moment_ms is None else to_datetime(moment_ms)
 
 
+@lru_cache(maxsize=1024)
 def limits_view(limits: Limits) -> LimitsView:
+    """Shared between callers, so never changed."""
     view: LimitsView = msgspec.to_builtins(limits)
     view.update(max_time=to_seconds(limits.max_time), max_cost_usd=format_usd(limits.max_cost_usd))
     return view

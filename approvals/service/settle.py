@@ -21,7 +21,7 @@ from approvals.service.service import Service
 from approvals.service.stop import current_run, deny_held_action, note_degradation
 from approvals.service.views import ActionInRun
 from approvals.store import ids
-from approvals.store.tables.runs import Action, DailyUse, Run
+from approvals.store.tables.runs import Action, DailyUse, Receipt, Run, Trail
 
 
 async def settle(
@@ -39,6 +39,7 @@ async def settle(
         )
 
     locks = [(Run, ids.run_id_of(action_id)), (Action, action_id), (DailyUse, today)]
+    locks += [(Receipt, name.receipt_id)] if name else []
     return await service.store.write_async(work, locks, routine=True)
 
 
@@ -87,6 +88,9 @@ def _update_history(tx: Tx, run: Run, action: Action, need: Need, settlement: Se
         retry_after_ms=settlement.retry_after or 0,
         new_result=_note_result(tx, run, settlement.result_digest),
     )
+    if action.trail_ids and not tx.is_locked(Trail, action.trail_ids[0]):
+        # One query serves every settlement of the batch.
+        tx.lock(Trail, [trail_id for each in tx.locked(Action) for trail_id in each.trail_ids or ()])
     trails.read_history(tx, action.trail_ids or []).end(run_state(run), need, ending, tx.now_ms)
 
 

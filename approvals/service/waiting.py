@@ -30,6 +30,8 @@ async def wait_for(
     The attempt is told whether it is the last. It returns its answer, and None if that is final or else the most
     seconds to wait before looking again.
     """
+    if not patience.seconds:
+        return (await attempt(True))[0]
     wakeups = service.store.wakeups
     give_up_at = time.monotonic() + patience.seconds
     gone: asyncio.Future[object] | None = None

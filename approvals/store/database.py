@@ -2,9 +2,10 @@
 
 import logging
 import sqlite3
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -44,16 +45,31 @@ class Dialect:
     begin_read: str
     begin_write: str
     lock_rows: str
+    # PostgreSQL's cost is mostly by the statement. SQLite journals a statement of several rows, and is slower for it.
+    rows_per_insert: int
+    cursor: Callable[[Any], Any]
+    # Sends the statements inside it without waiting for each one's answer.
+    together: Callable[[Any], AbstractContextManager[Any]]
+
+
+def _raw_cursor(connection: Any) -> Any:
+    """It takes PostgreSQL's own placeholders, so that no statement has to be rewritten."""
+    import psycopg  # Slow to load, and of no use to SQLite.
+
+    return psycopg.RawCursor(connection)
 
 
 # A write on SQLite takes the one lock at its start. On PostgreSQL it locks the rows that it reads, in id order.
-SQLITE = Dialect("?", "BEGIN", "BEGIN IMMEDIATE", "")
+SQLITE = Dialect("?", "BEGIN", "BEGIN IMMEDIATE", "", 1, methodcaller("cursor"), nullcontext)
 POSTGRESQL = Dialect(
-    "%s",
+    "${}",
     "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
     # A frozen server must not keep its locks from the others.
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '15s'",
     " ORDER BY id FOR NO KEY UPDATE",
+    16,
+    _raw_cursor,
+    methodcaller("pipeline"),
 )
 
 
@@ -202,5 +218,6 @@ def _postgresql_engine(url: URL) -> Engine:
     def configure(connection: Any, _record: object) -> None:
         connection.execute(f"SET lock_timeout = '{PATIENCE_SECONDS}s'; SET synchronous_commit = on")
         connection.commit()
+        connection.prepared_max = 500
 
     return engine

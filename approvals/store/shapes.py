@@ -65,18 +65,25 @@ def _listed(names: Sequence[str]) -> str:
     return ", ".join(f'"{name}"' for name in names)
 
 
+def _marks(mark: str, count: int, first: int = 1) -> list[str]:
+    return [mark.format(number) for number in range(first, first + count)]
+
+
 @lru_cache(maxsize=2048)
 def select_sql(shape: Shape, mark: str, count: int, suffix: str) -> str:
-    marks = ", ".join([mark] * count)
-    return f"SELECT {_listed(shape.columns)} FROM {shape.name} WHERE id IN ({marks}){suffix}"
+    return f"SELECT {_listed(shape.columns)} FROM {shape.name} WHERE id IN ({', '.join(_marks(mark, count))}){suffix}"
 
 
-@cache
-def insert_sql(shape: Shape, mark: str) -> str:
-    return f"INSERT INTO {shape.name} ({_listed(shape.columns)}) VALUES ({', '.join([mark] * len(shape.columns))})"
+@lru_cache(maxsize=2048)
+def insert_sql(shape: Shape, mark: str, count: int) -> str:
+    width = len(shape.columns)
+    rows = (f"({', '.join(_marks(mark, width, 1 + row * width))})" for row in range(count))
+    return f"INSERT INTO {shape.name} ({_listed(shape.columns)}) VALUES {', '.join(rows)}"
 
 
 @lru_cache(maxsize=2048)
 def update_sql(shape: Shape, mark: str, changed: tuple[bool, ...]) -> str:
-    assignments = ", ".join(f'"{name}" = {mark}' for name in compress(shape.columns, changed))
-    return f"UPDATE {shape.name} SET {assignments} WHERE id = {mark}"
+    *marks, id_mark = _marks(mark, sum(changed) + 1)
+    names = compress(shape.columns, changed)
+    assignments = ", ".join(f'"{name}" = {value}' for name, value in zip(names, marks, strict=True))
+    return f"UPDATE {shape.name} SET {assignments} WHERE id = {id_mark}"

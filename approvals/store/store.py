@@ -60,11 +60,11 @@ class Store(Generic[C]):
 
     @contextmanager
     def _writing(self) -> Iterator[Transaction[C]]:
+        """Commits what the writer has flushed."""
         with (
             self._for_writing.begun(self.database.dialect.begin_write) as connection,
             closing(Transaction(connection, self.database.dialect, self.clock, self._context)) as transaction,
         ):
             yield transaction
-            transaction.flush()
             if transaction.topics:
                 self.relay.send(connection.connection.cursor(), transaction.topics)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from itertools import compress
+from itertools import chain, compress
 from operator import ne
 from typing import Any, Generic, ParamSpec, TypeVar, cast
 
@@ -35,7 +35,8 @@ class Reader(Generic[C]):
         self.context = context
         self.now_ms = clock.now_ms()
         self._connection = connection
-        self._cursor = connection.connection.cursor()
+        self._driver = connection.connection.dbapi_connection
+        self._cursor = dialect.cursor(self._driver)
         self._dialect = dialect
         self._clock = clock
         # Each row is one record for the whole transaction; None notes an id that has no row.
@@ -136,6 +137,14 @@ class Transaction(Reader[C]):
                     raise
                 raise Contended(table, wanted) from None
 
+    def is_locked(self, table: type[Any], row_id: str) -> bool:
+        return row_id in self._locked[shape_of(table)]
+
+    def locked(self, table: type[T]) -> list[T]:
+        """Every row of the table that this batch of jobs has locked."""
+        shape = shape_of(table)
+        return [record for row_id in self._locked[shape] if (record := self._records[shape][row_id])]
+
     def add(self, table: Callable[P, T], *args: P.args, **fields: P.kwargs) -> T:
         shape = shape_of(table)
         record: Any = shape.record(*args, **fields)
@@ -148,7 +157,7 @@ class Transaction(Reader[C]):
     def delete(self, table: type[Any], row_id: str) -> None:
         shape = shape_of(table)
         self.flush()
-        self._cursor.execute(f"DELETE FROM {shape.name} WHERE id = {self._dialect.mark}", (row_id,))
+        self._cursor.execute(f"DELETE FROM {shape.name} WHERE id = {self._dialect.mark.format(1)}", (row_id,))
         self._records[shape][row_id] = None
         self._stored[shape].pop(row_id, None)
 
@@ -169,15 +178,27 @@ class Transaction(Reader[C]):
         self._clock.catch_up(moment_ms)
 
     def flush(self) -> None:
+        with self._dialect.together(self._driver):
+            self._write_changes()
+
+    def _write_changes(self) -> None:
         mark = self._dialect.mark
         for shape, stored in self._stored.items():
             for changed, rows in self._changes(shape, stored).items():
                 self._cursor.executemany(update_sql(shape, mark, changed), rows)
         for shape in sorted(self._added, key=lambda shape: shape.rank):
             rows = [shape.encode(record) for record in self._added.pop(shape)]
-            self._cursor.executemany(insert_sql(shape, mark), rows)
+            self._insert(shape, rows)
             if shape.keyed:
                 self._stored[shape].update((row[0], row) for row in rows)
+
+    def _insert(self, shape: Shape, rows: list[Row]) -> None:
+        mark, size = self._dialect.mark, min(len(rows), self._dialect.rows_per_insert)
+        whole = len(rows) - len(rows) % size
+        groups = rows if size == 1 else [[*chain(*rows[start : start + size])] for start in range(0, whole, size)]
+        self._cursor.executemany(insert_sql(shape, mark, size), groups)
+        if rows[whole:]:
+            self._insert(shape, rows[whole:])
 
     def _changes(self, shape: Shape, stored: dict[str, Row]) -> dict[tuple[bool, ...], list[Row]]:
         """Only changed columns are written, which spares their indexes."""

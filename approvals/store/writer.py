@@ -61,6 +61,7 @@ class Writer(Generic[C]):
         self._wakeups = wakeups
         self._jobs: queue.SimpleQueue[Job[C] | None] = queue.SimpleQueue()
         self._batch_began: float | None = None
+        self._unanswered: list[Job[C]] = []
         self._closed = False
         self._closing = threading.Lock()
         self._thread = threading.Thread(target=self._serve, name="approvals-writer", daemon=True)
@@ -96,7 +97,17 @@ class Writer(Generic[C]):
                 self._batch_began = time.monotonic()
                 self._commit_or_fail(batch, _ATTEMPTS_ON_CONFLICT)
                 self._batch_began = None
-                _deliver(batch)
+                self._answer()
+                self._unanswered = batch
+                # Answers set the event loop to work. With more queued, they go out as that batch is being synced,
+                # which is the one stretch in which SQLite leaves the interpreter to other threads.
+                if not (self._database.is_sqlite and (routine or not self._jobs.empty())):
+                    self._answer()
+        self._answer()
+
+    def _answer(self) -> None:
+        _deliver(self._unanswered)
+        self._unanswered = []
 
     def _commit_or_fail(self, batch: list[Job[C]], attempts: int) -> None:
         try:
@@ -134,6 +145,8 @@ class Writer(Generic[C]):
                     job.result, job.error = job.work(transaction), None
                 except Refusal as refusal:
                     job.error = refusal
+            transaction.flush()
+            self._answer()
         self._wakeups.publish(transaction.topics)
 
 

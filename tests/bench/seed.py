@@ -231,7 +231,7 @@ class _Seeder:
 
 
 def _insert(cursor, shape, rows):
-    cursor.executemany(insert_sql(shape, "?"), rows)
+    cursor.executemany(insert_sql(shape, "?", 1), rows)
 
 
 def _copy(cursor, shape, rows):

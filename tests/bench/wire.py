@@ -54,8 +54,9 @@ class Connection(asyncio.Protocol):
         return self._reply
 
     def submit(self, path: str, body: dict, key: str | None = None) -> asyncio.Future[Reply]:
-        """Like the client, it names every POST with an Idempotency-Key."""
-        return self.send("POST", path, msgspec.json.encode(body), f"Idempotency-Key: {key or new_key()}\r\n")
+        """Like the client, it names every POST but a settlement with an Idempotency-Key."""
+        named = "" if path.endswith("/settle") else f"Idempotency-Key: {key or new_key()}\r\n"
+        return self.send("POST", path, msgspec.json.encode(body), named)
 
     async def post(self, path: str, body: dict, key: str | None = None) -> dict:
         return (await self.submit(path, body, key)).json()
