@@ -119,7 +119,7 @@ def test_without_javascript_a_person_signs_in_remembers_revokes_and_cancels(serv
     page.get_by_role("link", name="send_email").click()
     page.get_by_label("Remember dana@northwind.test").check()
     page.get_by_role("button", name="Approve", exact=True).click()
-    expect(page.locator("#outcome")).to_contain_text("01 Mar 2027, 09:00 UTC")
+    expect(page.locator("#outcome")).to_contain_text("1 Mar 2027, 09:00 UTC")
 
     page.get_by_role("link", name="Open the run").click()
     page.get_by_text("Cancel run").click()
