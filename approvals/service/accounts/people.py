@@ -17,6 +17,7 @@ from approvals.service.events import record_admin
 from approvals.service.inputs import parse_form
 from approvals.service.live import LIVE_USERS
 from approvals.service.notifying.announce import INBOX_TOPIC
+from approvals.service.recount import recount_votes
 from approvals.service.tokens import USER_TOKEN_PREFIX, issue_user_token
 from approvals.store import ids
 from approvals.store.tables.people import User, UserToken
@@ -114,6 +115,7 @@ def remove_user(tx: Tx, manager: Manager, email: str) -> User:
     _refuse_losing_last_admin(tx, manager, user)
     user.removed_ms, user.password_hash = tx.now_ms, None
     _delete_tokens(tx, user)
+    recount_votes(tx, user)
     record_admin(tx, "user.removed", user=user.id, email=user.email, by=by)
     return user
 
@@ -160,3 +162,4 @@ def _set_membership(tx: Tx, user: User, membership: Membership, kind: str, by: s
     record_admin(
         tx, kind, user=user.id, email=user.email, role=user.role, groups=user.groups, slack=user.slack_id, by=by
     )
+    recount_votes(tx, user)
