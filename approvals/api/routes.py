@@ -10,11 +10,11 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from approvals.api.bearer import Bearers
-from approvals.api.bodies import parse_json, read_body
 from approvals.api.endpoint import Call, Endpoint
 from approvals.api.endpoints import ENDPOINTS
 from approvals.api.openapi import openapi_document
 from approvals.api.replies import json_reply, problem_reply
+from approvals.bodies import parse_json, read_body
 from approvals.enforcer.fields import Input
 from approvals.errors import MethodNotAllowed, NotFound, Refusal, ServerFault
 from approvals.service.inputs import invalid, parse, parse_form

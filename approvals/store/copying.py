@@ -53,7 +53,11 @@ def filling(database: Database) -> Iterator[Connection]:
                 connection.exec_driver_sql(f"LOCK TABLE {', '.join(tables)} IN EXCLUSIVE MODE")
             if any(connection.execute(select(1).select_from(table).limit(1)).first() for table in tables.values()):
                 place = database.url.set(query={})
-                raise SetupError(f"the database at {place} is not empty, and is never overwritten: use a new one")
+                how = "delete that file" if database.is_sqlite else "drop and recreate it"
+                raise SetupError(
+                    f"the database at {place} is not empty, and is never overwritten. Even starting a server on it, "
+                    f"or running a command, fills it. If it holds nothing that you need, {how}; otherwise use a new one"
+                )
             yield connection
     finally:
         database.engine.dispose()

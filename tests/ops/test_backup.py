@@ -174,6 +174,6 @@ def test_a_move_that_fails_leaves_both_databases_as_they_were(server, postgres_u
         database.execute("UPDATE actions SET status_code = 'Zebedee'")
     assert "cannot copy the table actions" in Shell(**environ).error("db move --from", file)
     assert Shell(**environ).json("keys list") == []
-    assert "not empty" in Shell(**environ).error("db move")
+    assert "drop and recreate it" in Shell(**environ).error("db move")
     server.start()
     assert Api(server.url, server.key).run(run)["status"] == "running"

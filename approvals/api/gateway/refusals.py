@@ -4,7 +4,7 @@ import msgspec
 from starlette.responses import Response
 
 from approvals.api.replies import json_reply
-from approvals.errors import RateLimited, Refusal, TooMany
+from approvals.errors import RateLimited, Refusal, TooMany, Unavailable
 from approvals.service.views import Decision
 
 _ERROR_TYPES = {
@@ -63,7 +63,7 @@ def error_reply(refusal: Refusal) -> Response:
     status = _status(refusal)
     reply = json_reply(_document(refusal), status)
     reply.headers["x-should-retry"] = "true" if status == 503 or refusal.code in _WORTH_RETRYING else "false"
-    if isinstance(refusal, RateLimited):
+    if isinstance(refusal, RateLimited | Unavailable):
         reply.headers["retry-after"] = "1"
     return reply
 

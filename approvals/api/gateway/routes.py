@@ -11,7 +11,6 @@ from starlette.types import Receive, Scope, Send
 
 from approvals.adapters.model_wire import Api, ModelRequest
 from approvals.api.bearer import Bearers
-from approvals.api.bodies import read_body
 from approvals.api.gateway.admission import Admission
 from approvals.api.gateway.cutoff import cancellation, cut_off, hang_up
 from approvals.api.gateway.providers import Provider, providers
@@ -20,6 +19,7 @@ from approvals.api.gateway.relay import Relay
 from approvals.api.gateway.settings import GatewaySettings
 from approvals.api.gateway.settler import Settler
 from approvals.api.gateway.upstream import Upstream, returned_headers
+from approvals.bodies import read_body
 from approvals.errors import NotFound, Refusal, ServerFault
 from approvals.service.callers import Agent
 from approvals.service.service import Service

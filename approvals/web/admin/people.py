@@ -5,6 +5,7 @@ from typing import TypeVar
 from flask import Blueprint, flash, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from approvals.enforcer.fields import split_commas
 from approvals.errors import Conflict, Invalid, Refusal
 from approvals.service.accounts import people, team
 from approvals.service.accounts.links import invitation_link
@@ -93,7 +94,7 @@ def _email(user_id: str) -> str:
 
 
 def _posted(model: type[M]) -> M:
-    typed = [name for name in request.form.get("groups", "").split(",") if name.strip()]
+    typed = split_commas(request.form.get("groups", ""))
     fields = {name: request.form.get(name) for name in model.model_fields}
     return parse_form(model, fields | {"groups": [*request.form.getlist("group"), *typed]})
 
