@@ -52,9 +52,8 @@ def card_letter(card: CardView, event: str) -> Letter:
         subject=f"{CARD_TITLES[event]}: {card_line(card)}",
         lead=[
             *wording.reason_lines(card),
-            *filter(
-                None, [*map(wording.vote_line, card.votes), wording.agreement_line(card), wording.admin_line(card)]
-            ),
+            *filter(None, map(wording.vote_line, card.votes)),
+            *filter(None, [wording.agreement_line(card), wording.admin_line(card)]),
             f"{wording.outcome_line(card)} It is denied automatically at {_utc(card.expires_at)}.",
         ],
         facts={label: value for label, value in facts.items() if value},

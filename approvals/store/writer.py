@@ -25,6 +25,7 @@ Locks = Sequence[tuple[type[Any], str]]
 
 # Of each kind of job, so that neither can keep the other waiting for long.
 MAX_BATCH = 64
+_SMALLEST_SHARE = 4
 _ATTEMPTS_ON_CONFLICT = 8
 _STUCK_SECONDS = 2 * PATIENCE_SECONDS
 
@@ -93,7 +94,7 @@ class Writer(Generic[C]):
                     closed = True
                 else:
                     (routine if job.routine else pressing).append(job)
-            if batch := _take(pressing, MAX_BATCH) + _take(routine, MAX_BATCH):
+            if batch := _take(pressing, MAX_BATCH) + _take(routine, self._share_of(len(routine))):
                 self._batch_began = time.monotonic()
                 self._commit_or_fail(batch, _ATTEMPTS_ON_CONFLICT)
                 self._batch_began = None
@@ -104,6 +105,12 @@ class Writer(Generic[C]):
                 if not (self._database.is_sqlite and (routine or not self._jobs.empty())):
                     self._answer()
         self._answer()
+
+    def _share_of(self, queued: int) -> int:
+        """On SQLite, half of the requests in flight, so that the event loop serves the rest while these are synced."""
+        if not self._database.is_sqlite:
+            return MAX_BATCH
+        return min(MAX_BATCH, max(_SMALLEST_SHARE, (queued + len(self._unanswered) + 1) // 2))
 
     def _answer(self) -> None:
         _deliver(self._unanswered)
