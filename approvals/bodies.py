@@ -18,6 +18,8 @@ MAX_NESTING = 64
 
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _decode_strictly = msgspec.json.Decoder(dict[str, Any]).decode
+# A stored number is read back only up to 4,300 characters, its sign included.
+_UNREADABLY_NEGATIVE = -(10**4299)
 _TOO_DEEP = f"is nested more than {MAX_NESTING} levels deep"
 
 
@@ -56,6 +58,8 @@ def _first_fault(value: Any, depth: int) -> tuple[str, str] | None:
     """The path to the first thing that could not be stored or digested, and what is wrong with it."""
     if isinstance(value, str):
         return ("", "must not contain a NUL or a lone surrogate") if _UNSTORABLE.search(value) else None
+    if isinstance(value, int):
+        return None if value > _UNREADABLY_NEGATIVE else ("", "has too many digits")
     if isinstance(value, float):
         return None if math.isfinite(value) else ("", "must be a finite number")
     if not isinstance(value, (dict, list)):

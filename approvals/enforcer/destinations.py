@@ -73,6 +73,8 @@ def _parse(text: str, host_form: re.Pattern[str]) -> Destination:
         raise ValueError(_HOW)
     default_port = _DEFAULT_PORTS.get(parts.scheme)
     user, at, _ = parts.netloc.rpartition("@")
+    if "[" in user or "]" in user:
+        raise ValueError(_HOW)
     spelled = (
         (f"{parts.scheme}://" if parts.scheme else "")
         + f"{user}{at}"

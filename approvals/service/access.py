@@ -15,6 +15,8 @@ def live_key(db: Db, agent: Agent) -> AgentKey:
     key = db.peek(AgentKey, agent.key_id)
     if key is None or key.revoked_ms is not None:
         raise bad_token()
+    if agent.run_id and (run := db.peek(Run, agent.run_id)) and run.token_serial != agent.token_serial:
+        raise bad_token()
     return key
 
 
@@ -58,8 +60,6 @@ def visible_run(db: Db, caller: Caller, run_id: str, noun: str = "run") -> Run:
         live_key(db, caller)
         if run and (run.key_id != caller.key_id or caller.run_id not in (None, run.id)):
             run = None
-        if run and caller.run_id and caller.token_serial != run.token_serial:
-            raise bad_token()
     if run is None:
         raise not_found(noun)
     return run

@@ -31,10 +31,7 @@ def look(service: Service, query: Callable[Concatenate[Db, P], T], *args: P.args
 
 
 def own_key(db: Db, caller: Caller) -> OwnKey:
-    agent = as_agent(caller)
-    if agent.run_id:
-        visible_run(db, agent, agent.run_id)
-    key = live_key(db, agent)
+    key = live_key(db, as_agent(caller))
     return OwnKey(key.name, [name for name in key.profiles if name in db.context.policy.profiles])
 
 

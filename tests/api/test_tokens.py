@@ -32,6 +32,7 @@ def test_a_revoked_run_token_ends_at_once_and_reopening_gives_a_new_one(start):
     job.person.post(f"{job.path}/revoke-token")
 
     assert statuses(old, job, action) == {401}
+    assert old.send("POST", f"{job.path}/cancel").status == 401
     assert statuses(Api(job.server.url, job.open()["token"]), job, action) == {200}
 
 

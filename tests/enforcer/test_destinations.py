@@ -54,6 +54,7 @@ def test_a_scheme_narrows_a_scope_but_not_a_block():
     "text",
     [
         *["", "*", "a b.test", "a..test", "a.test:99999", "999.0.0.1", "https://", "[::g]", "%65xample.com"],
+        "https://u]@[::ffff:192.0.2.1]/x",
         *["https://example.com\\@evil.test", "exam\nple.com", "https:/evil.test", "user:password@example.com"],
         pytest.param("a" * 10**6, id="long"),
         pytest.param("é." * 10**6, id="long and foreign"),

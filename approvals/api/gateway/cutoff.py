@@ -13,6 +13,8 @@ from approvals.service.context import Db
 from approvals.service.service import Service
 from approvals.store.tables.runs import Run
 
+_FIRST_LOOK_SECONDS = 0.1
+
 # Waits until the call must end, and returns why.
 Watch = Callable[[], Awaitable[Refusal]]
 
@@ -58,6 +60,8 @@ def cancellation(service: Service, run_id: str) -> Watch:
             loop.call_soon_threadsafe(woken.set)
 
         service.store.wakeups.subscribe(run_id, wake)
+        # A cancel may have come between the allow and now. A call that is over at once is spared the look.
+        first_look = loop.call_later(_FIRST_LOOK_SECONDS, woken.set)
         try:
             while True:
                 await woken.wait()
@@ -66,6 +70,7 @@ def cancellation(service: Service, run_id: str) -> Watch:
                     if await asyncio.to_thread(service.read, _is_cancelled, run_id):
                         return Stopped("cancelled", stop_message("cancelled"))
         finally:
+            first_look.cancel()
             service.store.wakeups.unsubscribe(run_id, wake)
 
     return watch
