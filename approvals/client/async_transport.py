@@ -3,6 +3,7 @@
 import asyncio
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Coroutine
+from contextlib import suppress
 from typing import Any
 
 import aiohttp
@@ -65,9 +66,11 @@ class AsyncTransport:
 def _release(sessions: _Sessions, *, only_ended: bool = False) -> None:
     """A running loop closes a session that is dropped. One that may never run again would leave aiohttp to complain."""
     for loop in [loop for loop in list(sessions) if loop.is_closed() or not only_ended]:
-        session, _ = sessions.pop(loop, (None, None))
-        if session and session.connector and not loop.is_running():
+        session, lifetime = sessions.pop(loop, (None, None))
+        if session and lifetime and session.connector and not loop.is_running():
             session.connector._close()  # The public `close` needs the loop to run.
+            with suppress(StopIteration):
+                lifetime.aclose().send(None)  # It has nothing left to wait for.
 
 
 async def _session_lifetime() -> AsyncGenerator[aiohttp.ClientSession, None]:

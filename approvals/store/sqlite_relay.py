@@ -54,7 +54,7 @@ def lock_out_other_servers(database_path: str) -> sqlite3.Connection:
     path = Path(f"{database_path}.server")
     if not path.exists():
         path.touch(mode=0o600)
-    lock = sqlite3.connect(path, PATIENCE_SECONDS, check_same_thread=False)
+    lock = sqlite3.connect(path, timeout=PATIENCE_SECONDS, check_same_thread=False)
     try:
         lock.execute("PRAGMA journal_mode=OFF")
         lock.execute("BEGIN EXCLUSIVE")
