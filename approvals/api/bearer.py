@@ -33,14 +33,12 @@ class Bearers:
     async def caller_of(self, request: Request) -> Caller:
         if not (token := bearer_token(request)):
             raise Unauthenticated("missing_token", "Send a token as `Authorization: Bearer TOKEN`.")
-        caller = self._known.get(token) or await self._look_up(token)
-        if self._rate_limit and not (request.method == "POST" and request.scope["path"].endswith(_NEVER_LIMITED)):
-            self._rate_limit.spend(caller)
-        return caller
+        exempt = request.method == "POST" and request.scope["path"].endswith(_NEVER_LIMITED)
+        return await self.caller_with(token, limited=not exempt)
 
-    async def caller_with(self, token: str) -> Caller:
+    async def caller_with(self, token: str, *, limited: bool = True) -> Caller:
         caller = self._known.get(token) or await self._look_up(token)
-        if self._rate_limit:
+        if self._rate_limit and limited:
             self._rate_limit.spend(caller)
         return caller
 
