@@ -23,17 +23,25 @@ def _cipher(keyring: Keyring, day: int) -> AESGCM:
     return AESGCM(keyring.derive(f"audit details {day}"))
 
 
+def encrypt(cipher: AESGCM, plain: bytes, bound_to: bytes) -> bytes:
+    nonce = os.urandom(_NONCE_BYTES)
+    return nonce + cipher.encrypt(nonce, plain, bound_to)
+
+
+def decrypt(cipher: AESGCM, sealed: bytes, bound_to: bytes) -> bytes | None:
+    try:
+        return cipher.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], bound_to)
+    except (InvalidTag, ValueError):
+        return None
+
+
 def seal(keyring: Keyring, at_ms: int, event_label: bytes, details: Details) -> bytes:
     """Bound to the label, so that an event cannot be moved, renumbered or renamed without the secret."""
-    nonce = os.urandom(_NONCE_BYTES)
-    return nonce + _cipher(keyring, at_ms // DAY_MS).encrypt(nonce, _encode(details), event_label)
+    return encrypt(_cipher(keyring, at_ms // DAY_MS), _encode(details), event_label)
 
 
 def unseal(keyring: Keyring, event: Event) -> Details | None:
     """None if the event is not as it was written."""
-    nonce, encrypted = event.sealed[:_NONCE_BYTES], event.sealed[_NONCE_BYTES:]
     event_label = label(event.chain, event.number, event.at_ms, event.kind)
-    try:
-        return _decode(_cipher(keyring, event.at_ms // DAY_MS).decrypt(nonce, encrypted, event_label))
-    except (InvalidTag, ValueError):
-        return None
+    plain = decrypt(_cipher(keyring, event.at_ms // DAY_MS), event.sealed, event_label)
+    return _decode(plain) if plain else None

@@ -72,7 +72,7 @@ def terms_of(request: ActionRequest) -> list[Any]:
     """Every other bound field, but for `repeat`, which `question_suffix` binds."""
     fields = vars(request) | {"usage": request.usage and _fields(request.usage, _USAGE)}
     terms = [fields[name] for name in _TERMS]
-    later = _stated(request, _PLACED)
+    later = stated_fields(request, _PLACED)
     return [*terms, later] if later else terms
 
 
@@ -87,10 +87,10 @@ def settlement_terms(settlement: Settlement) -> dict[str, Any]:
 
 def _fields(model: BaseModel, first_format: Collection[str]) -> dict[str, Any]:
     values = vars(model)
-    return {name: values[name] for name in first_format} | _stated(model, first_format)
+    return {name: values[name] for name in first_format} | stated_fields(model, first_format)
 
 
-def _stated(model: BaseModel, apart_from: Collection[str] = ()) -> dict[str, Any]:
+def stated_fields(model: BaseModel, apart_from: Collection[str] = ()) -> dict[str, Any]:
     """The fields that differ from their defaults, as JSON values."""
     if not (names := model.__pydantic_fields_set__.difference(apart_from)):
         return {}
@@ -104,7 +104,7 @@ def _stated(model: BaseModel, apart_from: Collection[str] = ()) -> dict[str, Any
 
 def _plain(value: Any) -> Any:
     if isinstance(value, BaseModel):
-        return _stated(value)
+        return stated_fields(value)
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     if isinstance(value, dict):

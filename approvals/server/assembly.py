@@ -22,6 +22,7 @@ from approvals.server.readiness import Readiness
 from approvals.server.scheduler import start_scheduler
 from approvals.service.counters import Counters
 from approvals.service.maintenance.old_task_ids import mask_old_task_ids
+from approvals.service.maintenance.reload_policy import store_version
 from approvals.service.service import Service
 from approvals.settings import DEFAULT_PORT, OperationsSettings, load_settings
 from approvals.web import create_site
@@ -51,6 +52,7 @@ class Server:
             self.service = parts.enter_context(Service({**environ, "APPROVALS_PUBLIC_URL": public_url}, clock))
             self.service.counters = counters or self.service.counters
             mask_old_task_ids(self.service)
+            self.service.write(store_version, self.service.context.policy_file.in_force)
             parts.enter_context(self.service.store.relay)
             channels = parts.enter_context(Channels(self.service))
             bearers = Bearers(self.service, self.operations.rate_limit)

@@ -13,6 +13,7 @@ from approvals.service.auditing.checkpoint import CHECKPOINT_SECONDS, make_check
 from approvals.service.cards.escalate import escalate_waiting
 from approvals.service.installation.timekeeping import keep_time
 from approvals.service.maintenance.purge import PURGE_SECONDS, purge_by_settings
+from approvals.service.maintenance.purge_replays import PURGE_REPLAYS_SECONDS, purge_for_replay
 from approvals.service.maintenance.reload_policy import reload_policy
 from approvals.service.runs.deadline import expire_overdue
 from approvals.service.service import Service
@@ -26,6 +27,7 @@ SWEEPS: dict[Sweep, float] = {
     reload_policy: 0.5,
     make_checkpoint: CHECKPOINT_SECONDS,
     purge_by_settings: PURGE_SECONDS,
+    purge_for_replay: PURGE_REPLAYS_SECONDS,
     lambda service: keep_time(service.store): 2,
 }
 

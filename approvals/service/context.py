@@ -18,6 +18,8 @@ class Context:
     policy_file: PolicyFile
     # The notification channels that are set up, each with the events that it wants.
     channels: dict[str, frozenset[str]] = field(default_factory=dict)
+    # A replay runs the verbs on a scratch store, which needs no audit log.
+    is_replay: bool = False
 
     @property
     def policy(self) -> Policy:

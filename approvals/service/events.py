@@ -17,6 +17,8 @@ ADMIN_CHAIN = "admin"
 
 def record(tx: Tx, head: Run | Chain, kind: str, /, **details: Any) -> None:
     """`head` must be locked. Details are identifiers, classes, figures and digests: never an agent's arguments."""
+    if tx.context.is_replay:
+        return
     details = {name: value for name, value in details.items() if value is not None}
     details["policy"] = tx.context.policy_file.in_force.version
     event_label = label(head.id, head.event_count + 1, tx.now_ms, kind)

@@ -13,13 +13,15 @@ from approvals.keyring import Keyring
 from approvals.service.inputs import Finishing, Opening
 from approvals.store.tables.question import CardAction
 from approvals.values.fields import MAX_NAME_LENGTH
-from approvals.values.masking import mask, mask_identifier, mask_text
+from approvals.values.masking import MASK, mask, mask_identifier, mask_text
 from approvals.values.text import shorten
 
 M = TypeVar("M", bound=BaseModel)
 
 _LABEL_LENGTH = _WHY_LENGTH = 300
 _RECIPIENTS_IN_A_LABEL = 20
+# Stands for a secret in a request that will be read again. Brackets mean something in a URL and to a shell.
+PLAIN_MASK = "xmaskedx"
 
 # Agents use the same few tools and places again and again.
 _mask_repeated = lru_cache(maxsize=1024)(mask_text)
@@ -124,6 +126,17 @@ def _with_every_text_masked(value: Any) -> Any:
     if isinstance(value, list):
         return [*map(_with_every_text_masked, value)]
     return mask_text(value) if isinstance(value, str) else value
+
+
+def masked_for_replay(body: dict[str, Any]) -> dict[str, Any]:
+    """A request's body, masked as its card would be."""
+    masked = {name: (mask if name == "arguments" else _with_every_text_masked)(value) for name, value in body.items()}
+    return body if masked == body else with_plain_masks(masked)
+
+
+def with_plain_masks(masked: dict[str, Any]) -> dict[str, Any]:
+    encoded = msgspec.json.encode(masked).replace(MASK.encode(), PLAIN_MASK.encode())
+    return msgspec.json.decode(encoded, type=dict[str, Any])
 
 
 def masked_concerns(intent: Intent, concerns: Concerns) -> Concerns:

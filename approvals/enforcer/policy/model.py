@@ -56,6 +56,13 @@ def _waivable(reason: str) -> str:
     return reason
 
 
+def _with_a_unit(value: object) -> object:
+    """Whoever writes 7 hardly means seconds."""
+    if not (isinstance(value, str) and value.strip()[-1:].isalpha()):
+        raise ValueError('must be a time with a unit, such as "7d"')
+    return value
+
+
 def _same_for_both(value: object) -> object:
     return value if isinstance(value, dict) else {"read": value, "write": value}
 
@@ -152,6 +159,7 @@ class Profile(Input):
     tools: list[ToolRule] = Field(default_factory=list)
     sub_agents: dict[LowerName, LimitsInput] = Field(default_factory=dict)
     shadow: bool = False
+    keep_requests: Annotated[DurationMs, BeforeValidator(_with_a_unit)] | None = None
 
     approvers: Groups | None = None
     quorum: Annotated[
@@ -247,6 +255,10 @@ class Policy(Input):
             return tuple(account_key(name, one, named, moment_ms) for name, one in budgets if one.covers(named))
 
         return find
+
+    @cached_property
+    def keeps_requests(self) -> bool:
+        return any(profile.keep_requests for profile in self.profiles.values())
 
     @cached_property
     def shell_table(self) -> Table:

@@ -15,6 +15,7 @@ from approvals.service.actions.prepared import PreparedRequest
 from approvals.service.budgets.accounts import known_run
 from approvals.service.context import Tx
 from approvals.service.idempotency import IdempotencyKey, earlier_record, keep_record
+from approvals.service.kept_requests import keep
 from approvals.service.known_runs import KnownRun
 from approvals.service.permissions.access import as_agent
 from approvals.service.permissions.callers import Caller
@@ -109,6 +110,7 @@ def _answer(tx: Tx, prepared: PreparedRequest, *, may_wait: bool) -> Decision | 
     if own and (own.status == "denied" or (known and known.allowed)):
         return _decision(tx, run, own, prepared.intent, may_wait=may_wait)
 
+    events_before = run.event_count
     action = ActionJudge(tx, run, prepared).resolve(own, may_wait=may_wait)
     if action == "mask":
         return "mask"
@@ -121,6 +123,8 @@ def _answer(tx: Tx, prepared: PreparedRequest, *, may_wait: bool) -> Decision | 
     # `held` says nothing of the request itself, so a repeat is decided afresh.
     if not (action.denial and action.denial.code == "held"):
         keep_record(tx, prepared.key, action.id, allowed=action.status == "allowed")
+        if prepared.kept and run.event_count > events_before:
+            keep(tx, run, action.id, action.status, prepared.kept)
     return _decision(tx, run, action, prepared.intent, may_wait=may_wait)
 
 

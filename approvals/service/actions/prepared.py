@@ -13,6 +13,7 @@ from approvals.keyring import Keyring
 from approvals.service.cards.file_card import card_action
 from approvals.service.context import Tx
 from approvals.service.idempotency import IdempotencyKey
+from approvals.service.kept_requests import Sealed, masked_request, seal_kept
 from approvals.service.known_runs import KnownRun
 from approvals.service.masking import ActionLabels, MaskedCard, action_labels, masked_card, secret_identifiers
 from approvals.service.permissions.callers import Agent
@@ -33,6 +34,8 @@ class PreparedRequest:
     profile: Profile
     intent: Intent
     labels: ActionLabels
+    # Set if its profile has `keep_requests`.
+    kept: Sealed | None = None
 
     def __init__(
         self, keyring: Keyring, agent: Agent, run_id: str, request: ActionRequest, key: IdempotencyKey | None
@@ -67,7 +70,13 @@ class PreparedRequest:
         self._writes_id = identity and ids.summary_id(self.run_id, ids.WRITES, identity)
         # A card shows the intent, so one that was masked under another policy is out of date.
         vars(self).pop("card", None)
+        self.kept = self._sealed(policy, now_ms) if self.profile.keep_requests else None
         self.policy = policy
+
+    def _sealed(self, policy: Policy, now_ms: int) -> Sealed | None:
+        known_by = [self._operation_id, self._writes_id, self._loop_id]
+        kept = masked_request(policy, self.profile, self.intent, known_by, now_ms, waits=self.waits)
+        return seal_kept(self._keyring, self.run_id, kept, now_ms) if kept else None
 
     @cached_property
     def card(self) -> MaskedCard:

@@ -16,6 +16,7 @@ from approvals.service.budgets.tool_costs import note_cost
 from approvals.service.context import Tx
 from approvals.service.events import record
 from approvals.service.idempotency import IdempotencyKey, once
+from approvals.service.kept_requests import Sealed, keep, kept_settlement, seal_kept
 from approvals.service.masking import masked_settlement
 from approvals.service.permissions.access import as_agent
 from approvals.service.permissions.callers import Agent, Caller
@@ -37,6 +38,7 @@ async def settle(
     """The same settlement sent twice lands once. After the run's stop it is recorded, and reopens nothing."""
     agent, digest = as_agent(caller), service.context.keyring.digest(settlement_terms(settlement))
     settlement = masked_settlement(settlement)
+    kept = _sealed(service, action_id, settlement)
 
     def work(tx: Tx) -> ActionInRun:
         ended = has_ended(tx, agent)
@@ -45,7 +47,7 @@ async def settle(
             tx,
             # An ended token must not take an idempotency key that the key's new token will use.
             None if ended else key,
-            lambda: _settle(tx, run, action, settlement, digest, token_ended=ended),
+            lambda: _settle(tx, run, action, settlement, digest, kept, token_ended=ended),
             lambda _: action_in_run(tx, action, run),
         )
 
@@ -56,12 +58,23 @@ async def settle_as_seen(service: Service, agent: Agent, action_id: str, settlem
     """For a call that this server made for the agent. It is believed in full, whatever became of the agent's token."""
     digest = service.context.keyring.digest(settlement_terms(settlement))
     settlement = masked_settlement(settlement)
+    kept = _sealed(service, action_id, settlement)
 
     def work(tx: Tx) -> ActionInRun:
         run = enforce_deadline(tx, tx.require_for_update(Run, ids.run_id_of(action_id)))
-        return _settle(tx, run, tx.require_for_update(Action, action_id), settlement, digest, token_ended=False)
+        return _settle(tx, run, tx.require_for_update(Action, action_id), settlement, digest, kept, token_ended=False)
 
     return await service.store.write_async(work, _locks(service, action_id, None), routine=True)
+
+
+def _sealed(service: Service, action_id: str, settlement: Settlement) -> Sealed | None:
+    """For a profile with `keep_requests`. A server that has not met the run keeps nothing: a replay does without."""
+    context = service.context
+    known = context.policy.keeps_requests and service.known_runs.get(ids.run_id_of(action_id))
+    if not (known and (profile := context.policy.profiles.get(known.profile)) and profile.keep_requests):
+        return None
+    kept = kept_settlement(context.keyring, settlement)
+    return seal_kept(context.keyring, ids.run_id_of(action_id), kept, service.clock.now_ms())
 
 
 def _locks(service: Service, action_id: str, key: IdempotencyKey | None) -> Locks:
@@ -83,7 +96,9 @@ def _allowed_earlier(tx: Tx, agent: Agent, action_id: str) -> tuple[Run, Action]
     return enforce_deadline(tx, run), action
 
 
-def _settle(tx: Tx, run: Run, action: Action, settlement: Settlement, digest: str, *, token_ended: bool) -> ActionInRun:
+def _settle(
+    tx: Tx, run: Run, action: Action, settlement: Settlement, digest: str, kept: Sealed | None, *, token_ended: bool
+) -> ActionInRun:
     need, before = reserved_need(action), action.charge
     if digest == action.settlement_digest:
         return action_in_run(tx, action, run)
@@ -105,6 +120,8 @@ def _settle(tx: Tx, run: Run, action: Action, settlement: Settlement, digest: st
     book(tx, run, action, settlement, charge)
     details = {"resolved_by": action.resolved_by, "token_ended": token_ended or None}
     record(tx, run, "action.settled", action=action.id, charge=charge, late=action.late, **details)
+    if kept and not (token_ended or resolved):
+        keep(tx, run, action.id, run.event_count, kept)
     return action_in_run(tx, action, run)
 
 

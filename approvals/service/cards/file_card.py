@@ -101,7 +101,7 @@ def _calls_so_far(tx: Tx, run: Run) -> CallsSoFar:
     serials = range(max(1, run.action_serial - RECENT_CALLS), run.action_serial)
     recent_ids = [ids.action_id(run.id, serial) for serial in serials]
     tx.lock(Action, recent_ids)
-    recent = [_recent_call(tx.require_for_update(Action, action_id)) for action_id in recent_ids]
+    recent = [_recent_call(action) for action_id in recent_ids if (action := tx.get_for_update(Action, action_id))]
     return CallsSoFar(used, limit, {name: cap for name, cap in caps.items() if cap[1] is not None}, recent)
 
 

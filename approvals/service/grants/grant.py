@@ -53,6 +53,25 @@ def grant_run(tx: Tx, caller: Caller, run_id: str, grant: Grant) -> RunView:
     if empty := [f"limits.{name}" for name in _needed(run, recommended) if getattr(limits, name) == 0]:
         raise invalid(dict.fromkeys(empty, "must be more than zero"))
 
+    successor = add_successor(tx, run, limits, user.email, grant.reason or None)
+    task = tx.require_for_update(Task, task_row_id(tx.context, run.key_id, run.task_id))
+    task.latest_run_id = successor.id
+    record(tx, run, "run.succeeded_by", successor=successor.id, by=user.email)
+    record(
+        tx,
+        successor,
+        "run.granted",
+        parent=run.id,
+        by=user.email,
+        reason=successor.grant_reason,
+        limits=limits_view(limits),
+    )
+    announce(tx, successor, "run.granted")
+    tx.wake(task.id)
+    return run_view(tx, successor)
+
+
+def add_successor(tx: Tx, run: Run, limits: Limits, by: str, reason: str | None) -> Run:
     scope = run.scope
     successor = tx.add(
         Run,
@@ -74,26 +93,12 @@ def grant_run(tx: Tx, caller: Caller, run_id: str, grant: Grant) -> RunView:
         purpose=run.purpose,
         process=run.process,
         parent_id=run.id,
-        granted_by=user.email,
+        granted_by=by,
         **run.inherited(),
-        grant_reason=grant.reason or None,
+        grant_reason=reason,
     )
     run.successor_id, run.needs_grant = successor.id, False
-    task = tx.require_for_update(Task, task_row_id(tx.context, run.key_id, run.task_id))
-    task.latest_run_id = successor.id
-    record(tx, run, "run.succeeded_by", successor=successor.id, by=user.email)
-    record(
-        tx,
-        successor,
-        "run.granted",
-        parent=run.id,
-        by=user.email,
-        reason=successor.grant_reason,
-        limits=limits_view(limits),
-    )
-    announce(tx, successor, "run.granted")
-    tx.wake(task.id)
-    return run_view(tx, successor)
+    return successor
 
 
 def _needed(run: Run, recommended: Limits) -> list[str]:

@@ -2,8 +2,11 @@
 
 import logging
 
+from approvals.service.context import Tx
 from approvals.service.events import record_admin
+from approvals.service.policy_file import LoadedPolicy
 from approvals.service.service import Service
+from approvals.store.tables.replays import PolicyVersion
 
 log = logging.getLogger(__name__)
 
@@ -13,8 +16,19 @@ def reload_policy(service: Service) -> None:
     policy_file = service.context.policy_file
     fault_before = policy_file.fault
     if edit := policy_file.edited():
-        service.write(record_admin, "policy.loaded", version=edit.version)
+        service.write(_record_edit, edit)
         policy_file.in_force = edit
         log.info("Policy %s is now in force", edit.version)
     elif policy_file.fault and policy_file.fault != fault_before:
         log.error("Keeping policy %s, because the file is broken: %s", policy_file.in_force.version, policy_file.fault)
+
+
+def _record_edit(tx: Tx, edit: LoadedPolicy) -> None:
+    record_admin(tx, "policy.loaded", version=edit.version)
+    store_version(tx, edit)
+
+
+def store_version(tx: Tx, loaded: LoadedPolicy) -> None:
+    """A replay must know under which policy each action was decided."""
+    if tx.get(PolicyVersion, loaded.version) is None:
+        tx.add(PolicyVersion, id=loaded.version, text=loaded.text)

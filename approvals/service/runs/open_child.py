@@ -37,7 +37,7 @@ def open_child(tx: Tx, agent: Agent, parent_id: str, opening: Opening) -> Run:
         with tx.kept_if_refused():
             offer_grant_if_still_asking(tx, tx.require_for_update(Run, root.id), None)
         raise Conflict("run_stopped", stop_message(parent.stop_reason))
-    return _left_by_a_restart(tx, root, parent, opening.process) or _create(tx, root, parent, opening)
+    return _left_by_a_restart(tx, root, parent, opening.process) or create_child(tx, root, parent, opening)
 
 
 def _left_by_a_restart(tx: Tx, root: Run, parent: Run, process: str | None) -> Run | None:
@@ -51,7 +51,7 @@ def _left_by_a_restart(tx: Tx, root: Run, parent: Run, process: str | None) -> R
     return None
 
 
-def _create(tx: Tx, root: Run, parent: Run, opening: Opening) -> Run:
+def create_child(tx: Tx, root: Run, parent: Run, opening: Opening) -> Run:
     above, number = [*(parent.above or ()), parent.id], root.last_number + 1
     if len(above) > MAX_DEPTH:
         raise Conflict("too_deep", f"A run can be within at most {MAX_DEPTH} others.")

@@ -97,7 +97,7 @@ def _open(
         run = _latest_run(tx, task)
         _reopen(tx, run, opening, joining=joining or known is not None)
     else:
-        run = _create(tx, key, opening)
+        run = create_run(tx, key, opening, ids.first_run_id(tx.now_ms))
         if given_id and given_id != run.task_id:
             tx.add(Task, id=task_row_id(tx.context, key.id, given_id), latest_run_id=run.id)
     keep_record(tx, repeat_key, run.task_id)
@@ -124,12 +124,17 @@ def _reopen(tx: Tx, run: Run, opening: Opening, *, joining: bool) -> None:
         raise Conflict("profile_mismatch", f"This task belongs to the profile {run.profile}. New work takes a new id.")
     if run.status == "stopped" or (joining and run.status == "running"):
         return
-    scope, digest = run.scope, _input_digest(tx, opening)
+    run.process = opening.process or run.process
+    restart_run(tx, run, _input_digest(tx, opening))
+
+
+def restart_run(tx: Tx, run: Run, digest: str | None) -> None:
+    """An agent has opened the task again, with the input that `digest` stands for. That starts a granted run."""
+    scope = run.scope
     scope.reopen(run.ledger)
     if digest and scope.input_digest not in (None, digest):
         scope.changed_input_digest = digest
     scope.input_digest = scope.input_digest or digest
-    run.process = opening.process or run.process
     if run.status == "granted":
         run.status, run.started_ms, run.deadline_ms = "running", tx.now_ms, tx.now_ms + run.limits.max_time
         record(tx, run, "run.started", input_digest=digest)
@@ -138,7 +143,7 @@ def _reopen(tx: Tx, run: Run, opening: Opening, *, joining: bool) -> None:
         record(tx, run, "run.reopened", input_digest=digest)
 
 
-def _create(tx: Tx, key: AgentKey, opening: Opening) -> Run:
+def create_run(tx: Tx, key: AgentKey, opening: Opening, run_id: str) -> Run:
     name = opening.profile or "default"
     profile = _permitted_profile(tx, key, name)
     limits = lowered_limits(profile.limits, opening.limits.stated if opening.limits else {}, "the profile's")
@@ -152,7 +157,6 @@ def _create(tx: Tx, key: AgentKey, opening: Opening) -> Run:
         tell_limit_reached(tx, key.id, name, "daily_runs")
         raise TooMany("daily_limit", f"This key has opened its {profile.daily_runs:,} runs of {name} for today (UTC).")
     today.runs += 1
-    run_id, tags = ids.first_run_id(tx.now_ms), (opening.tags or {}) | key.tags
     run = tx.add(
         Run,
         id=run_id,
@@ -168,11 +172,12 @@ def _create(tx: Tx, key: AgentKey, opening: Opening) -> Run:
         shadow=profile.shadow,
         purpose=opening.purpose,
         process=opening.process,
-        tags=tags,
+        tags=(opening.tags or {}) | key.tags,
         owner=key.owner,
     )
     tx.add(Task, id=task_row_id(tx.context, key.id, run.task_id), latest_run_id=run.id)
-    record(tx, run, "run.opened", key=key.id, profile=name, limits=limits_view(limits), shadow=run.shadow)
+    details = {"limits": limits_view(limits), "shadow": run.shadow, "input_digest": run.scope.input_digest}
+    record(tx, run, "run.opened", key=key.id, profile=name, **details)
     announce(tx, run, "run.opened")
     return enforce_deadline(tx, run)
 
