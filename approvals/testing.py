@@ -12,6 +12,7 @@ import msgspec
 
 from approvals import AsyncClient, Client
 from approvals.clock import Clock
+from approvals.enforcer.policy.budgets import OWNER
 from approvals.errors import Conflict
 from approvals.resources import DEFAULT_POLICY
 from approvals.server.assembly import Server
@@ -67,7 +68,7 @@ class TestServer:
             self.start()
             profiles = self.service.context.policy.profiles
             self.key = self.add_key("test-agent", list(profiles))
-            groups = [group for profile in profiles.values() for group in profile.approvers or ()]
+            groups = [group for profile in profiles.values() for group in profile.approvers or () if group != OWNER]
             self.approver = self.add_person("approver@example.com", role="admin", groups=groups)
             self._parts = parts.pop_all()
         return self

@@ -50,7 +50,9 @@ class MailNotifier:
         emails = await asyncio.to_thread(self._service.read, _recipients, snapshot, delivery.event)
         was_sent = await self._send_to(content, emails, delivery)
         if snapshot.card and delivery.event == "card.filed":
-            await asyncio.to_thread(self._service.read, _fail_if_nobody_is_told, snapshot.card, emails)
+            await asyncio.to_thread(
+                self._service.read, _fail_if_nobody_is_told, snapshot.card, snapshot.run.owner, emails
+            )
         return was_sent
 
     async def _send_to(self, content: EmailContent, emails: list[str], delivery: Delivery) -> bool:
@@ -102,24 +104,28 @@ def _content(snapshot: Snapshot, event: str) -> EmailContent | None:
 
 
 def _told_of(db: Db, notice: dict[str, Any]) -> list[str]:
-    users = deciders(db, notice["profile"]) if notice["profile"] else budget_deciders(db, notice["budget"])
+    users = (
+        deciders(db, notice["profile"], notice.get("owner"))
+        if notice["profile"]
+        else budget_deciders(db, notice["budget"])
+    )
     return [user.email for user in users]
 
 
 def _recipients(db: Db, snapshot: Snapshot, event: str) -> list[str]:
-    profile, card = snapshot.run.profile, snapshot.card
+    profile, owner, card = snapshot.run.profile, snapshot.run.owner, snapshot.card
     if event == "card.escalated":
-        users = added_by_escalation(db, profile)
+        users = added_by_escalation(db, profile, owner)
     else:
         # Those whom an escalation adds get its own email, and not the first one too.
-        users = deciders(db, profile, escalated=bool(card and card.escalated) and event != "card.filed")
+        users = deciders(db, profile, owner, escalated=bool(card and card.escalated) and event != "card.filed")
         if card:
             of_budgets = [user for account in short_accounts(card) for user in budget_deciders(db, account.budget)]
             users = users * is_for_the_profile(card) + of_budgets
     return list(dict.fromkeys(user.email for user in users if not (card and user.email in card.approved_by)))
 
 
-def _fail_if_nobody_is_told(db: Db, card: CardView, told: list[str]) -> None:
+def _fail_if_nobody_is_told(db: Db, card: CardView, owner: str | None, told: list[str]) -> None:
     for account in short_accounts(card):
         if not budget_deciders(db, account.budget):
             message = f"Nobody who is here answers for the budget {account.budget}. An admin can add approvers."
@@ -127,9 +133,9 @@ def _fail_if_nobody_is_told(db: Db, card: CardView, told: list[str]) -> None:
     profile = card.profile
     if told or not is_for_the_profile(card):
         return
-    if not away_deciders(db, profile):
+    if not away_deciders(db, profile, owner):
         raise Undelivered(f"Nobody may decide for {profile}. An admin can add approvers.", retry=False)
-    if not deciders(db, profile, escalated=True):
+    if not deciders(db, profile, owner, escalated=True):
         raise Undelivered(f"Everyone who may decide for {profile} is away.", retry=False)
 
 

@@ -15,9 +15,13 @@ OWN_AGENTS = {"agent key", "run token"}
 KEYS = {"agent key", "another key"}
 AGENTS = {*KEYS, "run token", "another run's token"}
 ADMINS = {"admin", "admin outside the group"}
-DECIDERS = {"approver", "admin"}
+FOR_THE_BUDGET = {"approver", "admin"}
+DECIDERS = {*FOR_THE_BUDGET, "key's owner"}
 STOPPERS = DECIDERS | ADMINS
-PEOPLE = {"viewer", "approver outside the group", *STOPPERS}
+READERS = {"viewer", "approver among the viewers", *STOPPERS}
+# Nothing that an outsider is sent, by any route, may tell of the profile's runs.
+PEOPLE = {*READERS, "approver outside the group"}
+BUDGET_READERS = READERS - {"key's owner"}
 ANYONE = set(CALLERS)
 NO_ONE = set()
 
@@ -33,10 +37,10 @@ ROUTES = {
     "GET /v1/key": (AGENTS,),
     "POST /v1/runs": (KEYS,),
     "GET /v1/runs": (AGENTS | PEOPLE,),
-    "GET /v1/runs/{run}": (OWN_AGENTS | PEOPLE,),
-    "GET /v1/runs/{run}/actions": (OWN_AGENTS | PEOPLE,),
-    "GET /v1/runs/{stopped_run}/handoff": (OWN_AGENTS | PEOPLE,),
-    "GET /v1/runs/{stopped_run}/handoff/work": (OWN_AGENTS | PEOPLE,),
+    "GET /v1/runs/{run}": (OWN_AGENTS | READERS,),
+    "GET /v1/runs/{run}/actions": (OWN_AGENTS | READERS,),
+    "GET /v1/runs/{stopped_run}/handoff": (OWN_AGENTS | READERS,),
+    "GET /v1/runs/{stopped_run}/handoff/work": (OWN_AGENTS | READERS,),
     "POST /v1/runs/{run}/actions": (OWN_AGENTS, {"name": "look_up", "effect": "read"}),
     "POST /v1/actions/{allowed_action}/settle": (OWN_AGENTS | STOPPERS, {"outcome": "succeeded"}),
     "POST /v1/actions/{pending_action}/withdraw": (OWN_AGENTS,),
@@ -46,12 +50,12 @@ ROUTES = {
     "POST /v1/runs/{stopped_run}/grant": (DECIDERS,),
     "POST /v1/runs/{stopped_run}/decline": (STOPPERS,),
     "GET /v1/cards": (PEOPLE,),
-    "GET /v1/cards/{card}": (PEOPLE,),
+    "GET /v1/cards/{card}": (READERS,),
     "POST /v1/cards/{card}/approve": (DECIDERS,),
     "POST /v1/cards/{card}/deny": (DECIDERS,),
     "GET /v1/budgets": (PEOPLE,),
-    "GET /v1/budgets/{used_budget}/account": (PEOPLE,),
-    "POST /v1/budgets/{budget}/top-up": (DECIDERS, {"add_usd": 1, "reason": "More work"}),
+    "GET /v1/budgets/{used_budget}/account": (BUDGET_READERS,),
+    "POST /v1/budgets/{budget}/top-up": (FOR_THE_BUDGET, {"add_usd": 1, "reason": "More work"}),
     "GET /v1/report": (PEOPLE,),
     "GET /v1/policy/suggestion": (ADMINS,),
     "POST /gateway/openai/v1/chat/completions": (AGENTS, CHAT),
@@ -82,28 +86,28 @@ ROUTES = {
     "GET /live": (PEOPLE,),
     "GET /": (PEOPLE,),
     "POST /cards/deny": (DECIDERS, {"card": "{card}"}),
-    "GET /cards/{card}": (PEOPLE,),
+    "GET /cards/{card}": (READERS,),
     "POST /cards/{card}/approve": (DECIDERS,),
     "POST /cards/{card}/deny": (DECIDERS,),
-    "POST /cards/{shared_card}/top-up": (DECIDERS, {"account": "{account}", "add_usd": 1, "reason": "More work"}),
+    "POST /cards/{shared_card}/top-up": (FOR_THE_BUDGET, {"account": "{account}", "add_usd": 1, "reason": "More work"}),
     "POST /cards/{card}/retry": (STOPPERS,),
     "GET /runs": (PEOPLE,),
     "GET /runs/export.csv": (PEOPLE,),
-    "GET /runs/{run}": (PEOPLE,),
-    "GET /runs/{stopped_run}/work": (PEOPLE,),
+    "GET /runs/{run}": (READERS,),
+    "GET /runs/{stopped_run}/work": (READERS,),
     "POST /runs/{run}/cancel": (STOPPERS,),
     "POST /runs/{stopped_run}/grant": (DECIDERS,),
     "POST /runs/{stopped_run}/decline": (STOPPERS,),
-    "GET /runs/actions/{allowed_action}": (PEOPLE,),
+    "GET /runs/actions/{allowed_action}": (READERS,),
     "POST /runs/actions/{allowed_action}": (STOPPERS, {"outcome": "succeeded"}),
     "GET /decisions": (PEOPLE,),
     "GET /budgets": (PEOPLE,),
-    "GET /budgets/{account}": (PEOPLE,),
-    "POST /budgets/{account}": (DECIDERS, {"add_usd": 1, "reason": "More work"}),
+    "GET /budgets/{account}": (BUDGET_READERS,),
+    "POST /budgets/{account}": (FOR_THE_BUDGET, {"add_usd": 1, "reason": "More work"}),
     "GET /insights": (PEOPLE,),
     "GET /insights/export.csv": (PEOPLE,),
     "GET /remembered": (PEOPLE,),
-    "POST /remembered/{remembered}/revoke": (STOPPERS,),
+    "POST /remembered/{remembered}/revoke": (STOPPERS - {"key's owner"},),
     "GET /audit": (ADMINS,),
     "GET /audit/export": (ADMINS,),
     "GET /admin": (ADMINS,),
@@ -135,14 +139,14 @@ SLACK = {
     "press approve": DECIDERS,
     "press remember": DECIDERS,
     "press add_budget": DECIDERS,
-    "press top_up": DECIDERS,
+    "press top_up": FOR_THE_BUDGET,
     "press deny": DECIDERS,
     "press grant": DECIDERS,
     "press decline": STOPPERS,
     "submit approve": DECIDERS,
     "submit remember": DECIDERS,
     "submit add_budget": DECIDERS,
-    "submit top_up": DECIDERS,
+    "submit top_up": FOR_THE_BUDGET,
     "submit deny": DECIDERS,
     "submit grant": DECIDERS,
     "submit decline": STOPPERS,
@@ -166,7 +170,7 @@ def test_the_table_has_a_row_for_every_route_and_slack_action_and_no_other(setup
 @pytest.mark.parametrize("route", ROUTES)
 def test_a_route_lets_in_exactly_its_callers_and_changes_nothing_for_the_rest(setup, route):
     allowed, *body = ROUTES[route]
-    assert setup.let_in(Route(setup, route, *body, readers=OWN_AGENTS | PEOPLE), CALLERS) == allowed
+    assert setup.let_in(Route(setup, route, *body, readers=OWN_AGENTS | READERS), CALLERS) == allowed
 
 
 @pytest.mark.parametrize("action", SLACK)

@@ -12,7 +12,7 @@ from approvals.gateway.refusals import NotAllowed
 from approvals.model_calls import ModelRequest
 from approvals.service.actions.authorize import authorize
 from approvals.service.inputs import Opening, parse, parse_form
-from approvals.service.permissions.access import as_agent, live_key, visible_run
+from approvals.service.permissions.access import as_agent, callers_run, live_key
 from approvals.service.permissions.callers import Agent
 from approvals.service.runs.open_run import open_run
 from approvals.service.service import Service
@@ -49,7 +49,7 @@ class Admission:
     async def confirm(self, agent: Agent) -> None:
         """For a free route, where no verb would notice that the token has been revoked."""
         if agent.run_id:
-            await asyncio.to_thread(self._service.read, visible_run, agent, agent.run_id)
+            await asyncio.to_thread(self._service.read, callers_run, agent, agent.run_id)
         else:
             await asyncio.to_thread(self._service.read, live_key, agent)
 

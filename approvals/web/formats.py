@@ -15,6 +15,8 @@ from approvals.enforcer import codes
 from approvals.resources import TEMPLATES
 from approvals.service.grants.handoff_text import failure_advice
 from approvals.service.notifications.deciders import is_away
+from approvals.service.permissions.approvers import groups_in_words
+from approvals.service.permissions.visibility import profiles_to_choose_from
 from approvals.service.queries.card_search import count_pending
 from approvals.service.views import accounts, wording
 from approvals.service.views.runs import Spend
@@ -23,7 +25,7 @@ from approvals.values.durations import rough_duration
 from approvals.values.money import rounded_usd, show_usd, to_nanos
 from approvals.values.periods import period_words
 from approvals.values.text import visible, visible_line, visible_prose
-from approvals.web.current import is_live_refresh, service
+from approvals.web.current import account, is_live_refresh, service
 
 # time.js writes the same forms in the reader's zone.
 _TIME_STYLES = {
@@ -55,6 +57,7 @@ def install(app: Flask) -> None:
     )
     jinja.globals.update(
         codes=codes,
+        groups_in_words=groups_in_words,
         wording=wording,
         account_words=accounts,
         asset=_asset,
@@ -63,10 +66,12 @@ def install(app: Flask) -> None:
         failure_advice=failure_advice,
         url_with=url_with,
         version=_version,
-        profile_options=lambda: {"": "Any profile"} | {name: name for name in service().context.policy.profiles},
+        profile_options=lambda: (
+            {"": "Any profile"} | {name: name for name in service().read(profiles_to_choose_from, account().person)}
+        ),
         now=lambda: to_datetime(service().clock.now_ms()),
         is_away=lambda user: is_away(user, service().clock.now_ms()),
-        pending_count=lambda: service().read(count_pending),
+        pending_count=lambda: service().read(count_pending, account().person),
     )
 
 

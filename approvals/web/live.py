@@ -29,7 +29,7 @@ class LiveUpdates:
         self._app = app
 
     async def stream(self, request: Request) -> Response:
-        """Server-sent events, each with the number of pending cards, until a `signed-out` event.
+        """Server-sent events, each with the number of pending cards that the person sees, until a `signed-out` event.
 
         A browser allows only six connections to a host, so a tab that is out of sight asks for one event at a time.
         """
@@ -54,4 +54,5 @@ class LiveUpdates:
 
 
 def _pending_for(db: Db, token: str) -> int | None:
-    return count_pending(db) if session_account(db, token) else None
+    account = session_account(db, token)
+    return count_pending(db, account.person) if account else None

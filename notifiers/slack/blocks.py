@@ -2,7 +2,7 @@
 
 import json
 from bisect import bisect_right
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -102,3 +102,7 @@ def text_input(name: str, label: str, *, initial: str | None = None, hint: str |
 
 def modal(title: str, blocks: list[Json], **fields: Any) -> Json:
     return {"type": "modal", "title": plain(title), "close": plain("Close"), "blocks": blocks, **fields}
+
+
+def mentions(slack_ids: Sequence[str]) -> Json:
+    return {"type": "section", "text": markup(" ".join(f"<@{slack_id}>" for slack_id in slack_ids))}

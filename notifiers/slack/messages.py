@@ -24,6 +24,14 @@ _TOO_LONG = "This action is too long to show here in full, so it can be approved
 
 
 def message_of(snapshot: Snapshot) -> Json:
+    message = _message(snapshot)
+    is_open = snapshot.card.status == "pending" if snapshot.card else snapshot.run.needs_grant
+    if is_open and snapshot.owner_slack_id:
+        message["blocks"].insert(1, blocks.mentions([snapshot.owner_slack_id]))
+    return message
+
+
+def _message(snapshot: Snapshot) -> Json:
     offer = _offer_blocks(snapshot, snapshot.handoff) if snapshot.handoff else []
     if snapshot.card:
         return _card_message(snapshot.card, snapshot.like_cards, offer)

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from approvals.service.permissions.approvers import groups_in_words
 from approvals.service.views.cards import CardView
 from approvals.service.views.wording import money_line
 from approvals.values.text import inert_name, visible_line
 
 from ..wording import card_line, reason_titles
-from .blocks import Json, fit, footer, link, literal, local_time, markup, notice, paragraph, rich
+from .blocks import Json, fit, footer, link, literal, local_time, mentions, notice, paragraph, rich
 
 MOST_LISTED = 10
 _MOST_MENTIONED = 30
@@ -18,10 +19,9 @@ def reminder(card: CardView) -> Json:
 
 
 def escalation(card: CardView, groups: Sequence[str], slack_ids: Sequence[str]) -> Json:
-    mentions = " ".join(f"<@{slack_id}>" for slack_id in slack_ids[:_MOST_MENTIONED])
-    called = [{"type": "section", "text": markup(mentions)}] if mentions else []
-    who = fit(" or ".join(map(inert_name, groups)), 500)
-    return _about(card, "Escalated", f"needs more people, so members of {who} can now decide too.", called)
+    called = [mentions(slack_ids[:_MOST_MENTIONED])] if slack_ids else []
+    who = fit(groups_in_words([*map(inert_name, groups)]), 500)
+    return _about(card, "Escalated", f"needs more people, so {who} can now decide too.", called)
 
 
 def _about(card: CardView, title: str, news: str, more: list[Json]) -> Json:

@@ -75,7 +75,7 @@ class Publisher:
                 await self._post(snapshot, place, self._thread_in(place, snapshot, in_run))
                 was_sent = True
         if pending and own and delivery.event == "card.escalated":
-            await self._escalate(pending, own[0])
+            await self._escalate(pending, snapshot.run.owner, own[0])
             return True
         return was_sent
 
@@ -122,10 +122,10 @@ class Publisher:
         card_id = snapshot.card.id if snapshot.card else None
         await self._service.write_async(note_message, snapshot.run.id, card_id, channel, ts, thread_ts, digest)
 
-    async def _escalate(self, card: CardView, message: PostedMessage) -> None:
+    async def _escalate(self, card: CardView, owner: str | None, message: PostedMessage) -> None:
         profile = self._service.context.policy.profiles.get(card.profile)
         if profile and profile.escalate_to:
-            users = await asyncio.to_thread(self._service.read, added_by_escalation, card.profile)
+            users = await asyncio.to_thread(self._service.read, added_by_escalation, card.profile, owner)
             notice = notices.escalation(card, profile.escalate_to, [user.slack_id for user in users if user.slack_id])
             await self._api.post(message.channel, notice, message.thread_ts)
 

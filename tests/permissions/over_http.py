@@ -1,5 +1,6 @@
 """One route, tried with whatever a caller holds."""
 
+import re
 from functools import cache
 from urllib.parse import urljoin, urlsplit
 
@@ -9,6 +10,7 @@ from tests.permissions.permission_setup import PURPOSE
 from tests.web.visitor import Visitor, signed_in
 
 _TOKEN_DOORS = ("/v1/", "/gateway/", "/metrics", "/slack/")
+_TRACES = re.compile(rf"{PURPOSE}|customer\.test")
 _REFUSED = (401, 403, 404)
 
 
@@ -32,7 +34,7 @@ class Route:
 
         def attempt(has_changed):
             answer = browser.http.request(self._method, url, headers=headers, allow_redirects=False, **options)
-            assert caller in self._readers or PURPOSE not in answer.text, f"{caller} saw another's run"
+            assert caller in self._readers or not _TRACES.search(answer.text), f"{caller} saw another's run"
             assert self._method == "POST" or not has_changed(), "a GET changed something"
             if "sign-out" in self._path:
                 return self._signed_out(caller, browser, answer)

@@ -29,8 +29,11 @@ BUDGET = '\n[budgets.everyone]\nperiod = "day"\nmax_cost_usd = 1000000\napprover
 BUDGET += '[budgets.spent]\nperiod = "day"\nmax_cost_usd = 0\napprovers = ["platform"]\n'
 BUDGET += 'per = ["team"]\nwhere = { team = "*" }\n'
 PURPOSE = "Confidential work"
+OWNER = "key's owner"
 _PEOPLE = {
     "viewer": ("viewer", ["platform"]),
+    "approver among the viewers": ("approver", ["auditors"]),
+    OWNER: ("approver", []),
     "approver outside the group": ("approver", ["sales"]),
     "approver": ("approver", ["platform"]),
     "admin outside the group": ("admin", []),
@@ -51,14 +54,15 @@ class PermissionSetup:
             self.tokens = {"bad token": "apu_unknown", "metrics token": secrets.token_urlsafe()}
             settings = slack_settings(self.slack) | settings_for(models) | self.provider.settings()
             settings["APPROVALS_METRICS_TOKEN"] = self.tokens["metrics token"]
-            text = policy(PRICES + BUDGET, approvers=["platform"], daily_runs=100_000)
+            text = policy(PRICES + BUDGET, approvers=["platform", "owner"], viewers=["auditors"], daily_runs=100_000)
             # Middleware hides the routers, so they are noted as they are made.
             with patch.object(Router, "__init__", autospec=True, side_effect=Router.__init__) as made:
                 server = TestServer(text, settings=settings, clock=frozen_clock(), scheduler=False)
                 self.server = parts.enter_context(server)
             self.routers = [call.args[0] for call in made.call_args_list]
             self.slack.request_url, self.slack.ack_timeout_s = f"{server.url}/slack/events", 60
-            self.agent = Api(server.url, server.key)
+            owner = f"p{[*_PEOPLE].index(OWNER)}@example.com"
+            self.agent = Api(server.url, server.add_key("agent key", owner=owner))
             self._add_agents()
             self._add_people()
             self._parts = parts.pop_all()
@@ -69,7 +73,7 @@ class PermissionSetup:
 
     def _add_agents(self):
         self.tokens |= {name: self.server.add_key(name) for name in ("another key", "revoked key")}
-        self.tokens |= {"agent key": self.server.key, "another run's token": self.agent.open()["token"]}
+        self.tokens |= {"agent key": self.agent.token, "another run's token": self.agent.open()["token"]}
         Api(self.server.url, self.tokens["revoked key"]).open()
         self.server.service.write(revoke_key, Operator(), "revoked key")
 

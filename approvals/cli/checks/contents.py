@@ -3,12 +3,13 @@
 from collections.abc import Iterator
 
 from approvals.cli.checks.finding import Finding
+from approvals.enforcer.policy.budgets import OWNER
 from approvals.service.context import Db
 from approvals.service.notifications.channels import channel_health
 from approvals.service.notifications.deciders import is_unanswerable
 from approvals.service.people_and_keys.keys import list_keys
 from approvals.service.people_and_keys.links import needs_setup
-from approvals.service.people_and_keys.team import list_cover
+from approvals.service.people_and_keys.team import keys_lacking_an_owner, list_cover
 from approvals.service.permissions.callers import Operator
 from approvals.values.text import counted
 
@@ -55,7 +56,9 @@ def about_approvers(db: Db) -> Iterator[Finding]:
 
 
 def _how_to_add(groups: list[str] | None) -> str:
-    group = f" --group {groups[0]}" if groups else ""
+    group = next((f" --group {name}" for name in groups or () if name != OWNER), "")
+    if groups and not group:
+        return "Name a group beside owner in the policy."
     return f"Run `approvals users add EMAIL --role approver{group}`, or `users set` for someone who is known."
 
 
@@ -65,6 +68,10 @@ def about_keys(db: Db) -> Iterator[Finding]:
     for name, missing in stranded.items():
         how = f"Add it there, or run `approvals keys revoke {name}` and create the key again."
         yield Finding("fault", "keys", f"{name} may open {', '.join(missing)}, which the policy does not have. {how}")
+    for key, profile in keys_lacking_an_owner(db, Operator()):
+        how = f"Run `approvals users add {key.owner} --role approver`." if key.owner else "Create it with --owner."
+        lack = f"its owner {key.owner} is not an approver" if key.owner else "it has no owner"
+        yield Finding("warning", "keys", f"{profile} asks the owner of {key.name}, but {lack}. {how}")
     if not keys:
         yield Finding("warning", "keys", "No agent has a key. Run `approvals keys create NAME`.")
     elif not stranded:

@@ -15,6 +15,8 @@ from approvals.values.tags import TagName
 
 MAX_BUDGETS = 100
 DAILY_PREFIX = "daily:"
+# Among groups: the person who owns the run's key, and, among viewers, everybody.
+OWNER, EVERYONE = "owner", "*"
 
 
 def _budget_name(name: str) -> str:
@@ -49,6 +51,7 @@ class Budget(Input):
     max_actions: Count | None = None
     warn_at: Annotated[list[Percent], OneOrMany] = Field(default_factory=lambda: [80])
     approvers: Groups | None = None
+    viewers: Groups | None = None
     on_over_budget: Annotated[Literal["ask", "deny"], AnyCase] = "ask"
     slack_channel: Name | None = None
 
@@ -75,6 +78,9 @@ class Budget(Input):
     def covers(self, labels: dict[str, str]) -> bool:
         return all(name in labels and globs.match(labels[name]) for name, globs in self.where.items())
 
+    def covers_profile(self, name: str) -> bool:
+        return "profile" not in self.where or bool(self.where["profile"].match(name))
+
 
 class DailyBudget(Budget):
     """A profile's daily limits: a budget for each key, which no card lifts."""
@@ -88,7 +94,10 @@ class DailyBudget(Budget):
         return self.max_cost_usd is not None, self.max_unasked_payout_usd is not None, False
 
     def covers(self, labels: dict[str, str]) -> bool:
-        return labels["profile"] == self.profile
+        return self.covers_profile(labels["profile"])
+
+    def covers_profile(self, name: str) -> bool:
+        return name == self.profile
 
 
 class AccountKey(NamedTuple):

@@ -11,6 +11,7 @@ from approvals.enforcer.codes import CARD_REASONS, CardReason, Effect
 from approvals.enforcer.ledger import Limits
 from approvals.enforcer.policy.budgets import (
     DAILY_PREFIX,
+    EVERYONE,
     MAX_BUDGETS,
     AccountKey,
     Budget,
@@ -162,6 +163,7 @@ class Profile(Input):
     keep_requests: Annotated[DurationMs, BeforeValidator(_with_a_unit)] | None = None
 
     approvers: Groups | None = None
+    viewers: Groups | None = None
     quorum: Annotated[
         dict[CardReasonField, Annotated[Count, Field(ge=1, le=20)]], BeforeValidator(_same_for_every_reason)
     ] = Field(default_factory=dict)
@@ -194,6 +196,13 @@ class Profile(Input):
     def place_in(self, channel: str) -> str | None:
         """Where in a notification channel this profile's cards go, if not to the channel's default."""
         return {"slack": self.slack_channel}.get(channel)
+
+    def groups_asked(self, *, escalated: bool) -> list[str]:
+        return [*(self.approvers or ()), *((self.escalate_to or ()) if escalated else ())]
+
+    @property
+    def shown_to(self) -> list[str]:
+        return [*self.groups_asked(escalated=True), *(self.viewers or ())] if self.approvers else [EVERYONE]
 
     def quorum_for(self, reasons: Iterable[CardReason]) -> int:
         """How many of its approvers must agree. A shared budget's own approvers answer for that."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from approvals.enforcer.codes import CARD_REASONS
 from approvals.enforcer.ledger import COUNT_LIMITS
-from approvals.enforcer.policy.budgets import Budget
+from approvals.enforcer.policy.budgets import EVERYONE, OWNER, Budget
 from approvals.enforcer.policy.model import Policy, Profile
 from approvals.enforcer.policy.rule_warnings import about_rules, waived_everywhere
 from approvals.values.destinations import DestinationPatterns, parse_destination
@@ -32,12 +32,14 @@ def policy_warnings(policy: Policy) -> list[str]:
 
 
 def _about_budget(policy: Policy, budget: Budget) -> Iterator[str]:
-    yield from _emails_among_groups("approvers", budget.approvers)
+    yield from _about_groups(budget)
+    if OWNER in (budget.approvers or ()):
+        yield f'approvers has "{OWNER}", which is only a group\'s name here. Owning a key gives no say in a budget.'
     for tag, globs in budget.where.items():
         if not globs.patterns:
             yield f"where.{tag} is empty, so the budget never applies."
     names = budget.where.get("profile")
-    profiles = [profile for name, profile in policy.profiles.items() if names is None or names.match(name)]
+    profiles = [profile for name, profile in policy.profiles.items() if budget.covers_profile(name)]
     enforced = [profile for profile in profiles if not profile.shadow]
     if names and names.patterns and not profiles:
         yield "where.profile matches no profile, so the budget never applies."
@@ -109,15 +111,13 @@ def _about_recipients(profile: Profile) -> Iterator[str]:
                 yield f'{key} has "{pattern}", which also matches ann@evil-{pattern[1:]}. Write "*@{pattern[1:]}".'
 
 
-def _about_groups(profile: Profile) -> Iterator[str]:
-    for key in ("approvers", "escalate_to"):
-        yield from _emails_among_groups(key, getattr(profile, key))
-
-
-def _emails_among_groups(key: str, groups: list[str] | None) -> Iterator[str]:
-    for group in groups or ():
-        if "@" in group:
-            yield f'{key} has "{group}", which is taken as the name of a group. Put people in a group, and name it.'
+def _about_groups(holder: Profile | Budget) -> Iterator[str]:
+    for key in ("approvers", "escalate_to", "viewers"):
+        for group in getattr(holder, key, None) or ():
+            if "@" in group:
+                yield f'{key} has "{group}", which is taken as the name of a group. Put people in a group, and name it.'
+            elif group == EVERYONE and key != "viewers":
+                yield f'{key} has "{group}", which lets everyone see, and nobody decide. Name groups.'
 
 
 def _wholly_blocked(pattern: str, blocked: DestinationPatterns) -> bool:
@@ -144,5 +144,7 @@ def _about_approvers(profile: Profile) -> Iterator[str]:
                 yield f"quorum.{reason} never applies, because {never_asked[reason]}."
     if profile.escalate_to and profile.approvers is None:
         yield "escalate_to adds nobody: with no approvers, every approver may answer from the start."
+    if profile.viewers and profile.approvers is None:
+        yield "viewers hides nothing: with no approvers, everyone sees the profile's runs and cards."
     if profile.unknown_tools == "deny" and not profile.tools:
         yield 'unknown_tools is "deny" and there are no tool rules, so every tool is denied.'

@@ -10,9 +10,10 @@ from approvals.service.context import Db, Tx
 from approvals.service.events import record, recording_refusal
 from approvals.service.inputs import parse_form
 from approvals.service.masking import masked_settlement
-from approvals.service.permissions.access import as_user, not_found, visible_run
+from approvals.service.permissions.access import as_user, not_found
 from approvals.service.permissions.approvers import cancel_refusal
 from approvals.service.permissions.callers import Caller, Person
+from approvals.service.permissions.visibility import visible_run
 from approvals.service.runs.deadline import current_run
 from approvals.service.views.actions import ActionInRun, action_in_run
 from approvals.store import ids
@@ -34,7 +35,7 @@ def resolve_action(tx: Tx, person: Person, action_id: str, settlement: Settlemen
     with recording_refusal(tx, person, "resolve", action_id):
         user = as_user(tx, person)
         run = current_run(tx, person, ids.run_id_of(action_id), "action")
-        if refusal := cancel_refusal(tx, user, run.profile):
+        if refusal := cancel_refusal(tx, user, run.profile, run.owner):
             raise refusal
     action = _existing(tx, action_id)
     before, settlement = action.charge, masked_settlement(settlement)

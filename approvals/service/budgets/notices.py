@@ -23,7 +23,8 @@ from approvals.values.text import inert_name
 
 def tell_limit_reached(tx: Tx, key_id: str, profile_name: str, limit: str) -> None:
     """`limit` is the profile's setting, such as `daily_runs`. Each is told once for a key and a UTC day."""
-    key_name, value = tx.require(AgentKey, key_id).name, getattr(tx.context.policy.profiles[profile_name], limit)
+    key = tx.require(AgentKey, key_id)
+    key_name, value = key.name, getattr(tx.context.policy.profiles[profile_name], limit)
     is_money = limit.endswith("_usd")
     refused = "Actions that would pass it are denied" if is_money else "New runs are refused"
     notice = Notice(
@@ -36,7 +37,7 @@ def tell_limit_reached(tx: Tx, key_id: str, profile_name: str, limit: str) -> No
         ),
         path=f"/runs?{urlencode({'key': key_name, 'profile': profile_name})}",
         subject={"key": key_id, "limit": limit, "day": f"{to_datetime(tx.now_ms):%Y-%m-%d}"},
-        figures={"name": key_name, "value": format_usd(value) if is_money else value},
+        figures={"name": key_name, "owner": key.owner, "value": format_usd(value) if is_money else value},
     )
     give_notice_once(tx, notice)
 

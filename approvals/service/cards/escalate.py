@@ -9,7 +9,8 @@ from approvals.service.cards.recount import voted_on_by
 from approvals.service.context import Db, Tx
 from approvals.service.events import record
 from approvals.service.notifications.announce import announce
-from approvals.service.notifications.deciders import away_deciders, deciders
+from approvals.service.notifications.deciders import away_deciders, away_people, deciders
+from approvals.service.permissions.card_groups import card_groups, in_groups
 from approvals.service.runs.deadline import enforce_deadline
 from approvals.service.service import Service
 from approvals.store import ids
@@ -34,11 +35,15 @@ def _cards_to_escalate(db: Db) -> list[str]:
 
 
 def _short_of_approvers(db: Db) -> Iterator[ColumnElement[bool]]:
-    """For each profile with someone away: those who are here, and those who approved before they left, are too few."""
-    for name, profile in db.context.policy.profiles.items():
-        if profile.escalate_to and (away := away_deciders(db, name)):
-            votes = sum((case((voted_on_by(user), 1), else_=0) for user in away), literal(len(deciders(db, name))))
-            yield and_(col(Card.escalates_ms) > db.now_ms, col(Card.profile) == name, col(Card.quorum) > votes)
+    """Where someone is away: those who are here, and those who approved before they left, are too few."""
+    if not away_people(db):
+        return
+    waits = col(Card.escalates_ms) > db.now_ms
+    for name, owner in card_groups(db, waits):
+        if away := away_deciders(db, name, owner):
+            here = literal(len(deciders(db, name, owner)))
+            votes = sum((case((voted_on_by(user), 1), else_=0) for user in away), here)
+            yield and_(waits, in_groups(db, [(name, owner)]), col(Card.quorum) > votes)
 
 
 def _escalate(tx: Tx, card_ids: list[str]) -> None:

@@ -42,7 +42,7 @@ def forget(tx: Tx, caller: Caller, remembered_id: str) -> Remembered:
         entry = tx.get_for_update(Remembered, remembered_id)
         if entry is None:
             raise not_found("remembered entry")
-        if refusal := cancel_refusal(tx, user, entry.profile):
+        if refusal := cancel_refusal(tx, user, entry.profile, None):
             raise refusal
     tx.delete(Remembered, entry.id)
     record_admin(tx, "remembered.revoked", id=entry.id, profile=entry.profile, by=user.email)

@@ -13,7 +13,7 @@ from approvals.service.events import record, recording_refusal
 from approvals.service.grants.recommend import recommend
 from approvals.service.inputs import Grant, invalid, parse_form
 from approvals.service.notifications.announce import announce
-from approvals.service.permissions.access import as_user, visible_run
+from approvals.service.permissions.access import as_user, callers_run
 from approvals.service.permissions.approvers import amount_refusal, approver_refusal
 from approvals.service.permissions.callers import Caller
 from approvals.service.runs.deadline import current_run
@@ -110,7 +110,7 @@ def _needed(run: Run, recommended: Limits) -> list[str]:
 
 def most_grantable(db: Db, caller: Caller, run_id: str) -> LimitsView:
     """In place of each recommended amount of money that is more than the caller may give."""
-    user, run = as_user(db, caller), root_of(db, visible_run(db, caller, run_id))
+    user, run = as_user(db, caller), root_of(db, callers_run(db, caller, run_id))
     profile, (recommended, _) = db.context.policy.profiles.get(run.profile), recommend(db, run)
     amounts = {"max_cost_usd": recommended.max_cost_usd, "max_payout_usd": recommended.max_payout_usd}
     too_much = [name for name, amount in amounts.items() if amount_refusal(db, user, run.profile, amount)]
@@ -119,8 +119,8 @@ def most_grantable(db: Db, caller: Caller, run_id: str) -> LimitsView:
 
 def grant_refusal(db: Db, caller: Caller, run_id: str) -> Refusal | None:
     """Why the caller could not grant this run now, for a door that wants to say so before they try."""
-    user, run = as_user(db, caller), root_of(db, visible_run(db, caller, run_id))
-    if refusal := approver_refusal(db, user, run.profile) or grant_conflict(db, run):
+    user, run = as_user(db, caller), root_of(db, callers_run(db, caller, run_id))
+    if refusal := approver_refusal(db, user, run.profile, run.owner) or grant_conflict(db, run):
         return refusal
     if obstacle := _obstacle(db, run):
         return Conflict("cannot_resume", f"No agent could pick up a fresh run: {obstacle}")

@@ -10,8 +10,8 @@ from approvals.enforcer.codes import Outcome, RepeatCheck
 from approvals.service.context import Db
 from approvals.service.grants.handoff_text import as_prompt, repeat_advice
 from approvals.service.grants.recommend import recommend, unanswered_actions
-from approvals.service.permissions.access import visible_run
 from approvals.service.permissions.callers import Caller
+from approvals.service.permissions.visibility import visible_run
 from approvals.service.views.common import optional_usd
 from approvals.service.views.handoff import Handoff, Recommendation, Work, WorkState
 from approvals.service.views.runs import limits_view, run_view

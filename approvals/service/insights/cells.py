@@ -7,12 +7,13 @@ from functools import reduce
 from typing import Any
 
 import msgspec
-from sqlalchemy import BigInteger, Row, Subquery, Text, case, cast, func, literal, select
+from sqlalchemy import BigInteger, ColumnElement, Row, Subquery, Text, case, cast, func, literal, select
 from sqlmodel import col
 
 from approvals.service.context import Db
 from approvals.service.insights.window import Span
-from approvals.service.queries.matching import inside
+from approvals.service.json_columns import inside
+from approvals.service.permissions.visibility import Visibility
 from approvals.service.queries.run_figures import FROM_LEDGER, exact_sum
 from approvals.service.queries.run_filters import RunFilter, in_scope, label_of
 from approvals.service.queries.run_groups import UNTAGGED, tagged_runs
@@ -32,9 +33,9 @@ _FIGURES = [name for name in FROM_LEDGER if name != "run_id"]
 _RUNS_FOR_TAG_NAMES = 1000
 
 
-def tag_names(db: Db, span: Span) -> list[str]:
+def tag_names(db: Db, seen: Visibility, span: Span) -> list[str]:
     """Those of the newest runs, the commonest first. Reading every run's would take as long as the report."""
-    newest = select(cast(Run.tags, Text).label("tags")).where(*in_scope(Run, span.bound(RunFilter())))
+    newest = select(cast(Run.tags, Text).label("tags")).where(seen.runs(), *in_scope(Run, span.bound(RunFilter())))
     runs = newest.order_by(col(Run.created_ms).desc()).limit(_RUNS_FOR_TAG_NAMES).subquery()
     tags = msgspec.json.decode(f"[{db.execute(select(packed(runs.c.tags))).scalar() or ''}]")
     counts = Counter(name for of_run in tags for name in of_run)
@@ -58,9 +59,9 @@ class Counted(msgspec.Struct, array_like=True):
     payout_nanos: int
 
 
-def run_cells(db: Db, scope: RunFilter, span: Span, by: str, names: list[str]) -> Sequence[Cell]:
+def run_cells(db: Db, seen: Visibility, scope: RunFilter, span: Span, by: str, names: list[str]) -> Sequence[Cell]:
     """A row for each group: its `Counted`s as JSON, and what each of its ended runs took."""
-    cells = _counted(scope, span, by, names).c
+    cells = _counted(seen, scope, span, by, names).c
     numbers = (literal(",") + cast(cells[name], Text) for name in Counted.__struct_fields__[1:])
     as_json = reduce(operator.add, numbers, literal('["') + func.coalesce(cells.stop_reason, LIVE) + '"') + "]"
     packs = {"counted": as_json, "costs": cells.costs, "actions": cells.actions, "durations": cells.durations}
@@ -68,8 +69,8 @@ def run_cells(db: Db, scope: RunFilter, span: Span, by: str, names: list[str]) -
     return db.execute(statement.group_by(cells.name)).all()
 
 
-def _counted(scope: RunFilter, span: Span, by: str, names: list[str]) -> Subquery:
-    runs = tagged_runs(scope, by, _FIGURES).c
+def _counted(seen: Visibility, scope: RunFilter, span: Span, by: str, names: list[str]) -> Subquery:
+    runs = tagged_runs(seen, scope, by, _FIGURES).c
     period = (runs.created_ms - literal(span.since_ms, BigInteger)) // span.step_ms
     key = (_group(runs.tag, names), period.label("period"), runs.stop_reason)
     ended = runs.duration_ms.is_not(None)
@@ -89,12 +90,14 @@ def _counted(scope: RunFilter, span: Span, by: str, names: list[str]) -> Subquer
     return statement.group_by(*key).subquery()
 
 
-def card_cells(db: Db, scope: RunFilter, span: Span, by: str, names: list[str]) -> Sequence[Cell]:
+def card_cells(
+    db: Db, is_seen: ColumnElement[bool], scope: RunFilter, span: Span, by: str, names: list[str]
+) -> Sequence[Cell]:
     """A row for each group, status and set of reasons."""
     sources = inside(Card.concerns, "sources").as_string().label("sources")
     key = (_group(label_of(Run, by), names), col(Card.status), sources)
     statement = of_cards(select(*key, func.count().label("cards"), packed(answer_ms()).label("waits")))
-    statement = statement.where(col(Card.created_ms) >= span.since_ms, *in_scope(Run, scope))
+    statement = statement.where(col(Card.created_ms) >= span.since_ms, is_seen, *in_scope(Run, scope))
     return db.execute(statement.group_by(*key)).all()
 
 

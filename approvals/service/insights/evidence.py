@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
-from sqlalchemy import Select, Subquery, and_, case, func, or_, select
+from sqlalchemy import Select, Subquery, and_, case, func, or_, select, true
 from sqlmodel import col
 
 from approvals.enforcer.ledger import Limits
@@ -15,8 +15,8 @@ from approvals.service.insights.cells import card_cells, packed
 from approvals.service.insights.sample import Sample
 from approvals.service.insights.views import CardFigures
 from approvals.service.insights.window import Span
+from approvals.service.json_columns import inside
 from approvals.service.live import IS_TOPMOST
-from approvals.service.queries.matching import inside
 from approvals.service.queries.run_figures import number_inside
 from approvals.service.queries.run_filters import RunFilter, in_scope
 from approvals.service.queries.run_trees import TREE_END, of_cards
@@ -80,7 +80,7 @@ def gather(db: Db, scope: RunFilter, span: Span, limits: Limits) -> Evidence:
         stops_still=_stops_still(db, scope, limits),
         expired_still=_expired_still(db, scope, limits),
         shadow_runs=sum(row[2] for row in rows),
-        cards=card_figures(card_cells(db, scope, span, "profile", [])),
+        cards=card_figures(card_cells(db, true(), scope, span, "profile", [])),
         largest_reservation=int(db.execute(reservation.where(_WAS_ALLOWED)).scalar() or 0),
         tools=_tools(db, runs),
         asked=_asked(db, runs),

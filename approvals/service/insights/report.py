@@ -14,8 +14,8 @@ from approvals.service.insights.sample import Sample
 from approvals.service.insights.views import Figures, Group, Period, Report
 from approvals.service.insights.window import ReportQuery, Span, span_of
 from approvals.service.masking import stored_filters
-from approvals.service.permissions.access import as_user
 from approvals.service.permissions.callers import Caller
+from approvals.service.permissions.visibility import visibility_of
 from approvals.service.queries.run_groups import dearest
 from approvals.service.views.run_list import Costs, costs_view
 from approvals.values.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
@@ -33,20 +33,19 @@ _ROUND_DURATIONS = [
 def make_report(db: Db, caller: Caller, query: ReportQuery) -> Report:
     """Of the runs that were created in the window, with all that they have cost since."""
     query = stored_filters(db.context.keyring, query)
-    as_user(db, caller)
-    span = span_of(query, db.now_ms)
+    seen, span = visibility_of(db, caller), span_of(query, db.now_ms)
     scope = span.bound(query)
-    names = dearest(db, scope, query.by, query.groups)
+    names = dearest(db, seen, scope, query.by, query.groups)
     cards = defaultdict(list)
-    for cell in card_cells(db, scope, span, query.by, names):
+    for cell in card_cells(db, seen.runs(), scope, span, query.by, names):
         cards[cell.name].append(cell)
-    sums = {runs.name: _Sums.of(runs, cards[runs.name]) for runs in run_cells(db, scope, span, query.by, names)}
+    sums = {runs.name: _Sums.of(runs, cards[runs.name]) for runs in run_cells(db, seen, scope, span, query.by, names)}
     return Report(
         since=to_datetime(span.since_ms),
         until=to_datetime(span.until_ms),
         step_ms=span.step_ms,
         by=query.by,
-        tags=tag_names(db, span),
+        tags=tag_names(db, seen, span),
         total=Figures(**_Sums.joined(list(sums.values())).figures(span)),
         groups=[Group(name=name or None, **sums[name].figures(span)) for name in names],
         others=Figures(**sums[OTHERS].figures(span)) if OTHERS in sums else None,

@@ -7,8 +7,8 @@ from sqlalchemy import select
 from sqlmodel import col
 
 from approvals.service.context import Db
-from approvals.service.permissions.access import visible_run
 from approvals.service.permissions.callers import Caller
+from approvals.service.permissions.visibility import visible_run
 from approvals.service.views.runs import elapsed_ms
 from approvals.store import ids
 from approvals.store.tables.runs import Action, Run

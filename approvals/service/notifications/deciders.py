@@ -2,6 +2,7 @@
 
 from sqlmodel import col
 
+from approvals.enforcer.policy.budgets import OWNER
 from approvals.service.context import Db
 from approvals.service.live import LIVE_USERS
 from approvals.service.permissions.approvers import approver_refusal, budget_refusal
@@ -12,8 +13,8 @@ def is_away(user: User, now_ms: int) -> bool:
     return user.away and (user.away_until_ms is None or now_ms < user.away_until_ms)
 
 
-def deciders(db: Db, profile: str, *, escalated: bool = False) -> list[User]:
-    return [user for user in _here(db) if approver_refusal(db, user, profile, escalated=escalated) is None]
+def deciders(db: Db, profile: str, owner: str | None, *, escalated: bool = False) -> list[User]:
+    return [user for user in _here(db) if approver_refusal(db, user, profile, owner, escalated=escalated) is None]
 
 
 def budget_deciders(db: Db, name: str) -> list[User]:
@@ -28,10 +29,21 @@ def _here(db: Db) -> list[User]:
     return [user for user in db.all(LIVE_USERS.order_by(col(User.email))) if not is_away(user, db.now_ms)]
 
 
-def away_deciders(db: Db, profile: str) -> list[User]:
-    users = [user for user in db.all(LIVE_USERS.where(col(User.away))) if is_away(user, db.now_ms)]
-    return [user for user in users if approver_refusal(db, user, profile) is None]
+def away_people(db: Db) -> list[User]:
+    return [user for user in db.all(LIVE_USERS.where(col(User.away))) if is_away(user, db.now_ms)]
 
 
-def added_by_escalation(db: Db, profile: str) -> list[User]:
-    return [user for user in deciders(db, profile, escalated=True) if approver_refusal(db, user, profile)]
+def away_deciders(db: Db, profile: str, owner: str | None) -> list[User]:
+    return [user for user in away_people(db) if approver_refusal(db, user, profile, owner) is None]
+
+
+def added_by_escalation(db: Db, profile: str, owner: str | None) -> list[User]:
+    return [user for user in deciders(db, profile, owner, escalated=True) if approver_refusal(db, user, profile, owner)]
+
+
+def asked_owner(db: Db, profile_name: str, owner: str | None) -> User | None:
+    """The key's owner, where the profile asks them and they are here to answer."""
+    profile = db.context.policy.profiles.get(profile_name)
+    if owner is None or profile is None or OWNER not in (profile.approvers or ()):
+        return None
+    return next((user for user in deciders(db, profile_name, owner) if user.email == owner), None)

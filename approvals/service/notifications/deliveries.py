@@ -11,9 +11,10 @@ from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin, recording_refusal
 from approvals.service.notifications.announce import OUTBOX_TOPIC, reminder_subject
 from approvals.service.notifications.channels import AWAITS_RETRY, in_channel, sendable_ms
-from approvals.service.permissions.access import as_user, not_found, require_admin
+from approvals.service.permissions.access import as_user, existing_card, require_admin
 from approvals.service.permissions.approvers import card_refusal
 from approvals.service.permissions.callers import Caller, Manager
+from approvals.service.permissions.visibility import visible_card
 from approvals.service.views.common import optional_time
 from approvals.store.tables.cards import Card
 from approvals.store.tables.deliveries import Channel, Delivery
@@ -33,15 +34,14 @@ class DeliveryView(Struct):
 
 def card_deliveries(db: Db, caller: Caller, card_id: str) -> list[DeliveryView]:
     """In the order of the card's events."""
-    as_user(db, caller)
-    deliveries = _deliveries_of(db, _card(db, card_id))
+    deliveries = _deliveries_of(db, visible_card(db, caller, card_id))
     return [_view(db, delivery) for delivery in deliveries if delivery.attempts or delivery.due_ms <= db.now_ms]
 
 
 def retry_card_deliveries(tx: Tx, caller: Caller, card_id: str) -> int:
     """For the card's approvers and for admins. Returns how many go out again."""
     with recording_refusal(tx, caller, "retry_delivery", card_id):
-        user, card = as_user(tx, caller), _card(tx, card_id)
+        user, card = as_user(tx, caller), existing_card(tx, card_id)
         if user.role != "admin" and (refusal := card_refusal(tx, user, card)):
             raise refusal
     tx.lock(Channel, tx.context.channels)
@@ -74,13 +74,6 @@ def _retried(tx: Tx, count: int, **details: str) -> int:
         record_admin(tx, "delivery.retried", count=count, **details)
         tx.wake(OUTBOX_TOPIC)
     return count
-
-
-def _card(db: Db, card_id: str) -> Card:
-    card = db.get(Card, card_id)
-    if card is None:
-        raise not_found("card")
-    return card
 
 
 def _deliveries_of(db: Db, card: Card) -> list[Delivery]:

@@ -1,4 +1,4 @@
-"""Who a caller is, and which runs they may see."""
+"""Who a caller is, and which runs an agent may reach."""
 
 from approvals.errors import Forbidden, NotFound
 from approvals.service.context import Db
@@ -47,8 +47,8 @@ def require_admin(db: Db, caller: Manager | Agent) -> str:
     return user.email
 
 
-def visible_run(db: Db, caller: Caller, run_id: str, noun: str = "run") -> Run:
-    """The run, if the caller may see it. Another key's run looks like no run at all."""
+def callers_run(db: Db, caller: Caller, run_id: str, noun: str = "run") -> Run:
+    """Another key's run looks like no run at all. For a person, check their right to act, or use `visible_run`."""
     run = db.get_for_update(Run, run_id)
     if isinstance(caller, Person):
         live_user(db, caller)

@@ -1,13 +1,17 @@
 """Who may decide and grant for a profile, and how much they may add at once."""
 
+from sqlmodel import col
+
 from approvals.enforcer.ledger import Need
-from approvals.enforcer.policy.budgets import budget_of
+from approvals.enforcer.policy.budgets import OWNER, budget_of
 from approvals.errors import Forbidden
 from approvals.service.context import Db
+from approvals.service.live import LIVE_USERS
 from approvals.service.permissions.access import as_user
 from approvals.service.permissions.callers import Caller
 from approvals.store.tables.cards import Card
 from approvals.store.tables.people import User
+from approvals.store.tables.runs import Run
 from approvals.values.money import show_usd
 
 _ONLY_A_VIEWER = "You can view, but not decide. An admin can make you an approver."
@@ -31,8 +35,10 @@ def ceiling_hint(db: Db, caller: Caller, profile_name: str) -> str:
     return f"More than {show_usd(profile.grant_ceiling)} at once needs an admin."
 
 
-def approver_refusal(db: Db, user: User, profile_name: str, *, escalated: bool = False) -> Forbidden | None:
-    """Why this person may not decide or grant for a profile, or None if they may."""
+def approver_refusal(
+    db: Db, user: User, profile_name: str, owner: str | None, *, escalated: bool = False
+) -> Forbidden | None:
+    """Why this person may not decide or grant for a profile's runs that have this owner, or None if they may."""
     if user.role == "viewer" or user.removed_ms is not None:
         return Forbidden("not_an_approver", _ONLY_A_VIEWER)
     profile = db.context.policy.profiles.get(profile_name)
@@ -41,10 +47,32 @@ def approver_refusal(db: Db, user: User, profile_name: str, *, escalated: bool =
         return None if user.role == "admin" else gone
     if profile.approvers is None:
         return None
-    groups = [*profile.approvers, *((profile.escalate_to or ()) if escalated else ())]
-    if set(groups).isdisjoint(user.groups):
-        return Forbidden("not_an_approver", f"Only members of {' or '.join(groups)} decide for {profile_name}.")
-    return None
+    groups = profile.groups_asked(escalated=escalated)
+    if is_among(user, groups, owner):
+        return None
+    # Otherwise the cards of a key that has no owner, or whose owner has left, could only expire.
+    if user.role == "admin" and profile.approvers == [OWNER] and not can_owner_decide(db, owner):
+        return None
+    verb = "decides" if groups == [OWNER] else "decide"
+    return Forbidden("not_an_approver", f"Only {groups_in_words(groups)} {verb} for {profile_name}.")
+
+
+def is_among(user: User, groups: list[str], owner: str | None) -> bool:
+    return not set(groups).isdisjoint(user.groups) or (OWNER in groups and user.email == owner)
+
+
+def can_owner_decide(db: Db, owner: str | None) -> bool:
+    is_owner = (col(User.email) == owner) | col(User.groups).contains(f'"{OWNER}"', autoescape=True)
+    return db.first(LIVE_USERS.where(is_owner, User.role != "viewer")) is not None
+
+
+def groups_in_words(groups: list[str]) -> str:
+    members = " or ".join(group for group in groups if group != OWNER)
+    return " and ".join(["the key's owner"] * (OWNER in groups) + [f"members of {members}"] * bool(members))
+
+
+def owner_of(db: Db, card: Card) -> str | None:
+    return db.require(Run, card.run_id).owner
 
 
 def budget_refusal(db: Db, user: User, name: str) -> Forbidden | None:
@@ -68,7 +96,7 @@ def card_refusal(db: Db, user: User, card: Card) -> Forbidden | None:
     concerns = card.concerns
     refusals = [budget_refusal(db, user, budget_of(account_id)) for account_id in concerns.accounts]
     if concerns.is_for_the_profile:
-        refusals.append(approver_refusal(db, user, card.profile, escalated=card.escalated))
+        refusals.append(approver_refusal(db, user, card.profile, owner_of(db, card), escalated=card.escalated))
     else:
         refusals += [budget_refusal(db, user, budget_of(account_id)) for account_id in concerns.topped_up]
     return refusals[-1] if all(refusals) else None
@@ -85,5 +113,5 @@ def amount_refusal(db: Db, user: User, profile_name: str, amount: int | None) ->
     return Forbidden("needs_admin", f"{show_usd(amount)} is more than {ceiling} at once, so it needs an admin.")
 
 
-def cancel_refusal(db: Db, user: User, profile_name: str) -> Forbidden | None:
-    return None if user.role == "admin" else approver_refusal(db, user, profile_name)
+def cancel_refusal(db: Db, user: User, profile_name: str, owner: str | None) -> Forbidden | None:
+    return None if user.role == "admin" else approver_refusal(db, user, profile_name, owner)

@@ -5,7 +5,7 @@ from typing import Literal
 from approvals.enforcer.ledger import METERS, MeterName
 from approvals.enforcer.policy.budgets import budget_of
 from approvals.service.context import Db
-from approvals.service.permissions.approvers import approver_refusal, budget_refusal, card_refusal
+from approvals.service.permissions.approvers import approver_refusal, budget_refusal, card_refusal, owner_of
 from approvals.store.tables.cards import Card, Vote
 from approvals.store.tables.people import User
 
@@ -19,7 +19,9 @@ def profile_quorum(db: Db, card: Card) -> int:
 def votes_missing(db: Db, card: Card) -> int:
     """Each shared budget that it asks about needs one of its own approvers too. One person can be both."""
     voters = [db.require(User, vote.user_id) for vote in counted_votes(db, card)]
-    for_profile = sum(approver_refusal(db, voter, card.profile, escalated=card.escalated) is None for voter in voters)
+    for_profile = sum(
+        not approver_refusal(db, voter, card.profile, owner_of(db, card), escalated=card.escalated) for voter in voters
+    )
     lacks_a_budget = any(
         all(budget_refusal(db, voter, budget_of(one)) for voter in voters) for one in card.concerns.accounts
     )

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from msgspec import Struct
 from pydantic import BeforeValidator, Field
+from sqlalchemy import ColumnElement, true
 from sqlmodel import col, func, select
 
 from approvals.clock import to_datetime
@@ -20,6 +21,7 @@ from approvals.service.inputs import PageQuery
 from approvals.service.permissions.access import as_user
 from approvals.service.permissions.approvers import budget_refusal
 from approvals.service.permissions.callers import Caller
+from approvals.service.permissions.visibility import Visibility, require_account, visibility_of
 from approvals.service.queries.budgets import get_account, under
 from approvals.service.queries.paging import bad_cursor
 from approvals.service.views.accounts import TOP_UP_LABELS, AccountView, TopUpView, top_up_view
@@ -66,11 +68,14 @@ class RunShare(Struct):
 
 
 class AccountDetails(Struct):
-    """The lists are newest first. Over all of its pages, `runs` adds up to what the account has used."""
+    """The lists are newest first. Over all of its pages, `runs` adds up to what the account has used,
+    apart from the `hidden_runs` that the caller may not see.
+    """
 
     account: AccountView
     top_ups: list[TopUpView]
     run_count: int
+    hidden_runs: int
     runs: Page[RunShare]
     earlier: list[AccountView]
 
@@ -95,6 +100,7 @@ def find_account(db: Db, caller: Caller, name: str, query: AccountQuery) -> Acco
     name, budget = named_budget(db, name)
     key = named_account(db, name, budget, query.account)
     account_id = _in_period(key.id, f"{name}/{(query.period or key.period.name).upper()}")
+    require_account(db, caller, budget, account_id)
     if db.get(Account, account_id) is None:
         raise NotFound("not_found", f"The budget {name} has no such account in that period: no run has used it.")
     return _details(db, caller, account_id, query)
@@ -120,11 +126,16 @@ def account_page(db: Db, caller: Caller, account_id: str, query: PageQuery) -> A
 
 
 def _details(db: Db, caller: Caller, account_id: str, query: PageQuery) -> AccountDetails:
+    account, seen = get_account(db, caller, account_id), visibility_of(db, caller)
+    is_seen = _is_seen(seen, account_id)
+    counts = select(func.count(), func.count().filter(is_seen)).where(under(AccountRun.id, account_id))
+    run_count, seen_count = db.execute(counts).one()
     return AccountDetails(
-        account=get_account(db, caller, account_id),
+        account=account,
         top_ups=[top_up_view(one) for one in reversed(_top_ups(db, account_id))],
-        run_count=db.execute(select(func.count()).where(under(AccountRun.id, account_id))).scalar_one(),
-        runs=_runs(db, account_id, query),
+        run_count=run_count,
+        hidden_runs=run_count - seen_count,
+        runs=_runs(db, is_seen, account_id, query),
         earlier=[get_account(db, caller, one) for one in _earlier_ids(db, account_id)],
     )
 
@@ -133,8 +144,14 @@ def _top_ups(db: Db, account_id: str) -> list[TopUp]:
     return db.all(select(TopUp).where(under(TopUp.id, account_id)).order_by(col(TopUp.id)))
 
 
-def _runs(db: Db, account_id: str, query: PageQuery) -> Page[RunShare]:
-    links = select(AccountRun.id).where(under(AccountRun.id, account_id)).order_by(col(AccountRun.id).desc())
+def _is_seen(seen: Visibility, account_id: str) -> ColumnElement[bool]:
+    """On `AccountRun`, whose id is its account's and then its run's."""
+    run_id = func.substr(AccountRun.id, len(account_id) + 2)
+    return true() if seen.is_whole else select(Run.id).where(Run.id == run_id, seen.runs()).exists()
+
+
+def _runs(db: Db, is_seen: ColumnElement[bool], account_id: str, query: PageQuery) -> Page[RunShare]:
+    links = select(AccountRun.id).where(under(AccountRun.id, account_id), is_seen).order_by(col(AccountRun.id).desc())
     if query.cursor:
         if not query.cursor.startswith("run_"):
             raise bad_cursor()

@@ -15,6 +15,7 @@ from approvals.service.masking import stored_filters
 from approvals.service.notifications.deciders import is_unanswerable
 from approvals.service.permissions.access import as_user, not_found
 from approvals.service.permissions.callers import Caller
+from approvals.service.permissions.visibility import Visibility, require_account, visibility_of
 from approvals.service.queries.matching import SearchText, has_words
 from approvals.service.queries.paging import bad_cursor
 from approvals.service.views.accounts import AccountView, account_view
@@ -48,7 +49,7 @@ class BudgetFigures:
 
 def list_accounts(db: Db, caller: Caller, query: BudgetQuery) -> Page[AccountView]:
     """The order changes with every action, so the cursor is only a place in the list as it then stands."""
-    as_user(db, caller)
+    seen = visibility_of(db, caller)
     if query.cursor and not (query.cursor.isascii() and query.cursor.isdigit() and len(query.cursor) < 9):
         raise bad_cursor()
     budgets, skipped = shown_budgets(db), int(query.cursor or 0)
@@ -56,7 +57,7 @@ def list_accounts(db: Db, caller: Caller, query: BudgetQuery) -> Page[AccountVie
         raise invalid({"budget": f"{safe_name(query.budget)} is not in the policy"})
     end, words = skipped + query.limit, stored_filters(db.context.keyring, query).q
     chosen = [name for name in budgets if query.budget in (None, name)]
-    ranked = heapq.merge(*(_soonest(db, name, budgets[name], words, end + 1) for name in chosen))
+    ranked = heapq.merge(*(_soonest(db, seen, name, budgets[name], words, end + 1) for name in chosen))
     account_ids = [account_id for _, account_id in ranked][skipped : end + 1]
     db.load(Account, account_ids)
     views = [get_account(db, caller, account_id) for account_id in account_ids[: query.limit]]
@@ -67,6 +68,8 @@ def get_account(db: Db, caller: Caller, account_id: str) -> AccountView:
     as_user(db, caller)
     name = budget_of(account_id)
     account, budget = db.get(Account, account_id), db.context.policy.all_budgets.get(name)
+    if budget:
+        require_account(db, caller, budget, account_id)
     if account is None or budget is None:
         raise not_found("account")
     return account_view(name, budget, account, db.now_ms)
@@ -79,9 +82,13 @@ def shown_budgets(db: Db) -> dict[str, Budget]:
 
 
 def list_budgets(db: Db, caller: Caller) -> list[tuple[str, Budget, bool]]:
-    """Each with whether nobody can answer for it."""
-    as_user(db, caller)
-    return [(name, budget, is_unanswerable(db, name)) for name, budget in shown_budgets(db).items()]
+    """Those of which the caller sees an account, each with whether nobody can answer for it."""
+    seen = visibility_of(db, caller)
+    return [
+        (name, budget, is_unanswerable(db, name))
+        for name, budget in shown_budgets(db).items()
+        if seen.sees_all_of(budget) or _soonest(db, seen, name, budget, None, 1)
+    ]
 
 
 def budget_figures(db: Db, name: str, budget: Budget) -> BudgetFigures:
@@ -118,12 +125,14 @@ def _fullness(budget: Budget) -> Any:
     return reduce(lambda fullest, share: case((share > fullest, share), else_=fullest), shares)
 
 
-def _soonest(db: Db, name: str, budget: Budget, words: str | None, count: int) -> list[tuple[float, str]]:
+def _soonest(
+    db: Db, seen: Visibility, name: str, budget: Budget, words: str | None, count: int
+) -> list[tuple[float, str]]:
     """Each with how long it would last at its pace. Within one budget that is the order of how full they are."""
     # One that asks or denies has run out, however much is left.
     has_run_out = case((col(Account.card_id).is_not(None) | col(Account.denied), 1.0), else_=0.0)
     fullness = (_fullness(budget) + has_run_out).label("fullness")
     accounts = select(fullness, col(Account.id)).where(_in_use(db, name, budget), has_words(words, Account.labels))
-    rows = db.execute(accounts.order_by(fullness.desc(), col(Account.id)).limit(count))
+    rows = db.execute(accounts.where(seen.accounts(budget)).order_by(fullness.desc(), col(Account.id)).limit(count))
     elapsed_ms = max(db.now_ms - period_at(db.now_ms, budget.period, budget.timezone).starts_ms, HOUR_MS)
     return [(elapsed_ms * (1 / full - 1), account_id) for full, account_id in rows]

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 
-from approvals.enforcer.policy.budgets import budget_of
+from approvals.enforcer.policy.budgets import OWNER, budget_of
 from approvals.errors import Forbidden
 from approvals.service.cards.answer import account_to_top_up, answer_refusal, approval_refusal
 from approvals.service.context import Db
 from approvals.service.notifications.deliveries import DeliveryView, card_deliveries
-from approvals.service.permissions.access import as_user, existing_card
-from approvals.service.permissions.approvers import ceiling_hint
+from approvals.service.permissions.access import as_user
+from approvals.service.permissions.approvers import ceiling_hint, owner_of
 from approvals.service.permissions.callers import Caller
 from approvals.service.permissions.quorum import counted_votes
+from approvals.service.permissions.visibility import sees_account, sees_run, visible_card
 from approvals.service.queries.card_search import next_to_answer
 from approvals.service.queries.like_cards import like_cards_line
 from approvals.service.runs.tree import root_of
@@ -38,10 +39,12 @@ class CardPage:
     undelivered: list[DeliveryView]
     next_card_id: str | None
     like_cards: str
+    # What it links to that this person may not see: its run, or accounts.
+    hidden_ids: set[str]
 
 
 def card_page(db: Db, caller: Caller, card_id: str, *, with_arguments: bool) -> CardPage:
-    user, card = as_user(db, caller), existing_card(db, card_id)
+    user, card = as_user(db, caller), visible_card(db, caller, card_id)
     refusal = answer_refusal(db, caller, card_id)
     profile = db.context.policy.profiles.get(card.profile)
     root = root_of(db, db.require(Run, card.run_id))
@@ -49,7 +52,7 @@ def card_page(db: Db, caller: Caller, card_id: str, *, with_arguments: bool) -> 
     return CardPage(
         card=view,
         to_top_up=account_to_top_up(db, caller, view),
-        needs_grant=root.id if root.needs_grant else None,
+        needs_grant=root.id if root.needs_grant and sees_run(db, caller, root.id) else None,
         forbidden=refusal.message if isinstance(refusal, Forbidden) else None,
         needs_admin=refusal is None and approval_refusal(db, caller, card_id) is not None,
         ceiling_hint=ceiling_hint(db, caller, card.profile),
@@ -60,7 +63,14 @@ def card_page(db: Db, caller: Caller, card_id: str, *, with_arguments: bool) -> 
         undelivered=[delivery for delivery in card_deliveries(db, caller, card_id) if delivery.error],
         next_card_id=None if card.status == "pending" else next_to_answer(db, user),
         like_cards=like_cards_line(db, card) if with_arguments else "",
+        hidden_ids=_hidden_ids(db, caller, view),
     )
+
+
+def _hidden_ids(db: Db, caller: Caller, card: CardView) -> set[str]:
+    budgets = db.context.policy.all_budgets
+    accounts = {one.id for one in card.accounts if not sees_account(db, caller, budgets[one.budget], one.id)}
+    return accounts if sees_run(db, caller, card.run_id) else {*accounts, card.run_id}
 
 
 def _approvers(db: Db, card: Card) -> list[str]:
@@ -69,4 +79,5 @@ def _approvers(db: Db, card: Card) -> list[str]:
     budgets = [policy.budgets.get(budget_of(one)) for one in (*concerns.accounts, *concerns.topped_up)]
     for_budgets = [group for budget in budgets for group in (budget and budget.approvers) or ["admins"]]
     for_profile = (profile.approvers or ["every approver"] * bool(budgets)) if profile else []
-    return list(dict.fromkeys(for_profile + for_budgets))
+    owner = owner_of(db, card) or "admins"
+    return list(dict.fromkeys([owner if group == OWNER else group for group in for_profile] + for_budgets))

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement
 
 from approvals.enforcer.codes import CARD_REASONS
 from approvals.enforcer.policy.model import CardReasonField
-from approvals.service.queries.matching import inside
+from approvals.service.json_columns import inside
 from approvals.store.tables.cards import Card
 
 PAYOUT = "payout"

@@ -10,12 +10,15 @@ from approvals.enforcer.policy.model import CardReasonField
 from approvals.service.cards.recount import voted_on_by
 from approvals.service.context import Db
 from approvals.service.inputs import ScreenQuery
+from approvals.service.json_columns import inside
 from approvals.service.masking import stored_filters
 from approvals.service.permissions.access import as_user
 from approvals.service.permissions.approvers import approver_refusal, budget_refusal
 from approvals.service.permissions.callers import Caller
+from approvals.service.permissions.card_groups import card_groups, in_groups
+from approvals.service.permissions.visibility import asks_about, visibility_of
 from approvals.service.queries.card_reasons import has_reason
-from approvals.service.queries.matching import SearchText, has_words, inside
+from approvals.service.queries.matching import SearchText, has_words
 from approvals.service.queries.paging import page_of, shown
 from approvals.service.views.cards import CardView, card_view
 from approvals.service.views.common import Page
@@ -48,13 +51,13 @@ class DecisionSearch(CardSearch):
     status: Annotated[Literal["approved", "denied", "expired", "cancelled"], AnyCase] | None = None
 
 
-def count_pending(db: Db) -> int:
-    return _count(db, Card.expires_ms > db.now_ms)
+def count_pending(db: Db, caller: Caller) -> int:
+    return _count(db, Card.expires_ms > db.now_ms, visibility_of(db, caller).cards())
 
 
 def search_inbox(db: Db, caller: Caller, search: InboxSearch) -> tuple[Page[CardView], int]:
     """A page of pending cards, soonest to expire first, and how many match in all."""
-    user, conditions = as_user(db, caller), _conditions(stored_filters(db.context.keyring, search))
+    user, conditions = as_user(db, caller), _conditions(db, caller, search)
     if search.show:
         conditions.append(_answerable_by(db, user) if search.show == "mine" else col(Card.escalated).is_(True))
     cards = select(Card).where(Card.status == "pending", *conditions)
@@ -69,10 +72,7 @@ def next_to_answer(db: Db, user: User) -> str | None:
 
 
 def search_decisions(db: Db, caller: Caller, search: DecisionSearch) -> Page[CardView]:
-    as_user(db, caller)
-    cards = select(Card).where(
-        col(Card.ended_ms).is_not(None), *_conditions(stored_filters(db.context.keyring, search))
-    )
+    cards = select(Card).where(col(Card.ended_ms).is_not(None), *_conditions(db, caller, search))
     if search.status:
         # LIKE keeps the planner on the index that is already in order, where `=` would have it sort every match.
         cards = cards.where(col(Card.status).like(search.status))
@@ -84,8 +84,8 @@ def _count(db: Db, *conditions: ColumnElement[bool] | bool) -> int:
     return db.execute(select(func.count()).where(Card.status == "pending", *conditions)).scalar() or 0
 
 
-def _conditions(search: CardSearch) -> list[ColumnElement[bool]]:
-    conditions = []
+def _conditions(db: Db, caller: Caller, search: CardSearch) -> list[ColumnElement[bool]]:
+    conditions, search = [visibility_of(db, caller).cards()], stored_filters(db.context.keyring, search)
     if search.q:
         texts = [inside(Card.question, part, name).as_string() for part, names in _SEARCHED.items() for name in names]
         for word in search.q.split():
@@ -102,14 +102,12 @@ def _conditions(search: CardSearch) -> list[ColumnElement[bool]]:
 
 
 def _answerable_by(db: Db, user: User) -> ColumnElement[bool]:
-    waiting = db.execute(select(Card.profile).where(Card.status == "pending").distinct()).scalars().all()
+    waiting = card_groups(db, col(Card.status) == "pending")
     own, once_escalated = (
-        col(Card.profile).in_([name for name in waiting if not approver_refusal(db, user, name, escalated=escalated)])
+        in_groups(db, [group for group in waiting if not approver_refusal(db, user, *group, escalated=escalated)])
         for escalated in (False, True)
     )
     # A card that asks only about shared budgets needs none of its profile's approvers.
     for_profile = and_(col(Card.quorum) > 0, or_(own, and_(col(Card.escalated).is_(True), once_escalated)))
-    accounts = inside(Card.concerns, "accounts").as_string()
-    budgets = [name for name in db.context.policy.budgets if not budget_refusal(db, user, name)]
-    for_budgets = [accounts.contains(f'"{name}/', autoescape=True) for name in budgets]
+    for_budgets = [asks_about(name) for name in db.context.policy.budgets if not budget_refusal(db, user, name)]
     return and_(or_(for_profile, *for_budgets), ~voted_on_by(user))

@@ -4,8 +4,8 @@ from sqlmodel import col, func, select
 
 from approvals.service.context import Db
 from approvals.service.inputs import CardQuery
-from approvals.service.permissions.access import as_user, existing_card
 from approvals.service.permissions.callers import Caller
+from approvals.service.permissions.visibility import visibility_of, visible_card
 from approvals.service.queries.paging import page_of, shown
 from approvals.service.views.cards import CardView, card_view
 from approvals.service.views.common import Page
@@ -17,14 +17,14 @@ _CARD_SIZE = func.length(Card.question) + func.length(Card.concerns) + func.coal
 
 
 def get_card(db: Db, caller: Caller, card_id: str) -> CardView:
-    as_user(db, caller)
-    return card_view(db, existing_card(db, card_id))
+    return card_view(db, visible_card(db, caller, card_id))
 
 
 def list_cards(db: Db, caller: Caller, query: CardQuery, *, with_arguments: bool = True) -> Page[CardView]:
     """Pending cards come soonest to expire first, and any other list newest first."""
-    as_user(db, caller)
-    cards = select(Card).where(Card.run_id == query.run_id) if query.run_id else select(Card)
+    cards = select(Card).where(visibility_of(db, caller).cards())
+    if query.run_id:
+        cards = cards.where(Card.run_id == query.run_id)
     if query.status == "ended":
         cards = cards.where(col(Card.ended_ms).is_not(None))
     elif query.status not in (None, "all"):

@@ -7,7 +7,7 @@ import msgspec
 from sqlmodel import col, select
 
 from approvals.service.context import Db
-from approvals.service.queries.matching import inside
+from approvals.service.json_columns import inside
 from approvals.store.tables.cards import Card
 from approvals.values.durations import DAY_MS
 

@@ -4,21 +4,9 @@ from functools import reduce
 from typing import Annotated, Any
 
 from pydantic import StringConstraints
-from sqlalchemy import JSON, ColumnElement, Text, and_, cast, func, or_, true, type_coerce
+from sqlalchemy import ColumnElement, Text, and_, func, or_, true
 
 SearchText = Annotated[str, StringConstraints(strip_whitespace=True, max_length=200)]
-
-# SQLite reads JSON straight from text, and would cast it to a number.
-_AS_JSON = Text().with_variant(JSON(), "postgresql")
-
-
-def json_of(column: Any) -> Any:
-    return type_coerce(cast(column, _AS_JSON), JSON)
-
-
-def inside(column: Any, *path: str | int) -> Any:
-    """A part of a JSON column. Follow it with `as_string()` or `as_boolean()`."""
-    return json_of(column)[path]
 
 
 def has_words(text: str | None, *columns: Any) -> ColumnElement[bool]:

@@ -8,10 +8,11 @@ from approvals.service.masking import stored_filters
 from approvals.service.permissions.access import as_user
 from approvals.service.permissions.approvers import cancel_refusal
 from approvals.service.permissions.callers import Caller
+from approvals.service.permissions.visibility import Visibility
 from approvals.service.queries.matching import SearchText, has_words
 from approvals.service.queries.paging import page_of
 from approvals.service.views.common import Page
-from approvals.store.tables.cards import Remembered
+from approvals.store.tables.cards import Card, Remembered
 
 
 class RememberedSearch(PageQuery):
@@ -23,7 +24,8 @@ def search_remembered(db: Db, caller: Caller, search: RememberedSearch) -> tuple
     user = as_user(db, caller)
     search = stored_filters(db.context.keyring, search)
     found = select(Remembered).where(
-        has_words(search.q, Remembered.value, Remembered.profile, Remembered.remembered_by)
+        has_words(search.q, Remembered.value, Remembered.profile, Remembered.remembered_by),
+        select(Card.id).where(Card.id == Remembered.card_id, Visibility(db, user).cards()).exists(),
     )
     page = page_of(db, found, search, Remembered.remembered_ms, newest_first=True)
-    return page, {entry.profile for entry in page.items if cancel_refusal(db, user, entry.profile) is None}
+    return page, {entry.profile for entry in page.items if cancel_refusal(db, user, entry.profile, None) is None}

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import BigInteger, Numeric, Text, case, cast, func
 from sqlmodel import col
 
-from approvals.service.queries.matching import inside
+from approvals.service.json_columns import inside
 from approvals.service.runs.tallies import tallies_from
 from approvals.store.tables.runs import Run
 from approvals.store.tables.tallies import Tally

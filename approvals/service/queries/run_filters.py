@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement
 from sqlmodel import col, func, select
 
 from approvals.service.inputs import invalid
-from approvals.service.queries.matching import json_of
+from approvals.service.json_columns import json_of
 from approvals.service.queries.run_figures import Columns
 from approvals.service.runs.tallies import tallies_from
 from approvals.store.tables.keys import AgentKey

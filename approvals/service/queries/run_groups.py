@@ -9,6 +9,7 @@ from sqlalchemy import Float, Subquery, Text, cast, func, select, union_all
 
 from approvals.service.context import Db
 from approvals.service.live import IS_TOPMOST, RUN_IS_LIVE
+from approvals.service.permissions.visibility import Visibility
 from approvals.service.queries.run_figures import FROM_LEDGER, FROM_TALLY
 from approvals.service.queries.run_filters import RunFilter, in_scope, label_of
 from approvals.store.tables.runs import Run
@@ -37,15 +38,16 @@ def _top_groups(value: object) -> TopGroups:
 TopGroupsField = Annotated[TopGroups, PlainValidator(_top_groups, str)]
 
 
-def tagged_runs(scope: RunFilter, by: str, columns: Sequence[str]) -> Subquery:
+def tagged_runs(seen: Visibility, scope: RunFilter, by: str, columns: Sequence[str]) -> Subquery:
     """Stopped runs from their tallies, and the few live ones from their ledgers."""
     stopped = select(label_of(Tally, by).label("tag"), *(FROM_TALLY[name] for name in columns))
     live = select(label_of(Run, by), *(FROM_LEDGER[name] for name in columns)).where(RUN_IS_LIVE, IS_TOPMOST)
+    stopped, live = stopped.where(seen.runs(Tally)), live.where(seen.runs())
     return union_all(stopped.where(*in_scope(Tally, scope)), live.where(*in_scope(Run, scope))).subquery()
 
 
-def dearest(db: Db, scope: RunFilter, by: str, count: int) -> list[str]:
-    runs = tagged_runs(scope, by, ["cost"]).c
+def dearest(db: Db, seen: Visibility, scope: RunFilter, by: str, count: int) -> list[str]:
+    runs = tagged_runs(seen, scope, by, ["cost"]).c
     # Equals are put in byte order, which is the same on both databases.
     tag = func.coalesce(runs.tag, UNTAGGED)
     bytewise = cast(tag, Text().with_variant(Text(collation="C"), "postgresql"))

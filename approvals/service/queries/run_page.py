@@ -9,10 +9,11 @@ from approvals.service.context import Db
 from approvals.service.grants.grant import grant_refusal
 from approvals.service.grants.handoff import handoff_of
 from approvals.service.inputs import PageQuery
-from approvals.service.permissions.access import as_user, visible_run
+from approvals.service.permissions.access import as_user
 from approvals.service.permissions.approvers import cancel_refusal, ceiling_hint
 from approvals.service.permissions.callers import Caller
 from approvals.service.permissions.quorum import agreed_additions
+from approvals.service.permissions.visibility import visible_run
 from approvals.service.queries.paging import page_of_actions, shown
 from approvals.service.queries.run_trees import anywhere_below
 from approvals.service.runs.decline import decline_refusal
@@ -56,7 +57,7 @@ class RunPage:
 def run_page(db: Db, caller: Caller, run_id: str, query: PageQuery) -> RunPage:
     user, run = as_user(db, caller), visible_run(db, caller, run_id)
     stopped, refusal = run.status == "stopped", grant_refusal(db, caller, run_id)
-    cannot_cancel = cancel_refusal(db, user, run.profile)
+    cannot_cancel = cancel_refusal(db, user, run.profile, run.owner)
     timeline = _newest_actions(db, run, query)
     card_ids = [action.card_id for action in timeline.items if action.card_id]
     db.load(Card, card_ids)

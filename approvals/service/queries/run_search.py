@@ -12,8 +12,9 @@ from approvals.service.context import Db
 from approvals.service.inputs import PageQuery, ScreenQuery, invalid
 from approvals.service.live import IS_TOPMOST, RUN_IS_LIVE
 from approvals.service.masking import stored_filters
-from approvals.service.permissions.access import as_user, live_key, live_user, visible_run
+from approvals.service.permissions.access import live_key
 from approvals.service.permissions.callers import Agent, Caller
+from approvals.service.permissions.visibility import visibility_of, visible_run
 from approvals.service.queries.card_reasons import ReportedReason, has_reported_reason
 from approvals.service.queries.matching import SearchText, has_words
 from approvals.service.queries.paging import page_of, page_of_greatest
@@ -80,30 +81,28 @@ def list_runs(db: Db, caller: Caller, query: RunQuery) -> RunList:
 
 def count_cards(db: Db, caller: Caller, query: RunQuery, run_ids: list[str]) -> dict[str, int]:
     """For each of these runs, how many of its cards the query chooses."""
-    as_user(db, caller)
-    counts = select(Run.id, _count_cards(query)).where(col(Run.id).in_(run_ids))
+    counts = select(Run.id, _count_cards(query)).where(col(Run.id).in_(run_ids), visibility_of(db, caller).runs())
     return {run_id: count for run_id, count in db.execute(counts)}  # noqa: C416
 
 
 def count_needing_grant(db: Db, caller: Caller) -> tuple[int, int]:
     """With the midnight from which they are counted: a run that nobody means to grant is not counted for ever."""
-    as_user(db, caller)
     since_ms = (db.now_ms // DAY_MS - 7) * DAY_MS
     recent = select(func.count()).where(_has_status("needs_grant"), col(Run.stopped_ms) >= since_ms)
-    return db.execute(recent).scalar() or 0, since_ms
+    return db.execute(recent.where(visibility_of(db, caller).runs())).scalar() or 0, since_ms
 
 
 class _Found:
     """The runs that a query finds among those that the caller may see."""
 
     def __init__(self, db: Db, caller: Caller, query: RunQuery) -> None:
-        self.query, self._key_id = query, None
+        self.query, self._key_id, self._seen = query, None, None
         ties = ((directly_within, query.within), (anywhere_below, query.below))
         # What a tally cannot tell.
         self._of_run = [tie(run_id) for tie, run_id in ties if run_id]
         self._is_about_topmost = not self._of_run
         if not isinstance(caller, Agent):
-            live_user(db, caller)
+            self._seen = visibility_of(db, caller)
         elif caller.run_id:
             own = visible_run(db, caller, query.within or query.below or caller.run_id)
             self._of_run, self._is_about_topmost = self._of_run or [col(Run.id) == own.id], False
@@ -112,9 +111,8 @@ class _Found:
         self._of_run += _run_conditions(query)
         self._top_groups: list[str] = []
         if query.outside_top:
-            # The ranking is of every key's runs.
-            as_user(db, caller)
-            self._top_groups = dearest(db, query, *query.outside_top)
+            # The ranking is across keys, so it is only for people.
+            self._top_groups = dearest(db, visibility_of(db, caller), query, *query.outside_top)
 
     @property
     def conditions(self) -> list[ColumnElement[bool]]:
@@ -133,6 +131,8 @@ class _Found:
     def _shared(self, table: Any, columns: Columns) -> list[ColumnElement[bool]]:
         exact = {"key_id": self._key_id, "stop_reason": self.query.stop_reason}
         conditions = [getattr(table, name) == value for name, value in exact.items() if value]
+        if self._seen:
+            conditions.append(self._seen.runs(table))
         if top := self.query.outside_top:
             conditions.append(func.coalesce(label_of(table, top.by), UNTAGGED).not_in(self._top_groups))
         return [*conditions, *in_scope(table, self.query), *with_figures(columns, self.query)]

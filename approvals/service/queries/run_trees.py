@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Select, Text, and_, func
 from sqlalchemy.orm import aliased
 from sqlmodel import col
 
-from approvals.service.queries.matching import inside
+from approvals.service.json_columns import inside
 from approvals.store import ids
 from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Run

@@ -4,8 +4,9 @@ from sqlmodel import col, select
 
 from approvals.service.context import Db
 from approvals.service.inputs import PageQuery
-from approvals.service.permissions.access import as_agent, live_key, visible_run
+from approvals.service.permissions.access import as_agent, live_key
 from approvals.service.permissions.callers import Caller
+from approvals.service.permissions.visibility import visible_run
 from approvals.service.queries.paging import bad_cursor, page_of_actions, shown
 from approvals.service.views.actions import ActionView, action_view
 from approvals.service.views.common import Page

@@ -6,6 +6,7 @@ from typing import Any
 
 from approvals.service.context import Db
 from approvals.service.grants.handoff import handoff_of
+from approvals.service.notifications.deciders import asked_owner
 from approvals.service.notifications.posted_messages import expired_with
 from approvals.service.queries.like_cards import like_cards_line
 from approvals.service.runs.deadline import expire_overdue
@@ -32,6 +33,8 @@ class Snapshot:
     handoff: Handoff | None
     successor: RunView | None
     like_cards: str
+    # Of the key's owner, if they are the one to ask.
+    owner_slack_id: str | None
 
 
 async def current_snapshot(service: Service, run_id: str | None, card_id: str | None) -> Snapshot | None:
@@ -49,6 +52,7 @@ def _snapshot(db: Db, run_id: str, card_id: str | None) -> Snapshot | None:
         return None
     run = root_of(db, run)
     successor = db.get(Run, run.successor_id) if run.successor_id else None
+    owner = asked_owner(db, run.profile, run.owner) if card is None or card.concerns.is_for_the_profile else None
     return Snapshot(
         run=run_view(db, run),
         run_url=f"{db.context.settings.public_url}/runs/{run.id}",
@@ -56,6 +60,7 @@ def _snapshot(db: Db, run_id: str, card_id: str | None) -> Snapshot | None:
         handoff=handoff_of(db, run) if card is None or expired_with(run, card) else None,
         successor=run_view(db, successor) if successor else None,
         like_cards=like_cards_line(db, card) if card else "",
+        owner_slack_id=owner.slack_id if owner else None,
     )
 
 

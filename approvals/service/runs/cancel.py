@@ -56,6 +56,6 @@ def _run_to_cut_off(tx: Tx, caller: Caller, attempt: str, run_id: str) -> tuple[
     with recording_refusal(tx, caller, attempt, run_id):
         user = as_user(tx, caller)
         run = current_run(tx, caller, run_id)
-        if refusal := cancel_refusal(tx, user, run.profile):
+        if refusal := cancel_refusal(tx, user, run.profile, run.owner):
             raise refusal
     return run, user.email

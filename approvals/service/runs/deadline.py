@@ -8,7 +8,7 @@ from sqlmodel import select
 from approvals.service.context import Db, Tx
 from approvals.service.live import RUN_IS_LIVE
 from approvals.service.notifications.announce import announce
-from approvals.service.permissions.access import visible_run
+from approvals.service.permissions.access import callers_run
 from approvals.service.permissions.callers import Caller
 from approvals.service.runs.stop import stop_run
 from approvals.service.service import Service
@@ -41,7 +41,7 @@ def enforce_deadline(tx: Tx, run: Run) -> Run:
 
 def current_run(tx: Tx, caller: Caller, run_id: str, noun: str = "run") -> Run:
     """The caller's run, locked, with its deadline enforced."""
-    return enforce_deadline(tx, visible_run(tx, caller, run_id, noun))
+    return enforce_deadline(tx, callers_run(tx, caller, run_id, noun))
 
 
 def expire_and_read(service: Service, query: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs) -> T:

@@ -5,7 +5,7 @@ from approvals.service.context import Db, Tx
 from approvals.service.events import record, recording_refusal
 from approvals.service.inputs import Decline
 from approvals.service.notifications.announce import announce
-from approvals.service.permissions.access import as_user, visible_run
+from approvals.service.permissions.access import as_user, callers_run
 from approvals.service.permissions.approvers import cancel_refusal
 from approvals.service.permissions.callers import Caller
 from approvals.service.runs.deadline import current_run
@@ -28,8 +28,8 @@ def decline_run(tx: Tx, caller: Caller, run_id: str, decline: Decline) -> RunVie
 
 def decline_refusal(db: Db, caller: Caller, run_id: str) -> Refusal | None:
     """Whoever may cancel a run may decline it, since neither lets an agent do anything."""
-    user, run = as_user(db, caller), root_of(db, visible_run(db, caller, run_id))
-    if refusal := cancel_refusal(db, user, run.profile) or grant_conflict(db, run):
+    user, run = as_user(db, caller), root_of(db, callers_run(db, caller, run_id))
+    if refusal := cancel_refusal(db, user, run.profile, run.owner) or grant_conflict(db, run):
         return refusal
     if run.declined_by:
         return Conflict("already_declined", f"{run.declined_by} has already declined to grant a fresh run.")

@@ -7,7 +7,7 @@ from approvals.service.events import record
 from approvals.service.idempotency import IdempotencyKey, write_once
 from approvals.service.inputs import Finishing
 from approvals.service.masking import masked_finishing
-from approvals.service.permissions.access import as_agent, visible_run
+from approvals.service.permissions.access import as_agent, callers_run
 from approvals.service.permissions.callers import Caller
 from approvals.service.runs.deadline import current_run
 from approvals.service.runs.stop import stop_run
@@ -25,7 +25,7 @@ async def finish_run(
 
 
 def _current_view(tx: Tx, caller: Caller, run_id: str) -> RunView:
-    return run_view(tx, visible_run(tx, caller, run_id))
+    return run_view(tx, callers_run(tx, caller, run_id))
 
 
 def _finish(tx: Tx, caller: Caller, run_id: str, finishing: Finishing) -> RunView:
