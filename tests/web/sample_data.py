@@ -15,6 +15,7 @@ max_time = "45m"
 max_cost_usd = "12.00"
 write = ["*.example.com"]
 approvers = ["platform"]
+viewers = "*"
 quorum = { production_write = 2 }
 escalate_to = ["on-call"]
 escalate_after = "20m"
