@@ -27,6 +27,7 @@ from approvals.service.permissions.callers import Operator, Person
 from approvals.service.queries.cards import list_cards
 from approvals.service.runs.cancel import cancel_run
 from approvals.service.runs.deadline import expire_and_read, expire_overdue
+from approvals.service.runs.unheld import announce_lifted_holds
 from approvals.service.service import Service
 
 __all__ = ["Approver", "TestServer"]
@@ -122,6 +123,7 @@ class TestServer:
         self.clock.advance(seconds)
         expire_overdue(self.service)
         escalate_waiting(self.service)
+        announce_lifted_holds(self.service)
         self.service.store.wakeups.wake_everyone()
 
 

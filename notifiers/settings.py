@@ -18,6 +18,7 @@ WEBHOOK_EVENTS = (
     *(f"card.{name}" for name in ("filed", "voted", "escalated", "approved", "denied", "expired", "cancelled")),
     *("card.claimed", "card.voided"),
     *(f"run.{name}" for name in ("opened", "stopped", "needs_grant", "granted", "declined", "started", "unclaimed")),
+    "run.unheld",
     *NOTICE_EVENTS,
     "audit.checkpoint",
 )

@@ -1,6 +1,7 @@
 """Every endpoint under `/v1`. A handler's docstring is its description in the OpenAPI document."""
 
 from approvals.api.endpoint import Call, Endpoint, WaitQuery
+from approvals.asgi.tracing import trace_id_of
 from approvals.enforcer.requests import ActionRequest, Settlement
 from approvals.service.actions import authorize, resolve, settle, withdraw
 from approvals.service.cards import answer, top_up
@@ -32,7 +33,9 @@ from approvals.service.views.runs import OpenedRun, OwnKey, RunView
 
 async def ask(call: Call) -> object:
     """Agent: ask before an action. Only `allow` lets it go ahead. Repeat the request to wait on its card."""
-    return await authorize.authorize(call.service, call.caller, call.id, call.body, call.name, call.waiting)
+    return await authorize.authorize(
+        call.service, call.caller, call.id, call.body, call.name, call.waiting, trace_id_of(call.request)
+    )
 
 
 async def settle_action(call: Call) -> object:
@@ -49,7 +52,9 @@ async def withdraw_action(call: Call) -> object:
 
 async def open_task(call: Call) -> object:
     """Agent key: open a run, or get a known task's latest run, or start its granted one. `wait` waits for a grant."""
-    return await open_run.open_run(call.service, call.caller, call.body, call.name, call.waiting)
+    return await open_run.open_run(
+        call.service, call.caller, call.body, call.name, call.waiting, trace_id=trace_id_of(call.request)
+    )
 
 
 async def finish_run(call: Call) -> object:

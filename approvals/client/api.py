@@ -15,6 +15,7 @@ from approvals.client.arguments import jsonable
 from approvals.client.errors import ApiError, ApprovalsError, Unavailable
 from approvals.client.fields import Json
 from approvals.client.settings import Settings
+from approvals.client.tracing import trace_headers
 from approvals.client.transport import Reply, Transport
 
 log = logging.getLogger("approvals")
@@ -43,7 +44,7 @@ class Request:
         self.path = path
         self.expect = expect
         self.body = None if method == "GET" else _encode(jsonable(body or {})).encode()
-        self.headers = {} if method == "GET" else {"Content-Type": "application/json"}
+        self.headers = {} if method == "GET" else {"Content-Type": "application/json", **trace_headers()}
         # The same settlement lands once by itself, and a key would be one more row for the service to write.
         if method != "GET" and not path.endswith("/settle"):
             self.headers["Idempotency-Key"] = new_key()

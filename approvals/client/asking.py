@@ -11,6 +11,7 @@ from approvals.client.fields import Json
 from approvals.client.settings import moment_after
 from approvals.client.settling import AsyncAction, is_read, settle
 from approvals.client.state import RunState, is_run
+from approvals.client.tracing import Note, span
 
 _MOMENT_S = 0.01
 
@@ -18,15 +19,16 @@ _MOMENT_S = 0.01
 async def ask(api: Api, state: RunState, body: Json, wait: float | None) -> AsyncAction:
     """Returns only on an explicit allow."""
     run_id = state.document["id"]
-    request = Request("POST", route("runs", run_id, "actions"), body, lambda answer: _is_decision(answer, run_id))
     is_model = str(body.get("kind")).strip().lower() == "model"
-    try:
-        answer = await _decision(api, state, request, moment_after("wait", wait), is_model=is_model)
-    except (ApprovalsError, GeneratorExit):
-        raise
-    except BaseException:
-        await api.clean_up(_take_back(api, request), f"withdraw {body['name']!r}")
-        raise
+    with span("approvals.ask", body["name"]) as note:
+        request = Request("POST", route("runs", run_id, "actions"), body, lambda answer: _is_decision(answer, run_id))
+        try:
+            answer = await _decision(api, state, request, moment_after("wait", wait), note, is_model=is_model)
+        except (ApprovalsError, GeneratorExit):
+            raise
+        except BaseException:
+            await api.clean_up(_take_back(api, request), f"withdraw {body['name']!r}")
+            raise
     if answer["decision"] != "allow":
         await _refuse(api, state, answer)
     return AsyncAction(
@@ -77,24 +79,36 @@ def _is_decision(answer: Json, run_id: str) -> bool:
     return False
 
 
-async def _decision(api: Api, state: RunState, request: Request, wait_until: float, *, is_model: bool) -> Json:
+async def _decision(
+    api: Api, state: RunState, request: Request, wait_until: float, note: Note, *, is_model: bool
+) -> Json:
     # The first request does not wait, so that a card is announced as soon as it is filed. A model call waits for
     # a moment, which tells the service that it would rather wait for calls in flight than ask a person.
     answer = await api.call(request, wait_until=min(wait_until, monotonic() + _MOMENT_S) if is_model else 0)
     announced, asked_at = None, 0.0
-    while True:
+
+    async def must_wait() -> bool:
+        nonlocal announced
+        note(answer)
         state.update(answer["run"])
         if answer["decision"] == "pending" and answer["card"]["id"] != announced:
             announced = answer["card"]["id"]
             await _announce(api, answer["card"])
         undecided = answer["decision"] == "pending" or (answer["decision"], answer.get("reason")) == ("deny", "held")
-        if not undecided or monotonic() >= wait_until:
-            return answer
-        await api.pace(asked_at, wait_until)
-        asked_at = monotonic()
-        # A card outlives a restart of the service, so an outage is ridden out for as long as an answer is of use.
-        patience = max(min(wait_until, state.deadline) - asked_at, api.settings.retry_for)
-        answer = await api.call(request, patience=patience, wait_until=wait_until)
+        return undecided and monotonic() < wait_until
+
+    if not await must_wait():
+        return answer
+    with span("approvals.wait") as note_wait:
+        note_wait(answer)
+        while True:
+            await api.pace(asked_at, wait_until)
+            asked_at = monotonic()
+            # A card outlives a restart of the service, so an outage is ridden out for as long as an answer is of use.
+            patience = max(min(wait_until, state.deadline) - asked_at, api.settings.retry_for)
+            note_wait(answer := await api.call(request, patience=patience, wait_until=wait_until))
+            if not await must_wait():
+                return answer
 
 
 async def _announce(api: Api, card: Json) -> None:

@@ -12,6 +12,7 @@ from approvals.client.fields import ActionFields, Json, SettleFields, stated
 from approvals.client.helpers import Errors
 from approvals.client.settling import AsyncAction
 from approvals.client.state import RunState, RunView
+from approvals.client.tracing import span
 from approvals.client.transport import block_on
 
 T = TypeVar("T")
@@ -81,7 +82,9 @@ class AsyncRun(RunView):
         )
 
     async def wait_for_grant(self, timeout: float | None = None) -> Self:
-        await lifecycle.wait_for_grant(self._api, self._state, timeout)
+        with span("approvals.wait_for_grant") as note:
+            note({"run": self.data})
+            await lifecycle.wait_for_grant(self._api, self._state, timeout)
         return self
 
     async def handoff(self) -> Json:

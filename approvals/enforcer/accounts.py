@@ -97,6 +97,13 @@ def check_accounts(accounts: Accounts, need: Need) -> Deny | list[AccountKey]:
     return held or to_ask
 
 
+def is_held(budget: Budget, balance: Balance, need: Need) -> bool:
+    """Whether an action that this account has held would still have to wait for a card."""
+    if passed_limit(budget, balance, need):
+        return balance.card_id is not None
+    return passed_limit(budget, balance, need, with_holds=True) is not None
+
+
 def source_of(account: AccountKey) -> str:
     return f"budgets.{account.name}"
 

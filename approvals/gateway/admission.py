@@ -6,6 +6,7 @@ import hashlib
 from starlette.requests import Request
 
 from approvals.asgi.bearer import Bearers
+from approvals.asgi.tracing import trace_id_of
 from approvals.enforcer.requests import ActionRequest
 from approvals.errors import Refusal, Unauthenticated
 from approvals.gateway.refusals import NotAllowed
@@ -59,28 +60,30 @@ class Admission:
         action = parse(ActionRequest, {"name": name, **fields})
         asked_ms = parse_form(_Wait, {"wait": request.headers.get("x-approvals-wait")}).wait
         wait_ms = self._wait_ms if asked_ms is None else min(asked_ms, self._wait_ms)
-        waiting = WaitOptions(wait_ms / 1000, request.receive)
+        waiting, trace_id = WaitOptions(wait_ms / 1000, request.receive), trace_id_of(request)
         if agent.run_id:
-            decision = await authorize(self._service, agent, agent.run_id, action, None, waiting)
+            decision = await authorize(self._service, agent, agent.run_id, action, None, waiting, trace_id)
         else:
-            decision = await self._ask_in_task(agent, _opening(request), action, waiting)
+            decision = await self._ask_in_task(agent, _opening(request), action, waiting, trace_id)
         if decision.decision != "allow":
             raise NotAllowed(decision)
         return decision
 
     async def _ask_in_task(
-        self, agent: Agent, opening: Opening, action: ActionRequest, waiting: WaitOptions
+        self, agent: Agent, opening: Opening, action: ActionRequest, waiting: WaitOptions, trace_id: str | None
     ) -> Decision:
         task = (agent.key_id, opening.task_id, opening.profile)
         if run_id := self._run_ids.get(task):
-            decision = await authorize(self._service, agent, run_id, action, None, waiting)
+            decision = await authorize(self._service, agent, run_id, action, None, waiting, trace_id)
             if decision.run.successor_id is None:
                 return decision
-        run = await open_run(self._service, agent, opening, None, WaitOptions(0, waiting.until_gone), joining=True)
+        run = await open_run(
+            self._service, agent, opening, None, WaitOptions(0, waiting.until_gone), joining=True, trace_id=trace_id
+        )
         if len(self._run_ids) >= _MAX_KNOWN_TASKS:
             self._run_ids.clear()
         self._run_ids[task] = run.id
-        return await authorize(self._service, agent, run.id, action, None, waiting)
+        return await authorize(self._service, agent, run.id, action, None, waiting, trace_id)
 
     def _digest(self, request: Request, call: ModelRequest) -> str:
         """The prompt is never stored. A keyed digest tells one call from another, so that a denial sticks."""

@@ -16,6 +16,7 @@ from approvals.service.maintenance.purge import PURGE_SECONDS, purge_by_settings
 from approvals.service.maintenance.purge_replays import PURGE_REPLAYS_SECONDS, purge_for_replay
 from approvals.service.maintenance.reload_policy import reload_policy
 from approvals.service.runs.deadline import expire_overdue
+from approvals.service.runs.unheld import announce_lifted_holds
 from approvals.service.service import Service
 
 Sweep = Callable[[Service], object]
@@ -24,6 +25,7 @@ Sweep = Callable[[Service], object]
 SWEEPS: dict[Sweep, float] = {
     expire_overdue: 0.5,
     escalate_waiting: 1,
+    announce_lifted_holds: 1,
     reload_policy: 0.5,
     make_checkpoint: CHECKPOINT_SECONDS,
     purge_by_settings: PURGE_SECONDS,

@@ -40,9 +40,10 @@ async def authorize(
     request: ActionRequest,
     key: IdempotencyKey | None,
     waiting: WaitOptions,
+    trace_id: str | None = None,
 ) -> Decision:
     prepared = PreparedRequest(service.context.keyring, as_agent(caller), run_id, request, key)
-    prepared.waits = waiting.seconds > 0
+    prepared.waits, prepared.trace_id = waiting.seconds > 0, trace_id
 
     async def attempt(last: bool) -> tuple[Decision, float | None]:
         decision = await _decide(service, prepared, may_wait=not last)
@@ -158,6 +159,7 @@ def _decision(tx: Tx, run: Run, action: Action, intent: Intent, *, may_wait: boo
         message=message,
         comment=comment if denial.code == "denied" else None,
         reference=denial.reference,
+        held_by_card=denial.code == "held" and root_of(tx, run).held_action_id == action.id,
         retry_after_ms=denial.retry_after_ms and max(0, denial.retry_after_ms - waited_ms),
     )
 

@@ -34,6 +34,7 @@ from approvals.service.runs.holds import card_of, end_hold, refresh_other_cards,
 from approvals.service.runs.state import note_degradation, run_state
 from approvals.service.runs.stop import stop_run
 from approvals.service.runs.tree import need_in, with_runs_above
+from approvals.service.runs.unheld import note_held
 from approvals.store import ids
 from approvals.store.tables.runs import Action, Run
 
@@ -169,18 +170,21 @@ class ActionJudge:
     def _decide(self, *, may_wait: bool, same_card: str | None) -> Action | NotYet:
         tx, run = self.tx, self.run
         verdict = decide(self.profile, self.state, self.history, self.intent, tx.now_ms)
+        in_the_way = [same_card] if same_card else []
         if same_card and isinstance(verdict, Ask):
             verdict = with_holders(Deny("held", counts=False), self.levels[0], [same_card])
         elif isinstance(verdict, Deny) and verdict.code == "held":
             in_the_way = holders(self.state, self.history, self.intent, need_of(self.intent, self.history))
-            if void_passed_by(tx, self.levels[0], in_the_way):
+            # A parked job asks for its approved call and its held one together, and either may arrive first.
+            is_resumed = self.levels[0].held_by and not self.prepared.waits
+            if not is_resumed and void_passed_by(tx, self.levels[0], in_the_way):
                 return self._decide(may_wait=may_wait, same_card=same_card)
             verdict = with_holders(verdict, self.levels[0], in_the_way)
         if isinstance(verdict, Deny | Stop):
             if verdict.code != "held":
                 return self._deny(verdict)
             if not may_wait:
-                return self._still_held(verdict) or self._deny(verdict)
+                return self._hold(verdict, in_the_way)
             self.levels[0].ledger.model_calls.awaited |= self.intent.kind == "model"
             return "wait"
         if isinstance(verdict, Ask) and not self.prepared.is_ready_for_a_card:
@@ -199,8 +203,17 @@ class ActionJudge:
             return self._allow(action, verdict.need)
         join_accounts(tx, self.levels[0], action, self.accounts, verdict.concerns.accounts)
         file_card(tx, run, self.profile, action, self.intent, verdict, self.prepared.digest, self.prepared.card)
+        card_of(tx, action.id).trace_id = self.prepared.trace_id
         for asked_id in (self.asked_id, self._asked_in_tree):
             summaries.write_summary(tx, asked_id, Asked(action.id, self.history.approval_used))
+        return action
+
+    def _hold(self, verdict: Deny | Stop, in_the_way: list[str]) -> Action:
+        action, root = self._still_held(verdict) or self._deny(verdict), self.levels[0]
+        account_id = next((key.id for key in self.accounts if source_of(key) == verdict.source), None)
+        # With neither an account nor a card in the way, it is held by model calls in flight.
+        if account_id or in_the_way or any(not hold.approved for hold in root.ledger.holds.values()):
+            note_held(root, action, account_id)
         return action
 
     def _still_held(self, verdict: Deny | Stop) -> Action | None:

@@ -47,6 +47,7 @@ class PreparedRequest:
         self.key = key
         self.policy: Policy | None = None
         self.waits = False
+        self.trace_id: str | None = None
         # The action that it is waiting on, for a request that has no key to be known by.
         self.action_id: str | None = None
         texts = [request.arguments, request.justification, request.destination, request.recipients, request.links]

@@ -43,7 +43,11 @@ def announce_payload(tx: Tx, event: str, payload: dict[str, Any]) -> None:
 
 def refresh(tx: Tx, run: Run, card_id: str | None) -> None:
     """Has the posted messages of a card, or of a run's offer of a grant, drawn again."""
-    event = CARD_REFRESHED if card_id else RUN_REFRESHED
+    announce_unrecorded(tx, run, CARD_REFRESHED if card_id else RUN_REFRESHED, card_id)
+
+
+def announce_unrecorded(tx: Tx, run: Run, event: str, card_id: str | None = None) -> None:
+    """For news that is no audit event, and so has no number of its own."""
     for channel in _channels_wanting(tx, event):
         _enqueue(tx, channel, run, event, card_id, label=f"refresh_{secrets.token_hex(5)}")
 

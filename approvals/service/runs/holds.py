@@ -8,6 +8,7 @@ from approvals.service.context import Tx
 from approvals.service.events import record
 from approvals.service.notifications.announce import announce, refresh
 from approvals.service.runs.tree import root_of, with_runs_above
+from approvals.service.runs.unheld import announce_unheld
 from approvals.store import ids
 from approvals.store.tables.accounts import Account
 from approvals.store.tables.cards import Card
@@ -50,6 +51,7 @@ def end_hold(tx: Tx, run: Run, action: Action) -> Need:
         del level.ledger.holds[action.id]
         tx.wake(level.id)
     release_accounts(tx, levels[0], action, need)
+    announce_unheld(tx, levels[0])
     return need
 
 

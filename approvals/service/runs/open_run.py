@@ -45,6 +45,7 @@ async def open_run(
     waiting: WaitOptions,
     *,
     joining: bool = False,
+    trace_id: str | None = None,
 ) -> OpenedRun:
     """Waits, if it may, for a stopped task to be granted a fresh run, or declined one.
 
@@ -71,7 +72,7 @@ async def open_run(
         )
         locks = [(table, row_id) for table, row_id in rows if row_id]
         run, known = await service.store.write_async(
-            lambda tx: _open(tx, agent, opening, given_id, repeat_key, joining=joining), locks, routine=True
+            lambda tx: _open(tx, agent, opening, given_id, repeat_key, trace_id, joining=joining), locks, routine=True
         )
         service.known_runs[run.id] = known
         return run, waiting.seconds if task_row and run.status == "stopped" and not run.declined_by else None
@@ -80,7 +81,14 @@ async def open_run(
 
 
 def _open(
-    tx: Tx, agent: Agent, opening: Opening, given_id: str | None, repeat_key: IdempotencyKey | None, *, joining: bool
+    tx: Tx,
+    agent: Agent,
+    opening: Opening,
+    given_id: str | None,
+    repeat_key: IdempotencyKey | None,
+    trace_id: str | None,
+    *,
+    joining: bool,
 ) -> tuple[OpenedRun, KnownRun]:
     """`opening` is masked. A task whose id holds a secret is found by the id as given, and by its masked form."""
     key = live_key(tx, agent)
@@ -90,7 +98,7 @@ def _open(
     if opening.within:
         child = current_run(tx, agent, known.target_id) if known else open_child(tx, agent, opening.within, opening)
         keep_record(tx, repeat_key, child.id)
-        return _opened(tx, child)
+        return _opened(tx, child, trace_id)
     task_ids = dict.fromkeys(filter(None, (given_id, opening.task_id or (known.target_id if known else None))))
     task = next(filter(None, (tx.get(Task, task_row_id(tx.context, key.id, each)) for each in task_ids)), None)
     if task:
@@ -102,10 +110,12 @@ def _open(
             tx.add(Task, id=task_row_id(tx.context, key.id, given_id), latest_run_id=run.id)
     keep_record(tx, repeat_key, run.task_id)
     tx.require_for_update(AgentKey, key.id).last_used_ms = tx.now_ms
-    return _opened(tx, run)
+    return _opened(tx, run, trace_id)
 
 
-def _opened(tx: Tx, run: Run) -> tuple[OpenedRun, KnownRun]:
+def _opened(tx: Tx, run: Run, trace_id: str | None) -> tuple[OpenedRun, KnownRun]:
+    if run.status == "running":
+        run.trace_id = run.trace_id or trace_id
     opened = run_view_as(OpenedRun, tx, run)
     opened.token = run_token(tx, run)
     return opened, known_run(tx, run)

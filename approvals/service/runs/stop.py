@@ -9,6 +9,7 @@ from approvals.service.runs.holds import release_hold
 from approvals.service.runs.left_undone import left_undone
 from approvals.service.runs.state import note_degradation
 from approvals.service.runs.tallies import add_tally
+from approvals.service.runs.unheld import announce_unheld
 from approvals.store.tables.runs import Run
 
 _CHOSEN_STOPS = ("completed", "cancelled", "unhandled_error")
@@ -39,6 +40,7 @@ def stop_run(tx: Tx, run: Run, reason: StopReason, *, by: str | None = None, ask
         stop_run(tx, child, "time_limit" if child.deadline_ms < run.stopped_ms else reason, by=by)
     for action_id in list(run.ledger.holds):
         release_hold(tx, run, action_id, Deny("expired" if reason == "time_limit" else reason))
+    announce_unheld(tx, run)
     if run.needs_grant:
         announce(tx, run, "run.needs_grant")
     tx.wake(run.id)

@@ -69,6 +69,8 @@ class Decision(Struct, omit_defaults=True):
     comment: str | None = None
     reference: str | None = None
     retry_after_ms: int | None = None
+    # With `held`: it waits for a person, and not for calls in flight. The webhook `run.unheld` will say when that ends.
+    held_by_card: bool = False
     would_have: list[Reason] | None = None
     # For a request that stated `usage.min_output_tokens`: it is allowed only this much output.
     max_output_tokens: int | None = None

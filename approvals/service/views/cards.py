@@ -52,6 +52,7 @@ class CardView(Question):
     # The name of the child run that asks, if one does.
     sub_agent: str | None
     action_id: str
+    trace_id: str | None
     profile: str
     reasons: list[CardReason]
     why: list[Why]
@@ -106,6 +107,7 @@ def card_view(db: Db, card: Card, *, with_arguments: bool = True) -> CardView:
         run_id=card.run_id,
         sub_agent=_sub_agent(db, card),
         action_id=ids.action_id_of(card.id),
+        trace_id=card.trace_id,
         profile=card.profile,
         reasons=list(card.concerns.sources),
         why=_why(card, accounts),

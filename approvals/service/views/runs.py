@@ -60,6 +60,7 @@ class RunView(Struct):
     process: str | None
     tags: dict[str, str]
     owner: str | None
+    trace_id: str | None
     # For a child run: the run that it is directly within.
     within: str | None
     status: RunStatus
@@ -146,6 +147,7 @@ def run_view_as(view: type[R], db: Db, run: Run) -> R:
         process=run.process,
         tags=run.tags,
         owner=run.owner,
+        trace_id=run.trace_id,
         within=run.above[-1] if run.above else None,
         status=run.status,
         stop_reason=run.stop_reason,

@@ -49,6 +49,8 @@ class Card(Table, table=True):
     # Set until the card is escalated or ends.
     escalates_ms: OptionalInt = None
     escalated: bool = False
+    # Of the request that filed it.
+    trace_id: str | None = None
 
     ended_ms: OptionalInt = None
     decided_by: str | None = None

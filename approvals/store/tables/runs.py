@@ -12,7 +12,17 @@ from approvals.enforcer.history import RunScope, Summary
 from approvals.enforcer.ledger import Charge, Ledger, Limits, Need
 from approvals.enforcer.verdicts import Deny
 from approvals.store import ids
-from approvals.store.tables.columns import CLUSTERED, Id, Int, JsonText, OptionalInt, OptionalRef, Ref, Table
+from approvals.store.tables.columns import (
+    CLUSTERED,
+    Id,
+    Int,
+    JsonText,
+    OptionalInt,
+    OptionalRef,
+    Ref,
+    Table,
+    partial_index,
+)
 
 
 class Task(Table, table=True):
@@ -42,6 +52,7 @@ class Run(Table, table=True):
         Index("runs_by_age", "created_ms", "id"),
         Index("runs_by_task", "task_id"),
         Index("runs_needing_grant", "needs_grant", "created_ms"),
+        partial_index("runs_held", "held_by", where="held_by IS NOT NULL"),
     )
 
     id: Id
@@ -63,6 +74,11 @@ class Run(Table, table=True):
     # The email of its key's owner, when its task began.
     owner: str | None = None
     started_ms: OptionalInt = None
+    # Of the first request that opened it with one.
+    trace_id: str | None = None
+    # For the topmost run, while a card holds one of its actions: the account's id, or its own for a card of its task.
+    held_by: OptionalRef = None
+    held_action_id: OptionalRef = None
 
     stopped_ms: OptionalInt = None
     stop_reason: StopReason | None = Field(default=None, sa_type=AutoString)
