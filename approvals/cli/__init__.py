@@ -17,6 +17,7 @@ COMMANDS = {
     "budgets": "List, show and top up shared budgets.",
     "report": "Show where the budget goes.",
     "keys": "Manage agent keys.",
+    "connections": "Manage the credentials that the server uses for agents.",
     "users": "Manage people and their tokens.",
     "policy": "Check, explain and draft policies.",
     "slack": "Set up and test the Slack app.",

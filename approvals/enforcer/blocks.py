@@ -7,6 +7,10 @@ from approvals.enforcer.verdicts import Deny
 
 def forbidden(profile: Profile, intent: Intent) -> Deny | None:
     request, access = intent.request, intent.access
+    if request.connection and request.connection.name not in profile.connections:
+        return Deny(
+            "blocked", "connections", f"The run's profile does not list the connection {request.connection.name}."
+        )
     for place, rule in intent.rules.items():
         if rule.blocked:
             return Deny("blocked", f"{place}.blocked", "This tool is blocked.")

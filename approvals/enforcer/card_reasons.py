@@ -114,6 +114,8 @@ def _about_destinations(
 
 
 def _in_scope(profile: Profile, scope: RunScope, intent: Intent, access: str, destination: Destination) -> bool:
+    if intent.request.connection and destination == intent.request.destination:
+        return True
     patterns = profile.write if access == "write" else profile.read
     approved = scope.approved_destinations.get(access, ())
     if patterns.admit(destination) or (intent.secrets and intent.stored_form(destination.place) in approved):

@@ -25,7 +25,9 @@ from approvals.enforcer.verdicts import Allow, Ask, Deny, Verdict
 
 def decide(profile: Profile, run: RunState, history: History, intent: Intent, now_ms: int) -> Verdict:
     verdict = _enforce(profile, run, history, intent, now_ms)
-    if profile.shadow and not isinstance(verdict, Allow):
+    # Shadow lets an agent do what it could do anyway. It hands out no credential.
+    lacks_connection = isinstance(verdict, Deny) and verdict.source == "connections"
+    if profile.shadow and not (isinstance(verdict, Allow) or lacks_connection):
         codes = tuple(verdict.concerns.sources) if isinstance(verdict, Ask) else (verdict.code,)
         return Allow(need_of(intent, history), would_have=codes)
     return within_denial_limit(profile, run, verdict) if isinstance(verdict, Deny) else verdict

@@ -3,6 +3,7 @@
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, StringConstraints, model_validator
+from pydantic.json_schema import SkipJsonSchema
 
 from approvals.enforcer.arguments.people import recipient_texts
 from approvals.enforcer.codes import Effect, Kind, Outcome
@@ -54,6 +55,16 @@ class ShellContext(Input):
     home: FolderPath | None = None
 
 
+class ConnectionUse(Input):
+    """What the server says of an action that it will carry out with a connection. No agent may state it."""
+
+    name: LowerName
+    # Of exactly what will be sent, where the arguments are only a reading of that.
+    digest: Name | None = None
+    # Why the arguments may not be all that the request says, in words that follow "The request".
+    unreadable: Line | None = None
+
+
 class ActionRequest(Input):
     name: Name
     kind: Annotated[Kind, AnyCase] = "tool"
@@ -78,6 +89,7 @@ class ActionRequest(Input):
     repeat: bool = False
     repeatable: bool = False
     justification: Prose | None = None
+    connection: SkipJsonSchema[ConnectionUse | None] = None
 
 
 class Settlement(Input):

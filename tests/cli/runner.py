@@ -23,22 +23,22 @@ class Shell:
             **server.environ | {"APPROVALS_URL": server.url, "APPROVALS_USER_TOKEN": server.approver.token} | variables
         )
 
-    def run(self, line, *more):
+    def run(self, line, *more, stdin=None):
         return CliRunner().invoke(
-            main, [*shlex.split(line), *map(str, more)], env=self.variables, catch_exceptions=False, color=True
+            main, [*shlex.split(line), *map(str, more)], stdin, env=self.variables, catch_exceptions=False, color=True
         )
 
-    def out(self, line, *more):
-        result = self.run(line, *more)
+    def out(self, line, *more, stdin=None):
+        result = self.run(line, *more, stdin=stdin)
         assert result.exit_code == 0, result.output
         return result.stdout
 
     def json(self, line, *more):
         return json.loads(self.out(line, *more, "--json"))
 
-    def error(self, line, *more):
+    def error(self, line, *more, stdin=None):
         """The one line of a refusal."""
-        result = self.run(line, *more)
+        result = self.run(line, *more, stdin=stdin)
         assert (result.exit_code, result.stdout, result.stderr.count("\n")) == (1, "", 1), result.output
         return result.stderr
 

@@ -36,7 +36,7 @@ ASKS_ALWAYS = [{"match": "*", "ask": True}]
 
 
 def test_every_field_of_a_request_is_listed_here():
-    assert set(ActionRequest.model_fields) == set(APPROVED)
+    assert set(ActionRequest.model_fields) == {*APPROVED, "connection"}  # Only the server states a connection.
 
 
 @pytest.mark.parametrize("field", BOUND)

@@ -8,9 +8,11 @@ from approvals.cli.checks.finding import Finding
 from approvals.cli.checks.surroundings import about_channels, about_files, about_public_url, about_settings
 from approvals.enforcer.policy.warnings import policy_warnings
 from approvals.errors import SetupError, Unavailable
+from approvals.service.connections.manage import missing_connection_warnings
 from approvals.service.installation.ownership import open_as_it_is
 from approvals.service.installation.served import Served, forgotten_policy, last_served
 from approvals.service.notifications.channels import stored_channels
+from approvals.service.permissions.callers import Operator
 from approvals.service.policy_file import PolicyFile
 from approvals.settings import Settings, load_settings
 
@@ -37,6 +39,8 @@ def examine(environ: Mapping[str, str]) -> Iterator[Finding]:
                 db.context.policy_file = policy_file
                 yield from about_approvers(db)
                 yield from about_keys(db)
+                for warning in missing_connection_warnings(db, Operator(), policy_file.in_force.policy):
+                    yield Finding("warning", "policy", warning)
     except (SetupError, Unavailable) as error:
         yield Finding("fault", "database", f"{str(error).rstrip('.')}. People, keys and deliveries were not checked.")
         yield from _about_policy(settings.policy)

@@ -91,6 +91,7 @@ class ToolRule(Input):
     cost_usd: Usd | None = None
     cost_from: Name | None = None
     payout_from: Name | None = None
+    reference_from: Name | None = None
     unit: Annotated[Literal["dollars", "cents"], AnyCase] = "dollars"
     timeout: Annotated[DurationMs, Field(gt=0)] | None = None
     max_calls: Count | None = None
@@ -153,6 +154,7 @@ class Profile(Input):
     methods: Annotated[dict[Access, GlobsField], ForBothEffects] = Field(default_factory=dict)
     credentials: Annotated[dict[Access, GlobsField], ForBothEffects] = Field(default_factory=dict)
     max_body_bytes: Annotated[dict[Access, Count], ForBothEffects] = Field(default_factory=dict)
+    connections: Annotated[list[LowerName], OneOrMany] = Field(default_factory=list)
     known_recipients: Recipients = Field(default_factory=lambda: RecipientPatterns([]))
     internal_recipients: Recipients = Field(default_factory=lambda: RecipientPatterns([]))
     task_recipients: bool = False

@@ -13,8 +13,10 @@ from approvals.errors import Conflict
 from approvals.service.actions.judge import ActionJudge
 from approvals.service.actions.prepared import PreparedRequest
 from approvals.service.budgets.accounts import known_run
+from approvals.service.connections.opening import require_unchanged
 from approvals.service.context import Tx
 from approvals.service.idempotency import IdempotencyKey, earlier_record, keep_record
+from approvals.service.inputs import invalid
 from approvals.service.kept_requests import keep
 from approvals.service.known_runs import KnownRun
 from approvals.service.permissions.access import as_agent
@@ -42,8 +44,15 @@ async def authorize(
     waiting: WaitOptions,
     trace_id: str | None = None,
 ) -> Decision:
+    if request.connection:
+        raise invalid({"connection": "is not a known field"})
     prepared = PreparedRequest(service.context.keyring, as_agent(caller), run_id, request, key)
-    prepared.waits, prepared.trace_id = waiting.seconds > 0, trace_id
+    prepared.trace_id = trace_id
+    return await authorize_prepared(service, prepared, waiting)
+
+
+async def authorize_prepared(service: Service, prepared: PreparedRequest, waiting: WaitOptions) -> Decision:
+    prepared.waits = waiting.seconds > 0
 
     async def attempt(last: bool) -> tuple[Decision, float | None]:
         decision = await _decide(service, prepared, may_wait=not last)
@@ -63,7 +72,7 @@ async def authorize(
         accounts = prepared.accounts(service.clock.now_ms()) if decision.reason == "held" else ()
         return [*prepared.known.above, *(account.id for account in accounts)] if accounts else []
 
-    decision = await wait_for(service, run_id, waiting, attempt, more_topics)
+    decision = await wait_for(service, prepared.run_id, waiting, attempt, more_topics)
     service.counters.count_decision(decision.decision, decision.reason)
     return decision
 
@@ -97,6 +106,8 @@ def _answer(tx: Tx, prepared: PreparedRequest, *, may_wait: bool) -> Decision | 
     if prepared.policy is not tx.context.policy:
         # This server had not met the run, or the policy has changed since the request was read.
         return known_run(tx, run)
+    if prepared.connection:
+        require_unchanged(tx, prepared.connection)
     known = earlier_record(tx, prepared.key)
     if tx.require(AgentKey, run.key_id).halted and run.status == "running":
         stop_run(tx, root_of(tx, run), "cancelled")

@@ -249,6 +249,7 @@ class ActionJudge:
         tx, now_ms = self.tx, self.tx.now_ms
         action.status, action.need, action.allowed_ms, action.summary_ids = "allowed", need, now_ms, self.summary_ids
         action.timeout_ms, action.repeat_check = self.intent.timeout_ms, self.intent.repeat_check
+        action.relayed = self.prepared.relayed
         for level in self.levels:
             level.ledger.reserve(need_in(level, action, need))
             if need.kind == "model":
@@ -299,4 +300,5 @@ class ActionJudge:
         return action
 
     def _record(self, kind: str, action: Action, **details: object) -> None:
+        details["connection"] = self.prepared.connection and self.prepared.connection.name
         record(self.tx, self.run, kind, action=action.id, name=action.name, digest=self.prepared.digest, **details)

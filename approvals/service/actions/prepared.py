@@ -11,6 +11,7 @@ from approvals.enforcer.policy.model import Policy, Profile
 from approvals.enforcer.requests import ActionRequest
 from approvals.keyring import Keyring
 from approvals.service.cards.file_card import card_action
+from approvals.service.connections.opening import OpenConnection
 from approvals.service.context import Tx
 from approvals.service.idempotency import IdempotencyKey
 from approvals.service.kept_requests import Sealed, masked_request, seal_kept
@@ -48,6 +49,9 @@ class PreparedRequest:
         self.policy: Policy | None = None
         self.waits = False
         self.trace_id: str | None = None
+        # Set if the server will carry the action out itself, with the connection that it will use.
+        self.relayed = False
+        self.connection: OpenConnection | None = None
         # The action that it is waiting on, for a request that has no key to be known by.
         self.action_id: str | None = None
         texts = [request.arguments, request.justification, request.destination, request.recipients, request.links]

@@ -16,7 +16,7 @@ class DescribedEvent:
     # The action that it is about, or that its card asked about.
     action: str | None
     destination: str | None
-    # The key or the person that was changed.
+    # The key, person or connection that was changed.
     subject: str | None
     # Who did it. An approval by a quorum has several emails.
     by: str | None
@@ -36,7 +36,7 @@ def _described(db: Db, event: records.Event, details: records.Details) -> Descri
         # The sealed name, where the event has one, is the one that can be verified.
         action=(details.get("name") or action.name) if action else None,
         destination=action.destination if action else None,
-        subject=_name(db, details.get("user") or details.get("key")),
+        subject=_name(db, details.get("user") or details.get("key")) or (None if action else details.get("connection")),
         by=_name(db, by) or by,
     )
 

@@ -78,7 +78,7 @@ def card_action(intent: Intent) -> CardAction:
         recipients=intent.recipients,
         environment=", ".join(dict.fromkeys(intent.environments)) or None,
         method=request.method,
-        credential=request.credential,
+        credential=request.connection.name if request.connection else request.credential,
         body_bytes=request.body_bytes,
         model=request.model,
         usage=request.usage.shown() if request.usage else None,

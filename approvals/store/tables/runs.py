@@ -122,11 +122,14 @@ class Run(Table, table=True):
         return {"tags": self.tags, "owner": self.owner}
 
 
+BEING_RELAYED = "relayed AND status = 'allowed'"
+
+
 class Action(Table, table=True):
     """`pending` and `approved` while it has a hold; then `allowed` and `settled`, or `denied`."""
 
     __tablename__ = "actions"
-    __table_args__ = CLUSTERED
+    __table_args__ = (partial_index("actions_being_relayed", "id", where=BEING_RELAYED), CLUSTERED)
 
     id: Id
     status: ActionStatus = Field(sa_type=AutoString)
@@ -167,6 +170,8 @@ class Action(Table, table=True):
     reference: str | None = None
     remote_state: str | None = None
     status_code: int | None = None
+    # The server carries it out itself, through the gateway or a connection, and settles it from what it sees.
+    relayed: bool = False
 
     @property
     def write_summary_ids(self) -> list[str]:

@@ -4,6 +4,7 @@ from flask import Blueprint, Response, render_template, request
 from flask.typing import ResponseReturnValue
 
 from approvals.enforcer.policy.warnings import policy_warnings
+from approvals.service.connections.manage import missing_connection_warnings
 from approvals.service.inputs import parse_form
 from approvals.service.insights.suggest import SuggestionQuery, suggest_policy
 from approvals.service.queries.policy_page import policy_in_force
@@ -15,7 +16,8 @@ pages = Blueprint("policy", __name__, url_prefix="/policy")
 @pages.get("")
 def index() -> ResponseReturnValue:
     policy = expire_and_read(policy_in_force)
-    return render_template("admin/policy.html", policy=policy, warnings=policy_warnings(policy.loaded.policy))
+    missing = expire_and_read(missing_connection_warnings, policy.loaded.policy)
+    return render_template("admin/policy.html", policy=policy, warnings=policy_warnings(policy.loaded.policy) + missing)
 
 
 @pages.get("/suggestions")

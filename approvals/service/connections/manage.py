@@ -1,0 +1,88 @@
+"""Adding, listing and removing connections. A secret goes in, as `read_secret` gave it, and never comes out."""
+
+from dataclasses import dataclass
+
+from sqlmodel import col, select
+
+from approvals.enforcer.policy.model import Policy
+from approvals.errors import Conflict, NotFound
+from approvals.service.connections.inputs import NewConnection
+from approvals.service.connections.sealing import seal_secret
+from approvals.service.context import Db, Tx
+from approvals.service.events import record_admin
+from approvals.service.permissions.access import require_admin
+from approvals.service.permissions.callers import Manager
+from approvals.store.tables.connections import Connection, Target
+from approvals.values.fields import safe_name
+
+
+@dataclass(frozen=True, slots=True)
+class ConnectionView:
+    name: str
+    target: Target
+    environment: str | None
+    created_ms: int
+    secret_set_ms: int
+
+
+def add_connection(tx: Tx, manager: Manager, new: NewConnection, secret: str) -> None:
+    by, target = require_admin(tx, manager), new.target
+    if tx.get_for_update(Connection, new.name):
+        raise Conflict(
+            "name_taken", f"There is already a connection named {new.name}. Replace its secret, or remove it first."
+        )
+    tx.add(
+        Connection,
+        id=new.name,
+        target=target,
+        sealed_secret=seal_secret(tx.context.keyring, new.name, target, secret),
+        created_ms=tx.now_ms,
+        secret_set_ms=tx.now_ms,
+        environment=new.environment,
+    )
+    details = {"type": target.kind, "address": target.address, "auth": target.auth, "environment": new.environment}
+    record_admin(tx, "connection.added", connection=new.name, **details, **target.options, by=by)
+
+
+def replace_secret(tx: Tx, manager: Manager, name: str, secret: str) -> None:
+    by, row = require_admin(tx, manager), existing_connection(tx, name)
+    row.sealed_secret, row.secret_set_ms = seal_secret(tx.context.keyring, row.id, row.target, secret), tx.now_ms
+    record_admin(tx, "connection.secret_replaced", connection=row.id, address=row.target.address, by=by)
+
+
+def remove_connection(tx: Tx, manager: Manager, name: str) -> None:
+    by, row = require_admin(tx, manager), existing_connection(tx, name)
+    tx.delete(Connection, row.id)
+    record_admin(tx, "connection.removed", connection=row.id, by=by)
+
+
+def get_connection(db: Db, manager: Manager, name: str) -> ConnectionView:
+    require_admin(db, manager)
+    return _view(existing_connection(db, name))
+
+
+def list_connections(db: Db, manager: Manager) -> list[ConnectionView]:
+    require_admin(db, manager)
+    return [_view(row) for row in db.all(select(Connection).order_by(col(Connection.id)))]
+
+
+def missing_connection_warnings(db: Db, manager: Manager, policy: Policy) -> list[str]:
+    """Only a warning, since a policy is often rolled out before its secrets are."""
+    known = {connection.name for connection in list_connections(db, manager)}
+    return [
+        f'profiles.{name}.connections has "{wanted}", which does not exist yet. Run `approvals connections add`.'
+        for name, profile in policy.profiles.items()
+        for wanted in profile.connections
+        if wanted not in known
+    ]
+
+
+def existing_connection(db: Db, name: str) -> Connection:
+    row = db.get_for_update(Connection, name.strip().lower())
+    if row is None:
+        raise NotFound("unknown_connection", f"There is no connection named {safe_name(name)}.")
+    return row
+
+
+def _view(row: Connection) -> ConnectionView:
+    return ConnectionView(row.id, row.target, row.environment, row.created_ms, row.secret_set_ms)

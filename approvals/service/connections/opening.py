@@ -1,0 +1,37 @@
+"""A connection with its secret in clear, for the code that makes the call."""
+
+from dataclasses import dataclass, field
+
+from approvals.errors import Conflict
+from approvals.service.connections.manage import existing_connection
+from approvals.service.connections.sealing import unseal_secret
+from approvals.service.context import Db
+from approvals.store.tables.connections import Connection, Target
+
+
+class ConnectionChanged(Conflict):
+    """The caller must open the connection again."""
+
+
+@dataclass(frozen=True, slots=True)
+class OpenConnection:
+    name: str
+    target: Target
+    environment: str | None
+    # As `read_secret` gave it.
+    secret: str = field(repr=False)
+    sealed_secret: bytes = field(repr=False)
+
+
+def open_connection(db: Db, name: str) -> OpenConnection:
+    row = existing_connection(db, name)
+    return OpenConnection(
+        row.id, row.target, row.environment, unseal_secret(db.context.keyring, row), row.sealed_secret
+    )
+
+
+def require_unchanged(db: Db, connection: OpenConnection) -> None:
+    """A server keeps connections open. Each decision checks, so that a removal or a new secret counts at once."""
+    row = db.get(Connection, connection.name)
+    if row is None or row.sealed_secret != connection.sealed_secret:
+        raise ConnectionChanged("connection_changed", f"The connection {connection.name} has just changed. Try again.")
