@@ -1,8 +1,12 @@
-"""Checks the installed package with nothing but its own dependencies. Its argument is the checkout."""
+"""Checks the installed product with nothing but its own dependencies.
+
+Its arguments are the checkout, and then the command lines of further agents that must get through the main job.
+"""
 
 import importlib.metadata
 import os
 import re
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -35,7 +39,7 @@ def check_every_command_loads():
         assert main.get_command(context, name).get_help(context)
 
 
-def check_main_job(home):
+def check_main_job(home, agents):
     environment = {"HOME": home, "APPROVALS_DATA_DIR": f"{home}/data", "PATH": os.defpath}
 
     def run(*arguments):
@@ -48,17 +52,19 @@ def check_main_job(home):
             url, setup_link = (next_link(server.stdout) for _ in range(2))
             browser = create_admin(setup_link)
             environment |= {"APPROVALS_URL": url, "APPROVALS_USER_TOKEN": run("users", "token", ADMIN)}
-            cards = []
-
-            def approve(card):
-                check_page(browser, url, card["url"], "create_build")
-                cards.append(run("cards", "approve", card["id"]))
-
-            client = approvals.Client(url, run("keys", "create", "agent"), on_pending=approve)
-            with client.run() as job, job.action("create_build", effect="read", max_cost_usd="20", wait=60) as action:
-                action.settle(cost_usd="19")
-            assert cards == [f"Approved by {ADMIN} through the API."], cards
-            check_page(browser, url, f"{url}/runs/{job.id}", "$19.00")
+            settings = {"APPROVALS_URL": url, "APPROVALS_TOKEN": run("keys", "create", "agent")}
+            for agent in [[sys.executable, Path(__file__).with_name("main_job.py")], *map(shlex.split, agents)]:
+                with subprocess.Popen(agent, env={"HOME": home, **settings}, stdout=subprocess.PIPE, text=True) as job:
+                    try:
+                        card_url = next_link(job.stdout)
+                        check_page(browser, url, card_url, "create_build")
+                        answer = run("cards", "approve", card_url.rpartition("/")[2])
+                        assert answer == f"Approved by {ADMIN} through the API.", answer
+                        run_id = job.communicate(timeout=60)[0].strip()
+                    finally:
+                        job.kill()
+                assert job.returncode == 0, agent
+                check_page(browser, url, f"{url}/runs/{run_id}", "$19.00")
         finally:
             server.terminate()
     assert server.returncode == 0
@@ -90,4 +96,4 @@ if __name__ == "__main__":
     check_files(Path(sys.argv[1]))
     check_every_command_loads()
     with tempfile.TemporaryDirectory() as scratch:
-        check_main_job(scratch)
+        check_main_job(scratch, sys.argv[2:])

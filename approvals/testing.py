@@ -8,6 +8,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
+from approvals.distributions import require_server
+
+require_server("approvals.testing")
+
 import msgspec
 
 from approvals import AsyncClient, Client

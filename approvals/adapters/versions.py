@@ -4,6 +4,8 @@ from importlib import metadata
 
 from packaging.requirements import Requirement
 
+from approvals.distributions import installed
+
 
 def require_extra(extra: str) -> None:
     """Call it before importing the framework, whose own import error would not say what to install."""
@@ -15,7 +17,7 @@ def require_extra(extra: str) -> None:
 
 
 def _requirements(extra: str) -> list[Requirement]:
-    stated = map(Requirement, metadata.requires("agent-budget-approvals") or ())
+    stated = map(Requirement, installed()[0].requires or ())
     return [
         needed
         for needed in stated
@@ -25,9 +27,9 @@ def _requirements(extra: str) -> list[Requirement]:
 
 def _unsuitable(needed: Requirement) -> str | None:
     try:
-        installed = metadata.version(needed.name)
+        version = metadata.version(needed.name)
     except metadata.PackageNotFoundError:
         return f"{needed.name} is not installed"
-    if needed.specifier.contains(installed, prereleases=True):
+    if needed.specifier.contains(version, prereleases=True):
         return None
-    return f"{needed.name} {installed} is not supported"
+    return f"{needed.name} {version} is not supported"

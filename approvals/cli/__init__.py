@@ -28,6 +28,8 @@ COMMANDS = {
     "db": "Back up, restore, move and purge the stored data.",
     "doctor": "Check the installation, and say how to mend what is wrong.",
 }
+# These run beside an agent, so the client-only distribution has them too.
+AGENT_COMMANDS = {"exec", "mcp", "hook"}
 
 
 class _Commands(click.Group):
@@ -35,7 +37,12 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return importlib.import_module(f"{__name__}.{cmd_name}").command if cmd_name in COMMANDS else None
+        if cmd_name not in COMMANDS:
+            return None
+        if cmd_name not in AGENT_COMMANDS:
+            _require_server(cmd_name)
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -51,7 +58,26 @@ class _Commands(click.Group):
             raise click.ClickException(f"{unreadable!a} is not valid {error.encoding} text") from None
 
 
+def _require_server(name: str) -> None:
+    from approvals.distributions import require_server  # Too slow to load on every call of a hook.
+
+    try:
+        require_server(f"`approvals {name}`")
+    except ImportError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def _version(ctx: click.Context, option: click.Parameter, asked: bool) -> None:
+    if asked:
+        from approvals.distributions import installed
+
+        click.echo(f"{ctx.info_name}, version {installed()[0].version}")
+        ctx.exit()
+
+
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="agent-budget-approvals")
+@click.option(
+    "--version", is_flag=True, is_eager=True, expose_value=False, callback=_version, help="Show the version and exit."
+)
 def main() -> None:
     """A finite budget for every AI-agent run, with a person asked only about the exceptions."""

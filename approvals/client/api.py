@@ -62,7 +62,11 @@ class Api:
             from approvals.client.sync_transport import SyncTransport
 
             return SyncTransport(self.settings.url)
-        from approvals.client.async_transport import AsyncTransport
+        try:
+            from approvals.client.async_transport import AsyncTransport
+        except ModuleNotFoundError as missing:
+            missing.add_note('Async code needs the `async` extra. In a checkout: pip install "./clients/python[async]"')
+            raise
 
         return AsyncTransport(self.settings.url)
 
