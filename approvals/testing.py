@@ -20,11 +20,13 @@ from approvals.enforcer.policy.budgets import OWNER
 from approvals.errors import Conflict
 from approvals.resources import DEFAULT_POLICY
 from approvals.server.assembly import Server
-from approvals.service.cards.answer import approve_card, deny_card
+from approvals.service.cards.answer import deny_card
 from approvals.service.cards.escalate import escalate_waiting
 from approvals.service.cards.top_up import TopUpInput, top_up
+from approvals.service.edits.approve import approve
+from approvals.service.edits.draft import ApprovalWithChanges
 from approvals.service.grants.grant import grant_run
-from approvals.service.inputs import Approval, CardQuery, Denial, Grant, parse
+from approvals.service.inputs import CardQuery, Denial, Grant, parse
 from approvals.service.notifications.announce import INBOX_TOPIC
 from approvals.service.people_and_keys import keys, people
 from approvals.service.permissions.callers import Operator, Person
@@ -154,8 +156,9 @@ class Approver:
         return cards[0]
 
     def approve(self, card: Json | None = None, **answer: Any) -> Json:
-        """Approves the card, or else the next one. `answer` is `comment`, `add_usd`, `add_tokens` or `remember`."""
-        return self._write(approve_card, (card or self.next_card())["id"], parse(Approval, answer))
+        """Approves the card, or else the next one. `answer` has the API's fields, such as `comment` or `arguments`."""
+        card_id, approval = (card or self.next_card())["id"], parse(ApprovalWithChanges, answer)
+        return _json(approve(self._server.service, self.person, card_id, approval))
 
     def deny(self, card: Json | None = None, comment: str | None = None) -> Json:
         return self._write(deny_card, (card or self.next_card())["id"], parse(Denial, {"comment": comment}))

@@ -5,9 +5,10 @@ from approvals.asgi.tracing import trace_id_of
 from approvals.enforcer.requests import ActionRequest, Settlement
 from approvals.service.actions import authorize, resolve, settle, withdraw
 from approvals.service.cards import answer, top_up
+from approvals.service.edits.approve import approve_drafted
+from approvals.service.edits.draft import ApprovalWithChanges, draft_edit
 from approvals.service.grants import grant, handoff
 from approvals.service.inputs import (
-    Approval,
     CardQuery,
     Decline,
     Denial,
@@ -123,8 +124,9 @@ async def get_card(call: Call) -> object:
 
 
 async def approve_card(call: Call) -> object:
-    """Person: approve a card. It stays pending until its quorum is reached."""
-    return await call.write(answer.approve_card, call.body, again=cards.get_card)
+    """Person: approve a card, as it is or with changed `arguments`. It stays pending until its quorum is reached."""
+    draft = await call.expire_and_read(draft_edit, call.id, call.body) if call.body.arguments else None
+    return await call.write(approve_drafted, call.body, draft, again=cards.get_card)
 
 
 async def deny_card(call: Call) -> object:
@@ -176,7 +178,7 @@ ENDPOINTS = [
     Endpoint("POST", "/v1/runs/{id}/decline", decline_run, RunView, Decline),
     Endpoint("GET", "/v1/cards", list_cards, Page[CardView], query=CardQuery),
     Endpoint("GET", "/v1/cards/{id}", get_card, CardView),
-    Endpoint("POST", "/v1/cards/{id}/approve", approve_card, CardView, Approval),
+    Endpoint("POST", "/v1/cards/{id}/approve", approve_card, CardView, ApprovalWithChanges),
     Endpoint("POST", "/v1/cards/{id}/deny", deny_card, CardView, Denial),
     Endpoint("GET", "/v1/budgets", list_budgets, Page[AccountView], query=budgets.BudgetQuery),
     Endpoint(

@@ -52,6 +52,7 @@ DenialReason = Literal[
     "too_many_cards",
     "held",
     "denied",
+    "edited",
     "cancelled",
     "expired",
 ]
@@ -113,6 +114,7 @@ DENIALS: dict[DenialReason, str] = {
     "too_many_cards": "Too many of this run's actions are waiting for a person. Wait for their answers first.",
     "held": "What this action needs is held for model calls in flight, or actions that wait for a person. Ask again.",
     "denied": "A person denied this action. Do not try it again; follow their comment if there is one.",
+    "edited": "A person approved this action only with changes, so it did not run.",
     "cancelled": "The request was cancelled before it could go ahead. Nothing was done.",
     "expired": f"The run's deadline passed before this action could go ahead. {AFTER_A_STOP}",
 }
@@ -135,6 +137,10 @@ CARD_REASONS: dict[CardReason, tuple[str, str]] = {
     "input_changed": ("Input changed", "The task was reopened with a different input."),
     "policy_rule": ("Policy rule", "A rule in the policy says to ask first."),
 }
+# These come from the state of the run or its budgets, or from earlier writes, and not from what the action does.
+ABOUT_THE_RUN: frozenset[CardReason] = frozenset(
+    ("over_budget", "over_shared_budget", "overrun", "ambiguous_retry", "repeated_side_effect", "input_changed")
+)
 
 
 def stop_message(reason: StopReason) -> str:

@@ -7,6 +7,8 @@ from approvals.enforcer.ledger import Need
 
 MOST_WHYS_PER_REASON = 5
 LONGEST_MARK = 2000
+# The `source` of the denial with which a card ends, once a person's edit of its action has a card of its own.
+REPLACED = "replaced"
 
 
 class Allow(Struct, frozen=True):
@@ -51,8 +53,8 @@ class Concerns(Struct):
 
     @property
     def is_for_the_profile(self) -> bool:
-        """Whether it asks about anything but shared budgets."""
-        return any(reason != "over_shared_budget" for reason in self.sources)
+        """Whether it asks about anything but shared budgets. An edit may leave a card with no reason at all."""
+        return list(self.sources) != ["over_shared_budget"]
 
     @property
     def is_about_the_tool(self) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from pydantic import BaseModel
 
+from approvals.enforcer.edits import as_sent
 from approvals.enforcer.intent import Intent
 from approvals.enforcer.requests import Settlement
 from approvals.enforcer.verdicts import LONGEST_MARK, Concerns, Deny, Why
@@ -107,6 +108,8 @@ class MaskedCard(NamedTuple):
     action: CardAction
     justification: str | None
     arguments: Any
+    # The request's other fields, from which an edit is judged.
+    fields: dict[str, Any]
 
 
 def masked_card(intent: Intent, action: CardAction) -> MaskedCard:
@@ -115,8 +118,16 @@ def masked_card(intent: Intent, action: CardAction) -> MaskedCard:
     fields |= {"name": intent.stored_form(action.name), "recipients": [*map(intent.stored_form, action.recipients)]}
     justification = intent.request.justification
     return MaskedCard(
-        msgspec.convert(fields, CardAction), justification and mask_text(justification), mask(intent.request.arguments)
+        msgspec.convert(fields, CardAction),
+        justification and mask_text(justification),
+        mask(intent.request.arguments),
+        _with_every_text_masked(as_sent(intent.request)),
     )
+
+
+def has_mask(value: Any) -> bool:
+    """Whether anything in a JSON value has been masked."""
+    return MASK.encode() in msgspec.json.encode(value)
 
 
 def _with_every_text_masked(value: Any) -> Any:

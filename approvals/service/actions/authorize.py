@@ -8,8 +8,9 @@ from approvals.enforcer.intent import Intent
 from approvals.enforcer.model_room import lowered_output
 from approvals.enforcer.repeats import DOUBT_CLEARED
 from approvals.enforcer.requests import ActionRequest
-from approvals.enforcer.verdicts import Deny
+from approvals.enforcer.verdicts import REPLACED, Deny
 from approvals.errors import Conflict
+from approvals.service.actions.edited import edits_to_compare, recognise_edit, what_to_send
 from approvals.service.actions.judge import ActionJudge
 from approvals.service.actions.prepared import PreparedRequest
 from approvals.service.budgets.accounts import known_run
@@ -30,9 +31,9 @@ from approvals.service.views.actions import Decision
 from approvals.service.views.cards import card_view
 from approvals.service.views.runs import run_view
 from approvals.service.waiting import WaitOptions, wait_for
-from approvals.store.tables.cards import Card
+from approvals.store.tables.cards import Card, CardArguments
 from approvals.store.tables.keys import AgentKey
-from approvals.store.tables.runs import Action, Run
+from approvals.store.tables.runs import Action, EditedCall, Run
 
 
 async def authorize(
@@ -97,9 +98,13 @@ async def _decide(service: Service, prepared: PreparedRequest, *, may_wait: bool
                 service.known_runs[prepared.run_id] = known
             case "mask":
                 await asyncio.to_thread(lambda: prepared.card)
+            case list() as edits:
+                await asyncio.to_thread(service.read, recognise_edit, prepared, edits)
 
 
-def _answer(tx: Tx, prepared: PreparedRequest, *, may_wait: bool) -> Decision | KnownRun | Literal["mask"]:
+def _answer(
+    tx: Tx, prepared: PreparedRequest, *, may_wait: bool
+) -> Decision | KnownRun | list[EditedCall] | Literal["mask"]:
     run = current_run(tx, prepared.agent, prepared.run_id)
     if run.status == "granted":
         raise Conflict("run_not_started", "This run has been granted but not picked up. Open its task to start it.")
@@ -108,13 +113,15 @@ def _answer(tx: Tx, prepared: PreparedRequest, *, may_wait: bool) -> Decision | 
         return known_run(tx, run)
     if prepared.connection:
         require_unchanged(tx, prepared.connection)
+    if (root := root_of(tx, run)).edits and (edits := edits_to_compare(root, prepared)):
+        return edits
     known = earlier_record(tx, prepared.key)
     if tx.require(AgentKey, run.key_id).halted and run.status == "running":
-        stop_run(tx, root_of(tx, run), "cancelled")
+        stop_run(tx, root, "cancelled")
     own_id = known.target_id if known else prepared.action_id
     own = tx.require_for_update(Action, own_id) if own_id else None
-    if own and own.denial and own.denial.source == DOUBT_CLEARED:
-        # Its card has ended unanswered, and it has yet to take its turn among identical writes.
+    if own and own.denial and own.denial.source in (DOUBT_CLEARED, REPLACED):
+        # Its card has ended unanswered. It has yet to take its turn among identical writes, or waits on another card.
         own = None
     if own and own.denial and own.denial.code == "already_done" and own.operation != prepared.labels.operation:
         # It had joined the card of an identical write, whose success is not its own.
@@ -128,7 +135,7 @@ def _answer(tx: Tx, prepared: PreparedRequest, *, may_wait: bool) -> Decision | 
         return "mask"
     if action == "wait":
         # A model call that is never settled wakes nobody, so the wait for one ends when it is due.
-        due_in_ms = max(0, root_of(tx, run).ledger.model_calls.due_ms - tx.now_ms) or None
+        due_in_ms = max(0, root.ledger.model_calls.due_ms - tx.now_ms) or None
         return Decision(
             "deny", "", run_view(tx, run), reason="held", message=denial_message("held"), retry_after_ms=due_in_ms
         )
@@ -161,6 +168,9 @@ def _decision(tx: Tx, run: Run, action: Action, intent: Intent, *, may_wait: boo
             max_output_tokens=output,
         )
     message = " ".join(filter(None, (denial.detail, denial_message(denial.code))))
+    stored = tx.get(CardArguments, action.card_id) if action.card_id and denial.code == "edited" else None
+    if edit := stored.edit if stored else None:
+        message += " " + what_to_send(tx.require(Card, action.card_id or ""), edit)
     waited_ms = tx.now_ms - action.created_ms
     return Decision(
         "deny",
@@ -168,7 +178,8 @@ def _decision(tx: Tx, run: Run, action: Action, intent: Intent, *, may_wait: boo
         view,
         reason=denial.code,
         message=message,
-        comment=comment if denial.code == "denied" else None,
+        comment=comment if denial.code in ("denied", "edited") else None,
+        arguments=edit.arguments if edit else None,
         reference=denial.reference,
         held_by_card=denial.code == "held" and root_of(tx, run).held_action_id == action.id,
         retry_after_ms=denial.retry_after_ms and max(0, denial.retry_after_ms - waited_ms),

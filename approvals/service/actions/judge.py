@@ -13,6 +13,7 @@ from approvals.enforcer.limits import within_denial_limit
 from approvals.enforcer.repeats import already_done, is_overtaken
 from approvals.enforcer.verdicts import Allow, Ask, Deny, Stop
 from approvals.service.actions import summaries
+from approvals.service.actions.edited import need_within_card
 from approvals.service.actions.held import void_passed_by, with_holders
 from approvals.service.actions.prepared import NO_PROFILE, PreparedRequest
 from approvals.service.actions.resuming import resumes_at_card
@@ -96,10 +97,10 @@ class ActionJudge:
             return self._deny(Deny("blocked", "profiles", "The run's profile is no longer in the policy."))
         if done := self._already_done(own or earlier, is_own=own is not None):
             return done
+        if self.levels[0].edits and (edited := self._as_edited(may_wait=may_wait)):
+            return edited
         if earlier and earlier.status == "pending":
-            if earlier.id in self.state.scope.carried_over:
-                self.state.scope.carried_over.remove(earlier.id)
-            return earlier
+            return self._wait_on(earlier)
         if earlier and earlier.status == "approved":
             if not is_overtaken(self.state, self.history, self.intent, card_of(self.tx, earlier.id).concerns, now_ms):
                 return self._claim(earlier)
@@ -121,6 +122,57 @@ class ActionJudge:
         return self._decide(
             may_wait=may_wait, same_card=earlier.id if earlier and earlier.status == "pending" else None
         )
+
+    def _as_edited(self, *, may_wait: bool) -> Action | NotYet | None:
+        """For a request that a person has edited, or that has their changes."""
+        tx, run, prepared = self.tx, self.run, self.prepared
+        for action_id in prepared.edited_as:
+            if ids.run_id_of(action_id) == run.id and action_id in run.ledger.holds:
+                if not prepared.is_ready_for_a_card:
+                    return "mask"
+                if claimed := self._claim_edited(tx.require_for_update(Action, action_id)):
+                    return claimed
+        call = next((call for call in self.levels[0].edits or () if call.digest == prepared.question), None)
+        if call is None:
+            return None
+        card, is_own = card_of(tx, call.action_id), ids.run_id_of(call.action_id) == run.id
+        if card.status == "denied" and card.run_id >= self.levels[0].id:
+            return self._deny(within_denial_limit(self.profile, self.state, Deny("denied")), card.id)
+        if card.status == "pending" and not is_own:
+            held = with_holders(Deny("held", counts=False), self.levels[0], [call.action_id])
+            return self._hold(held, [call.action_id], may_wait=may_wait)
+        if card.status == "pending":
+            return self._wait_on(tx.require_for_update(Action, call.action_id))
+        if card.status == "approved" and card.edited_by:
+            return self._deny(Deny("edited", counts=False), card.id)
+        if not card.edited_by and is_own:
+            # A second edit has led back to what the agent asked for, so this is an ordinary card.
+            self.levels[0].edits = [one for one in self.levels[0].edits or () if one != call] or None
+            self._note_asked(Asked(call.action_id))
+            return self.resolve(None, may_wait=may_wait)
+        return None
+
+    def _claim_edited(self, action: Action) -> Action | None:
+        tx, card, held = self.tx, card_of(self.tx, action.id), self.run.ledger.holds[action.id].need
+        need = need_within_card(card, held, self.prepared, self.state, self.history, tx.now_ms)
+        if need is None or action.status == "pending":
+            return self._wait_on(action) if need else None
+        if is_overtaken(self.state, self.history, self.intent, card.concerns, tx.now_ms):
+            release_hold(tx, self.run, action.id, _OVERTAKEN)
+            return None
+        asked_id = summaries.read_summary(tx, self.asked_id, Asked).action_id
+        if asked_id not in self.run.ledger.holds:
+            self._note_asked(Asked(action.id))
+        return self._claim(action, need)
+
+    def _wait_on(self, pending: Action) -> Action:
+        if pending.id in self.state.scope.carried_over:
+            self.state.scope.carried_over.remove(pending.id)
+        return pending
+
+    def _note_asked(self, asked: Asked) -> None:
+        for asked_id in (self.asked_id, self._asked_in_tree):
+            summaries.write_summary(self.tx, asked_id, asked)
 
     @property
     def _asked_in_tree(self) -> str:
@@ -157,7 +209,7 @@ class ActionJudge:
         deny_held_action(self.tx, self.run, carded.id, denial)
         return carded
 
-    def _new_action(self) -> Action:
+    def new_action(self) -> Action:
         action = new_action(self.tx, self.run, self.intent, self.prepared.labels)
         action.summary_ids, action.repeat_check = self.summary_ids, self.intent.repeat_check
         return action
@@ -181,12 +233,7 @@ class ActionJudge:
                 return self._decide(may_wait=may_wait, same_card=same_card)
             verdict = with_holders(verdict, self.levels[0], in_the_way)
         if isinstance(verdict, Deny | Stop):
-            if verdict.code != "held":
-                return self._deny(verdict)
-            if not may_wait:
-                return self._hold(verdict, in_the_way)
-            self.levels[0].ledger.model_calls.awaited |= self.intent.kind == "model"
-            return "wait"
+            return self._hold(verdict, in_the_way, may_wait=may_wait) if verdict.code == "held" else self._deny(verdict)
         if isinstance(verdict, Ask) and not self.prepared.is_ready_for_a_card:
             return "mask"
         if (
@@ -195,7 +242,7 @@ class ActionJudge:
             and (joined := card_to_join(tx, run, verdict, self.prepared.card))
         ):
             return joined
-        action = self._new_action()
+        action = self.new_action()
         if isinstance(verdict, Allow):
             action.would_have = list(verdict.would_have) or None
             for level in self.levels if self.profile.shadow else ():
@@ -204,11 +251,13 @@ class ActionJudge:
         join_accounts(tx, self.levels[0], action, self.accounts, verdict.concerns.accounts)
         file_card(tx, run, self.profile, action, self.intent, verdict, self.prepared.digest, self.prepared.card)
         card_of(tx, action.id).trace_id = self.prepared.trace_id
-        for asked_id in (self.asked_id, self._asked_in_tree):
-            summaries.write_summary(tx, asked_id, Asked(action.id, self.history.approval_used))
+        self._note_asked(Asked(action.id, self.history.approval_used))
         return action
 
-    def _hold(self, verdict: Deny | Stop, in_the_way: list[str]) -> Action:
+    def _hold(self, verdict: Deny | Stop, in_the_way: list[str], *, may_wait: bool) -> Action | NotYet:
+        if may_wait:
+            self.levels[0].ledger.model_calls.awaited |= self.intent.kind == "model"
+            return "wait"
         action, root = self._still_held(verdict) or self._deny(verdict), self.levels[0]
         account_id = next((key.id for key in self.accounts if source_of(key) == verdict.source), None)
         # With neither an account nor a card in the way, it is held by model calls in flight.
@@ -222,9 +271,9 @@ class ActionJudge:
         asked = (self.prepared.labels.name, self.summary_ids, need_of(self.intent, self.history), verdict)
         return latest if latest and (latest.name, latest.summary_ids, latest.need, latest.denial) == asked else None
 
-    def _claim(self, action: Action) -> Action:
+    def _claim(self, action: Action, less: Need | None = None) -> Action:
         tx, run = self.tx, self.run
-        need = run.ledger.holds[action.id].need
+        need = less or run.ledger.holds[action.id].need
         refusal = forbidden(self.profile, self.intent)
         if action.shares is None and not refusal:
             # A card of the first format holds nothing of its day, which may have no room left for it.
@@ -275,7 +324,7 @@ class ActionJudge:
         denial = (
             masked_denial(verdict) if isinstance(verdict, Deny) else Deny(verdict.code, verdict.source, counts=False)
         )
-        action = self._new_action()
+        action = self.new_action()
         action.denial, action.card_id = denial, card_id
         action.need = need_of(self.intent, self.history)
         count_denial(self.tx, self.run, denial)

@@ -19,7 +19,7 @@ from approvals.service.known_runs import KnownRun
 from approvals.service.masking import ActionLabels, MaskedCard, action_labels, masked_card, secret_identifiers
 from approvals.service.permissions.callers import Agent
 from approvals.store import ids
-from approvals.store.tables.runs import HistorySummary, IdempotencyRecord, Run
+from approvals.store.tables.runs import EditedCall, HistorySummary, IdempotencyRecord, Run
 from approvals.store.writer import Locks
 
 # Above this, reading and masking it would hold up other requests.
@@ -44,9 +44,7 @@ class PreparedRequest:
         self._keyring = keyring
         self.agent = agent
         self.run_id = run_id
-        self.request = request
         self.key = key
-        self.policy: Policy | None = None
         self.waits = False
         self.trace_id: str | None = None
         # Set if the server will carry the action out itself, with the connection that it will use.
@@ -54,16 +52,29 @@ class PreparedRequest:
         self.connection: OpenConnection | None = None
         # The action that it is waiting on, for a request that has no key to be known by.
         self.action_id: str | None = None
+        # The edits of its tool that it has been compared with, and the edited actions that it turned out to be.
+        self.compared_with: list[EditedCall] = []
+        self.edited_as: list[str] = []
+        self.restate(request)
+
+    def restate(self, request: ActionRequest) -> None:
+        keyring, run_id = self._keyring, self.run_id
+        self.request = request
+        self.policy: Policy | None = None
         texts = [request.arguments, request.justification, request.destination, request.recipients, request.links]
         self.is_large = len(msgspec.json.encode(texts)) > _LARGE_BYTES
         call_digest = keyring.digest(*call_of(request))
         self.digest = keyring.digest(call_digest, *terms_of(request))
-        self.asked_id = ids.summary_id(run_id, ids.ASKED, self.digest + question_suffix(request))
+        self.question = self.digest + question_suffix(request)
+        self.asked_id = ids.summary_id(run_id, ids.ASKED, self.question)
         self._operation_id = request.operation and ids.summary_id(
             run_id, ids.OPERATION, keyring.digest(request.operation)
         )
         self._writes_id: str | None = None
         self._loop_id = None if request.arguments is None else ids.summary_id(run_id, ids.LOOP, call_digest)
+
+    def question_of(self, other: ActionRequest) -> str:
+        return PreparedRequest(self._keyring, self.agent, self.run_id, other, None).question
 
     def interpret(self, policy: Policy, known: KnownRun, now_ms: int) -> None:
         self.known, self.profile = known, policy.profiles.get(known.profile, NO_PROFILE)

@@ -1,6 +1,7 @@
 """Counting an action in its accounts. They are fixed when it is first held or reserved, and so is its period."""
 
 from collections.abc import Collection, Iterator
+from copy import copy
 
 from approvals.enforcer.accounts import Use, percent_used, use_of
 from approvals.enforcer.ledger import Charge, Need
@@ -42,6 +43,17 @@ def release_accounts(tx: Tx, root: Run, action: Action, need: Need) -> None:
         if not is_on_top:
             _hold(account, use_of(need), -1)
         tx.wake(account.id)
+
+
+def without_hold(tx: Tx, root: Run, action: Action, need: Need, account_id: str) -> Account:
+    """A copy of the account, as it would be if this waiting action had never been asked for."""
+    account = copy(tx.require_for_update(Account, account_id))
+    for _, joined, is_on_top in _accounts(tx, root, action):
+        if joined.id == account_id and is_on_top:
+            account.card_id = None
+        elif joined.id == account_id:
+            _hold(account, use_of(need), -1)
+    return account
 
 
 def stop_paying_on_top(root: Run, action: Action, need: Need, account: Account) -> None:

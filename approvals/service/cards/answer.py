@@ -29,7 +29,7 @@ from approvals.store.tables.runs import Action, Run
 def approve_card(tx: Tx, caller: Caller, card_id: str, approval: Approval) -> CardView:
     """Counts one approval. The card stays pending until its quorum of distinct people is reached."""
     with recording_refusal(tx, caller, "approve", card_id):
-        user, run, card = _card_to_answer(tx, caller, card_id)
+        user, run, card = card_to_answer(tx, caller, card_id)
         if refusal := _amount_refusal(tx, user, card, approval.add_usd or 0):
             raise refusal
     if any(vote.user_id == user.id for vote in card.votes):
@@ -75,7 +75,7 @@ def _top_up_accounts(tx: Tx, caller: Caller, user: User, card: Card, approval: A
 def deny_card(tx: Tx, caller: Caller, card_id: str, denial: Denial) -> CardView:
     """One denial ends a card, whatever its quorum."""
     with recording_refusal(tx, caller, "deny", card_id):
-        user, run, card = _card_to_answer(tx, caller, card_id)
+        user, run, card = card_to_answer(tx, caller, card_id)
     card.decided_by, card.decided_via, card.comment = user.email, door_of(caller), denial.comment or None
     for account_id in card.concerns.accounts:
         if budget_refusal(tx, user, budget_of(account_id)) is None:
@@ -128,7 +128,7 @@ def _amount_refusal(db: Db, user: User, card: Card, added: int) -> Refusal | Non
     return amount_refusal(db, user, card.profile, added_by_approving(held_need(db, card)[1], added))
 
 
-def _card_to_answer(tx: Tx, caller: Caller, card_id: str) -> tuple[User, Run, Card]:
+def card_to_answer(tx: Tx, caller: Caller, card_id: str) -> tuple[User, Run, Card]:
     user = as_user(tx, caller)
     run = current_run(tx, caller, ids.run_id_of(card_id), "card")
     if refusal := answer_refusal(tx, caller, card_id):

@@ -1,22 +1,28 @@
 """Putting an action before a person."""
 
+from collections.abc import Collection
+
+from msgspec.structs import replace
+
+from approvals.enforcer.digests import question_suffix
 from approvals.enforcer.intent import Intent
 from approvals.enforcer.ledger import COUNT_LIMITS, Hold
+from approvals.enforcer.policy.budgets import AccountKey
 from approvals.enforcer.policy.model import Profile
 from approvals.enforcer.verdicts import Ask
-from approvals.service.budgets.booking import hold_in_accounts
+from approvals.service.budgets.booking import hold_in_accounts, join_accounts
 from approvals.service.context import Tx
 from approvals.service.events import record
 from approvals.service.masking import MaskedCard, masked_concerns
 from approvals.service.notifications.announce import announce
-from approvals.service.runs.holds import refresh_other_cards
-from approvals.service.runs.tree import need_in, with_runs_above
+from approvals.service.runs.holds import end_hold, refresh_other_cards, stop_asking_accounts
+from approvals.service.runs.tree import need_in, root_of, with_runs_above
 from approvals.service.views.common import optional_usd
 from approvals.service.views.cost_impact import cost_impact, run_shown
 from approvals.service.views.runs import key_name
 from approvals.store import ids
-from approvals.store.tables.cards import Card, CardArguments
-from approvals.store.tables.question import Asker, CallsSoFar, CardAction, Question, RecentCall
+from approvals.store.tables.cards import Card, CardArguments, SentRequest
+from approvals.store.tables.question import Asker, CallsSoFar, CardAction, CostImpact, Question, RecentCall
 from approvals.store.tables.runs import Action, Run
 
 RECENT_CALLS = 5
@@ -24,14 +30,11 @@ RECENT_CALLS = 5
 
 def file_card(
     tx: Tx, run: Run, profile: Profile, action: Action, intent: Intent, ask: Ask, digest: str, masked: MaskedCard
-) -> None:
-    levels, action.on_top_above = with_runs_above(tx, run), list(ask.on_top_above) or None
-    for level in levels:
-        level.ledger.holds[action.id] = Hold(need_in(level, action, ask.need))
-    shown = run_shown(levels, action)
+) -> Card:
+    levels = with_runs_above(tx, run)
     question = Question(
         action=masked.action,
-        cost_impact=cost_impact(shown, shown.ledger.holds[action.id].need),
+        cost_impact=_hold(tx, run, action, ask),
         calls_so_far=_calls_so_far(tx, run),
         asker=Asker(
             key_name(tx, run),
@@ -56,13 +59,42 @@ def file_card(
         if profile.escalate_after is None or not ask.concerns.is_for_the_profile
         else tx.now_ms + profile.escalate_after,
     )
-    tx.add(CardArguments, id=card.id, arguments=masked.arguments)
-    action.status, action.need, action.card_id = "pending", ask.need, card.id
-    hold_in_accounts(tx, levels[0], action, ask.need)
-    refresh_other_cards(tx, run, action)
+    sent = SentRequest(digest + question_suffix(intent.request), masked.fields)
+    tx.add(CardArguments, id=card.id, arguments=masked.arguments, request=sent)
     sources = ask.concerns.sources
     record(tx, run, "card.filed", card=card.id, name=action.name, digest=digest, need=ask.need, reasons=sources)
     announce(tx, run, "card.filed", card.id)
+    return card
+
+
+def refile_card(
+    tx: Tx,
+    run: Run,
+    card: Card,
+    action: Action,
+    intent: Intent,
+    ask: Ask,
+    masked: MaskedCard,
+    accounts: Collection[AccountKey],
+) -> None:
+    """Makes a pending card show, and hold the needs of, its action as a person has edited it."""
+    end_hold(tx, run, action)
+    stop_asking_accounts(tx, card)
+    join_accounts(tx, root_of(tx, run), action, accounts, ask.concerns.accounts)
+    card.question = replace(card.question, action=masked.action, cost_impact=_hold(tx, run, action, ask))
+    card.concerns = masked_concerns(intent, ask.concerns)
+    tx.require_for_update(CardArguments, card.id).arguments = masked.arguments
+
+
+def _hold(tx: Tx, run: Run, action: Action, ask: Ask) -> CostImpact:
+    levels, action.on_top_above = with_runs_above(tx, run), list(ask.on_top_above) or None
+    for level in levels:
+        level.ledger.holds[action.id] = Hold(need_in(level, action, ask.need))
+    action.status, action.need, action.card_id = "pending", ask.need, ids.card_id_of(action.id)
+    hold_in_accounts(tx, levels[0], action, ask.need)
+    refresh_other_cards(tx, run, action)
+    shown = run_shown(levels, action)
+    return cost_impact(shown, shown.ledger.holds[action.id].need)
 
 
 def card_action(intent: Intent) -> CardAction:

@@ -95,6 +95,7 @@ def add_successor(tx: Tx, run: Run, limits: Limits, by: str, reason: str | None)
         parent_id=run.id,
         granted_by=by,
         **run.inherited(),
+        edits=run.edits,
         grant_reason=reason,
     )
     run.successor_id, run.needs_grant = successor.id, False

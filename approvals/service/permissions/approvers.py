@@ -102,6 +102,11 @@ def card_refusal(db: Db, user: User, card: Card) -> Forbidden | None:
     return refusals[-1] if all(refusals) else None
 
 
+def edit_refusal(db: Db, user: User, card: Card) -> Forbidden | None:
+    """A shared budget's approvers answer for its money. What the action does is for the profile's to say."""
+    return approver_refusal(db, user, card.profile, owner_of(db, card), escalated=card.escalated)
+
+
 def amount_refusal(db: Db, user: User, profile_name: str, amount: int | None) -> Forbidden | None:
     """Why this person may not add so much at once, or None if they may."""
     if user.role == "admin" or not is_above_ceiling(db, profile_name, amount):

@@ -23,15 +23,19 @@ def card_of(tx: Tx, action_id: str) -> Card:
 
 def end_card(tx: Tx, run: Run, card: Card, status: CardStatus, **details: object) -> None:
     card.status, card.ended_ms, card.escalates_ms = status, tx.now_ms, None
-    for account_id in card.concerns.accounts:
-        # The actions that were waiting on this card can now file their own, or be denied.
-        tx.require_for_update(Account, account_id).card_id = None
-        tx.wake(account_id)
+    stop_asking_accounts(tx, card)
     comment_digest = card.comment and tx.context.keyring.digest(card.comment)
     by, via = card.decided_by, card.decided_via
     record(tx, run, f"card.{status}", card=card.id, by=by, via=via, comment_digest=comment_digest, **details)
     announce(tx, run, f"card.{status}", card.id)
     tx.wake(run.id)
+
+
+def stop_asking_accounts(tx: Tx, card: Card) -> None:
+    """The actions that were waiting on this card can now file their own, or be denied."""
+    for account_id in card.concerns.accounts:
+        tx.require_for_update(Account, account_id).card_id = None
+        tx.wake(account_id)
 
 
 def refresh_other_cards(tx: Tx, run: Run, action: Action, *, added: int = 0) -> None:

@@ -1,7 +1,7 @@
 """An action, and the decision on it, as documents."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -67,6 +67,8 @@ class Decision(Struct, omit_defaults=True):
     reason: RefusalReason | None = None
     message: str | None = None
     comment: str | None = None
+    # With the reason `edited`: the changes. An object is merged name by name, and any other value replaces the old.
+    arguments: dict[str, Any] | None = None
     reference: str | None = None
     retry_after_ms: int | None = None
     # With `held`: it waits for a person, and not for calls in flight. The webhook `run.unheld` will say when that ends.

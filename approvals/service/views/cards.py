@@ -12,7 +12,7 @@ from approvals.enforcer.accounts import suggested_top_up
 from approvals.enforcer.codes import STOP_REASONS, ApprovalUse, CardReason, CardStatus, Door
 from approvals.enforcer.policy.budgets import budget_of
 from approvals.enforcer.repeats import DOUBT_CLEARED
-from approvals.enforcer.verdicts import Why
+from approvals.enforcer.verdicts import REPLACED, Why
 from approvals.service.context import Db
 from approvals.service.permissions.approvers import added_by_approving, is_above_ceiling
 from approvals.service.permissions.quorum import agreed_additions, counted_votes, meter_to_add_to, quorum_of
@@ -20,6 +20,7 @@ from approvals.service.views.accounts import AccountView, account_title, account
 from approvals.service.views.common import optional_time
 from approvals.service.views.cost_impact import held_need, present_impact
 from approvals.service.views.earlier_writes import EarlierWrite, earlier_writes
+from approvals.service.views.edits import EditView, why_not_editable
 from approvals.store import ids
 from approvals.store.tables.accounts import Account
 from approvals.store.tables.cards import Card, CardArguments
@@ -64,6 +65,11 @@ class CardView(Question):
     new_recipients: list[str]
     new_tool: str | None
     can_remember: bool
+    can_edit: bool
+    edited_by: str | None
+    edit: EditView | None
+    # The card to which its action moved, if an edit needed more approvals.
+    replaced_by: str | None
     created_at: datetime
     expires_at: datetime
     quorum: int
@@ -117,6 +123,10 @@ def card_view(db: Db, card: Card, *, with_arguments: bool = True) -> CardView:
         new_recipients=card.concerns.new_recipients,
         new_tool=card.question.action.name if card.concerns.is_about_the_tool else None,
         can_remember="new_recipient" in card.concerns.sources or card.concerns.is_about_the_tool,
+        can_edit=bool(card.status == "pending" and stored and not why_not_editable(card, stored)),
+        edited_by=card.edited_by,
+        edit=EditView(stored.edit.arguments, stored.edit.before) if stored and stored.edit else None,
+        replaced_by=card.replaced_by,
         created_at=to_datetime(card.created_ms),
         expires_at=to_datetime(card.expires_ms),
         quorum=quorum_of(db, card),
@@ -201,6 +211,6 @@ def cancellation_of(db: Db, card: Card) -> tuple[str | None, str | None]:
     denial = action.denial if action else None
     if denial is None:
         return None, None
-    if denial.code == "cancelled" or denial.source == DOUBT_CLEARED:
+    if denial.code == "cancelled" or denial.source in (DOUBT_CLEARED, REPLACED):
         return denial.detail or "The agent withdrew it.", None
     return f"When the agent asked again, the action was refused ({denial.code.replace('_', ' ')}).", None

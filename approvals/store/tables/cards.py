@@ -8,7 +8,7 @@ from sqlmodel import AutoString, Field
 
 from approvals.enforcer.codes import ApprovalUse, CardStatus, Door
 from approvals.enforcer.verdicts import Concerns
-from approvals.store.tables.columns import Id, Int, JsonText, OptionalInt, Ref, Table
+from approvals.store.tables.columns import Id, Int, JsonText, OptionalInt, OptionalRef, Ref, Table
 from approvals.store.tables.question import Question
 
 
@@ -57,6 +57,24 @@ class Card(Table, table=True):
     decided_via: Door | None = Field(default=None, sa_type=AutoString)
     comment: str | None = None
     approval: ApprovalUse | None = Field(default=None, sa_type=AutoString)
+    # Who changed the arguments that it shows, and the card to which they moved if they needed more approvals.
+    edited_by: str | None = None
+    replaced_by: OptionalRef = None
+
+
+class SentRequest(Struct, frozen=True):
+    """What the agent asked for: its digest, and its fields apart from the arguments, masked."""
+
+    digest: str
+    fields: dict[str, Any]
+
+
+class Edit(Struct, frozen=True):
+    """The changed arguments, the values that they replace, and the declared fields that change with them."""
+
+    arguments: dict[str, Any]
+    before: dict[str, Any]
+    followed: dict[str, Any]
 
 
 class CardArguments(Table, table=True):
@@ -66,6 +84,8 @@ class CardArguments(Table, table=True):
 
     id: Id
     arguments: Any = Field(default=None, nullable=True, sa_type=JsonText)
+    request: SentRequest | None = Field(default=None, sa_type=JsonText)
+    edit: Edit | None = Field(default=None, sa_type=JsonText)
 
 
 class Remembered(Table, table=True):

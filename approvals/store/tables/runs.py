@@ -44,6 +44,14 @@ class Share(Struct):
     actions: int
 
 
+class EditedCall(Struct, frozen=True):
+    """A request that a person has edited: its digest, its tool, and the action that stands for it now."""
+
+    digest: str
+    name: str
+    action_id: str
+
+
 class Run(Table, table=True):
     __tablename__ = "runs"
     __table_args__ = (
@@ -97,6 +105,8 @@ class Run(Table, table=True):
     live_children: list[str] | None = Field(default=None, sa_type=JsonText)
     # For the topmost run: how many have been opened below it.
     runs_below: int = 0
+    # For the topmost run: the edits that people have made in its task, oldest first.
+    edits: list[EditedCall] | None = Field(default=None, sa_type=JsonText)
 
     # The stopped run whose grant made this one.
     parent_id: OptionalRef = None

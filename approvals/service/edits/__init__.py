@@ -1,0 +1,1 @@
+"""Edit and approve: a person changes an action's arguments, and it is judged again."""

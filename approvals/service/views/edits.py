@@ -1,0 +1,22 @@
+"""A person's changes to a card's arguments, as a document."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from approvals.store.tables.cards import Card, CardArguments
+
+
+class EditView(Struct):
+    """The card shows the action as changed. `before` has what the agent had sent in place of each of `arguments`."""
+
+    arguments: dict[str, Any]
+    before: dict[str, Any]
+
+
+def why_not_editable(card: Card, stored: CardArguments) -> str | None:
+    if card.question.action.kind == "model":
+        return "A model call cannot be edited, since its card does not show the prompt."
+    if not (stored.arguments and isinstance(stored.arguments, dict)):
+        return "This action has no named arguments to change."
+    return None if stored.request else "This card was filed by an earlier release, so it cannot be edited."
