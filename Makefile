@@ -12,7 +12,7 @@ OIDC := $(DEV)/node_modules/oidc-provider/package.json
 
 help:
 	@echo "make demo         a real server on scratch data, with a sample agent"
-	@echo "make test         every test; it names those that it skips for want of PostgreSQL, Chromium, Node, nginx or jq"
+	@echo "make test         every test; it names those that it skips for want of PostgreSQL, PgBouncer, Chromium, Node, nginx or jq"
 	@echo "make lint         ruff, mypy and the import rules"
 	@echo "make bench        the benchmark, beside the peers; ARGS=--help lists its scenarios"
 	@echo "make chaos        crashes and outages under load"

@@ -54,6 +54,13 @@ class RateLimited(Refusal):
     status = 429
 
 
+class CallerGone(Refusal):
+    """Nobody will read it. It ends a request whose work was left undone because its caller hung up."""
+
+    def __init__(self) -> None:
+        super().__init__("caller_left", "The caller hung up.")
+
+
 class ServerFault(Refusal):
     status = 500
 

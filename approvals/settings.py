@@ -56,6 +56,7 @@ class SettingsGroup(BaseModel):
 class Settings(SettingsGroup):
     data_dir: UserPath = Field(default_factory=lambda: user_data_path("approvals"))
     database_url: SecretStr | None = None
+    database_direct_url: SecretStr | None = None
     policy: UserPath = DEFAULT_POLICY
     public_url: HttpUrl = f"http://127.0.0.1:{DEFAULT_PORT}"
     secret_key: Annotated[SecretStr, Field(min_length=16)] | None = None
@@ -64,6 +65,10 @@ class Settings(SettingsGroup):
     def database(self) -> str:
         url = self.database_url
         return url.get_secret_value() if url else f"sqlite:///{self.data_dir.resolve() / 'approvals.db'}"
+
+    @property
+    def direct_database(self) -> str | None:
+        return self.database_direct_url.get_secret_value() if self.database_direct_url else None
 
     @property
     def secret_file(self) -> Path:

@@ -8,6 +8,7 @@ import subprocess
 import tempfile
 import time
 import uuid
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psycopg
@@ -28,9 +29,11 @@ class Postgres:
             server.start()                            # same port, same data
 
     Commits skip the disk flush unless `durable` is set. `settings` are further server parameters.
+    With `follows` it begins as a replica of that server.
     """
 
-    def __init__(self, *, durable: bool = False, **settings: object):
+    def __init__(self, *, durable: bool = False, follows: "Postgres | None" = None, **settings: object):
+        self._follows = follows
         self._settings = {
             "listen_addresses": "127.0.0.1",
             "unix_socket_directories": "",
@@ -50,9 +53,14 @@ class Postgres:
             raise RuntimeError("PostgreSQL's initdb and postgres programs are not installed.")
         self._home = Path(tempfile.mkdtemp(prefix="approvals-postgres-"))
         try:
-            self._initialise()
+            if account := unprivileged():
+                os.chown(self._home, account["user"], account["group"])
             self.port = free_port()
-            self.start()
+            if self._follows:
+                self.follow(self._follows)
+            else:
+                self._run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C")
+                self.start()
         except BaseException:
             self.__exit__()
             raise
@@ -80,6 +88,34 @@ class Postgres:
             self._process.wait(PATIENCE_S)
             self._process = None
 
+    def follow(self, primary: "Postgres") -> None:
+        """Starts afresh as a replica, on the same port."""
+        self.stop(immediate=True)
+        shutil.rmtree(self._home / "data", ignore_errors=True)
+        source = f"--dbname=host=127.0.0.1 port={primary.port} user=postgres application_name=replica"
+        self._run("pg_basebackup", source, "--write-recovery-conf", "--checkpoint=fast", "--no-manifest")
+        self.start()
+
+    def promote(self) -> None:
+        assert self.sql("SELECT pg_promote()") == [(True,)]
+
+    @contextmanager
+    def frozen(self):
+        """Every process of the server is stopped with SIGSTOP, so its connections stay open and say nothing."""
+        pids = [self._process.pid]
+        os.kill(pids[0], signal.SIGSTOP)
+        try:
+            pids += map(int, Path(f"/proc/{pids[0]}/task/{pids[0]}/children").read_text().split())
+            _signal(pids, signal.SIGSTOP)
+            yield
+        finally:
+            _signal(pids, signal.SIGCONT)
+
+    def sql(self, statement: str) -> list[tuple]:
+        with self._connect() as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else []
+
     def create_database(self, template: str | None = None) -> str:
         """Return the URL of a new database. `template` is the URL or name of one to copy, with no open connections."""
         name = f"test_{uuid.uuid4().hex[:12]}"
@@ -92,17 +128,14 @@ class Postgres:
     def log(self) -> str:
         return (self._home / "log").read_text(errors="replace")
 
-    def _initialise(self) -> None:
-        if account := _account():
-            os.chown(self._home, account["user"], account["group"])
-        options = ["--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync"]
-        if self._spawn("initdb", *options, "data").wait(PATIENCE_S):
-            raise RuntimeError(f"initdb failed:\n{self.log()}")
+    def _run(self, program: str, *options: str) -> None:
+        if self._spawn(program, *options, "--no-sync", "--pgdata=data").wait(PATIENCE_S):
+            raise RuntimeError(f"{program} failed:\n{self.log()}")
 
     def _spawn(self, program: str, *arguments: str) -> subprocess.Popen:
         with (self._home / "log").open("ab") as log:
             command = [self.binaries / program, *arguments]
-            return subprocess.Popen(command, cwd=self._home, stdout=log, stderr=log, **_account())
+            return subprocess.Popen(command, cwd=self._home, stdout=log, stderr=log, **unprivileged())
 
     def _connect(self) -> psycopg.Connection:
         return psycopg.connect(host="127.0.0.1", port=self.port, user="postgres", dbname="postgres", autocommit=True)
@@ -110,6 +143,12 @@ class Postgres:
     def _execute(self, statement: str, *names: str) -> None:
         with self._connect() as connection:
             connection.execute(sql.SQL(statement).format(*map(sql.Identifier, names)))
+
+
+def _signal(pids: list[int], number: int) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError):
+            os.kill(pid, number)
 
 
 def _find_binaries() -> Path | None:
@@ -122,8 +161,8 @@ def _find_binaries() -> Path | None:
     return next((f for f in folders if (f / "initdb").is_file() and (f / "postgres").is_file()), None)
 
 
-def _account() -> dict:
-    """PostgreSQL refuses to run as root."""
+def unprivileged() -> dict:
+    """PostgreSQL and PgBouncer refuse to run as root."""
     if os.geteuid() != 0:
         return {}
     nobody = pwd.getpwnam("nobody")

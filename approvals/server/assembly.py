@@ -53,7 +53,7 @@ class Server:
             self.service.counters = counters or self.service.counters
             mask_old_task_ids(self.service)
             self.service.write(store_version, self.service.context.policy_file.in_force)
-            parts.enter_context(self.service.store.relay)
+            parts.enter_context(self.service.store.serving())
             channels = parts.enter_context(Channels(self.service))
             bearers = Bearers(self.service, self.operations.rate_limit)
             gateway = Gateway(self.service, bearers)

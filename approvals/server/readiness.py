@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from approvals.asgi.replies import json_reply, problem_reply
 from approvals.errors import Unavailable
-from approvals.service.maintenance.writable import can_write, not_writable
+from approvals.service.maintenance.writable import WriteProbe, not_writable
 from approvals.service.service import Service
 
 _TIMEOUT_SECONDS = 2
@@ -15,7 +15,7 @@ _TIMEOUT_SECONDS = 2
 
 class Readiness:
     def __init__(self, service: Service) -> None:
-        self._service = service
+        self._probe = WriteProbe(service)
         self._trial: asyncio.Task[bool] | None = None
         self._stopping = False
 
@@ -27,7 +27,7 @@ class Readiness:
             return problem_reply(Unavailable("shutting_down", "The server is stopping."))
         # The probe needs no token, so concurrent probes share one write and cannot flood the writer.
         if self._trial is None or self._trial.done():
-            self._trial = asyncio.create_task(can_write(self._service))
+            self._trial = asyncio.create_task(self._probe.can_write())
         trial = self._trial
         await asyncio.wait([trial], timeout=_TIMEOUT_SECONDS)
         return json_reply({"status": "ready"}) if trial.done() and trial.result() else problem_reply(not_writable())

@@ -50,7 +50,15 @@ def keep_record(tx: Tx, key: IdempotencyKey | None, target_id: str, *, allowed: 
         known = tx.get_for_update(IdempotencyRecord, key.record_id) or tx.add(
             IdempotencyRecord, id=key.record_id, body_digest=key.body_digest, target_id=target_id
         )
-        known.target_id, known.allowed = target_id, allowed
+        known.target_id, known.allowed, known.held_ms = target_id, allowed, None
+
+
+def keep_held(tx: Tx, key: IdempotencyKey | None, action_id: str) -> None:
+    """Notes when the request was told `held`. It keeps any action that it already had."""
+    if key:
+        known = tx.get_for_update(IdempotencyRecord, key.record_id)
+        keep_record(tx, key, known.target_id if known else action_id)
+        tx.require_for_update(IdempotencyRecord, key.record_id).held_ms = tx.now_ms
 
 
 def once(tx: Tx, key: IdempotencyKey | None, do: Callable[[], T], show: Callable[[str], T]) -> T:

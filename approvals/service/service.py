@@ -65,7 +65,7 @@ class Service:
 
 def _open_database(settings: Settings) -> Database:
     settings.make_data_dir()
-    return Database(settings.database)
+    return Database(settings.database, direct_url=settings.direct_database)
 
 
 def _secret(settings: Settings) -> str:

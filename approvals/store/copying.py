@@ -48,7 +48,7 @@ def filling(database: Database) -> Iterator[Connection]:
     tables = all_tables().tables
     try:
         migrate(database)
-        with database.begun(database.dialect.begin_write) as connection:
+        with database.begun(database.dialect.begin_long_write) as connection:
             if not database.is_sqlite:
                 connection.exec_driver_sql(f"LOCK TABLE {', '.join(tables)} IN EXCLUSIVE MODE")
             if any(connection.execute(select(1).select_from(table).limit(1)).first() for table in tables.values()):

@@ -29,9 +29,8 @@ def migrate(database: Database) -> None:
         config = alembic_config(connection)
         if _is_current(config, connection):
             return
-        connection.exec_driver_sql(database.dialect.begin_write)
+        connection.exec_driver_sql(database.dialect.begin_long_write)
         if not database.is_sqlite:
-            connection.exec_driver_sql("SET LOCAL lock_timeout = 0")
             connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})")
         command.upgrade(config, "head")
         connection.exec_driver_sql("COMMIT")

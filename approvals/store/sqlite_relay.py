@@ -26,6 +26,12 @@ class SqliteRelay:
         if not self._serving:
             cursor.execute("REPLACE INTO facts (id, value) VALUES ('outside_change', ?)", (secrets.token_hex(8),))
 
+    def check(self) -> None:
+        """A file needs no set-up to be looked at."""
+
+    def hear_earlier_sends(self) -> None:
+        """A commit to a file cannot land after it has failed."""
+
     def __enter__(self) -> Self:
         self._sole_server = lock_out_other_servers(self._path)
         self._serving = True

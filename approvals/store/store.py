@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from typing import Generic, TypeVar
 
 from approvals.clock import Clock
-from approvals.store.database import Database, KeptConnection
+from approvals.store.database import Database, KeptConnection, Unconfirmed
 from approvals.store.database_time import DatabaseTime
 from approvals.store.postgres_relay import PostgresRelay
 from approvals.store.sqlite_relay import SqliteRelay
@@ -25,11 +25,18 @@ class Store(Generic[C]):
         self.time = DatabaseTime(database)
         self.clock = clock or Clock(self.time.now_ns)
         self.wakeups = Wakeups()
-        # A server enters it, to hear of other processes' changes.
         self.relay = (SqliteRelay if database.is_sqlite else PostgresRelay)(database, self.wakeups)
         self._context = context
         self._for_writing = KeptConnection(database)
-        self._writer = Writer(database, self._writing, self.wakeups)
+        self.writer = Writer(database, self._writing, self.wakeups)
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """For a server: it hears of other processes' changes, and its callers never wait long for the database."""
+        self.relay.check()
+        self.database.set_serving(True)
+        with self.relay:
+            yield
 
     @contextmanager
     def reading(self) -> Iterator[Reader[C]]:
@@ -42,29 +49,42 @@ class Store(Generic[C]):
     def write(self, work: Callable[[Transaction[C]], T], locks: Locks = ()) -> T:
         """Returns once the work is on disk."""
         answer: Future[T] = Future()
-        self._writer.submit(Job(work, locks, answer))
+        self.writer.submit(Job(work, locks, answer))
         return answer.result()
 
     def write_async(
-        self, work: Callable[[Transaction[C]], T], locks: Locks = (), *, routine: bool = False
+        self,
+        work: Callable[[Transaction[C]], T],
+        locks: Locks = (),
+        *,
+        routine: bool = False,
+        is_gone: Callable[[], bool] | None = None,
     ) -> asyncio.Future[T]:
+        """If `is_gone()` comes true before the commit, nothing of the work is kept, and it raises `CallerGone`."""
         answer: asyncio.Future[T] = asyncio.get_running_loop().create_future()
-        self._writer.submit(Job(work, locks, answer, routine))
+        self.writer.submit(Job(work, locks, answer, routine, is_gone))
         return answer
 
     def close(self) -> None:
         self.wakeups.close()
-        self._writer.close()
+        self.writer.close()
         self._for_writing.close()
-        self.database.engine.dispose()
+        self.database.set_serving(False)
+        self.database.drop_connections()
 
     @contextmanager
-    def _writing(self) -> Iterator[Transaction[C]]:
+    def _writing(self, deadline: float) -> Iterator[Transaction[C]]:
         """Commits what the writer has flushed."""
-        with (
-            self._for_writing.begun(self.database.dialect.begin_write) as connection,
-            closing(Transaction(connection, self.database.dialect, self.clock, self._context)) as transaction,
-        ):
-            yield transaction
-            if transaction.topics:
-                self.relay.send(connection.connection.cursor(), transaction.topics)
+        try:
+            with (
+                self._for_writing.begun(self.database.dialect.begin_write, deadline) as connection,
+                closing(Transaction(connection, self.database.dialect, self.clock, self._context)) as transaction,
+            ):
+                yield transaction
+                if transaction.topics:
+                    self.relay.send(connection.connection.cursor(), transaction.topics)
+        except Unconfirmed:
+            # The commit may have landed, or may yet, and whoever waits for it must hear either way.
+            self.relay.hear_earlier_sends()
+            self.wakeups.publish(transaction.topics)
+            raise

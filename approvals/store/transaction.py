@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Executable, Result
 from sqlmodel.sql.expression import SelectOfScalar
 
 from approvals.clock import Clock
-from approvals.store.database import Dialect
+from approvals.store.database import LOCK_NOT_AVAILABLE, Dialect
 from approvals.store.shapes import Row, Shape, insert_sql, select_sql, shape_of, update_sql
 
 C = TypeVar("C")
@@ -20,7 +20,6 @@ T = TypeVar("T")
 P = ParamSpec("P")
 
 _IDS_PER_QUERY = 500
-_LOCK_NOT_AVAILABLE = "55P03"
 _snapshot = msgspec.json.Encoder().encode
 
 
@@ -190,7 +189,7 @@ class Transaction(Reader[C]):
             try:
                 self._fetch(shape, wanted, self._dialect.lock_rows + ("" if wait else " NOWAIT"))
             except Exception as error:
-                if wait or getattr(error, "sqlstate", None) != _LOCK_NOT_AVAILABLE:
+                if wait or getattr(error, "sqlstate", None) != LOCK_NOT_AVAILABLE:
                     raise
                 raise Contended(table, wanted) from None
         for row_id in read_before:

@@ -68,7 +68,9 @@ class Listener:
         return bool(new)
 
     def wake(self) -> None:
-        self._loop.call_soon_threadsafe(self._woken.set)
+        # The loop may have closed, which must not look like a fault in the commit that woke it.
+        with suppress(RuntimeError):
+            self._loop.call_soon_threadsafe(self._woken.set)
 
     async def wait(self, seconds: float) -> None:
         with suppress(TimeoutError):

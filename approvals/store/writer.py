@@ -9,10 +9,10 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from approvals.errors import Refusal, Unavailable
+from approvals.errors import CallerGone, Refusal, Unavailable
 from approvals.store.database import PATIENCE_SECONDS, Database, unavailable
 from approvals.store.shapes import shape_of
 from approvals.store.transaction import Contended, Transaction
@@ -27,6 +27,9 @@ Locks = Sequence[tuple[type[Any], str]]
 MAX_BATCH = 64
 _SMALLEST_SHARE = 4
 _ATTEMPTS_ON_CONFLICT = 8
+# A caller waits for the rest of one failing batch and, if that was short, for one more: well under ten seconds.
+_BATCH_SECONDS = 5
+_QUEUED_SECONDS = 1
 _STUCK_SECONDS = 2 * PATIENCE_SECONDS
 
 log = logging.getLogger(__name__)
@@ -34,6 +37,10 @@ log = logging.getLogger(__name__)
 
 class RefusedAfterWriting(Exception):
     """A fault in a verb: its caller would be told that nothing was done. The writes are rolled back."""
+
+
+class _Abandoned(Exception):
+    """A job's caller left while it was being written, so the batch starts again without it."""
 
 
 @dataclass(slots=True)
@@ -45,6 +52,8 @@ class Job(Generic[C]):
     answer: Future[Any] | asyncio.Future[Any]
     # Agents' new requests queue apart, so that a flood of them cannot hold up a person's answer.
     routine: bool = False
+    is_gone: Callable[[], bool] | None = None
+    queued_at: float = field(default_factory=time.monotonic)
     result: Any = None
     error: BaseException | None = None
 
@@ -59,18 +68,26 @@ class Job(Generic[C]):
 
 class Writer(Generic[C]):
     def __init__(
-        self, database: Database, begin: Callable[[], AbstractContextManager[Transaction[C]]], wakeups: Wakeups
+        self, database: Database, begin: Callable[[float], AbstractContextManager[Transaction[C]]], wakeups: Wakeups
     ) -> None:
         self._database = database
         self._begin = begin
         self._wakeups = wakeups
         self._jobs: queue.SimpleQueue[Job[C] | None] = queue.SimpleQueue()
         self._batch_began: float | None = None
+        self._deadline = self._stalled_until = 0.0
+        # How many batches the database has failed.
+        self.outages = 0
         self._unanswered: list[Job[C]] = []
         self._closed = False
         self._closing = threading.Lock()
         self._thread = threading.Thread(target=self._serve, name="approvals-writer", daemon=True)
         self._thread.start()
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether a write has just kept its caller waiting in vain. One that is not essential is better left out."""
+        return time.monotonic() < self._stalled_until
 
     def submit(self, job: Job[C]) -> None:
         # A database that hangs must not gather a queue of callers who will have given up by their turn.
@@ -92,15 +109,24 @@ class Writer(Generic[C]):
         pressing: deque[Job[C]] = deque()
         routine: deque[Job[C]] = deque()
         closed = False
+        failed_at = 0.0
         while pressing or routine or not closed:
             while not (pressing or routine or closed) or not self._jobs.empty():
                 if (job := self._jobs.get()) is None:
                     closed = True
                 else:
                     (routine if job.routine else pressing).append(job)
+            if failed_at:
+                _refuse_older(pressing, failed_at - _QUEUED_SECONDS)
+                _refuse_older(routine, failed_at - _QUEUED_SECONDS)
+                failed_at = 0
             if batch := _take(pressing, MAX_BATCH) + _take(routine, self._share_of(len(routine))):
-                self._batch_began = time.monotonic()
-                self._commit_or_fail(batch, _ATTEMPTS_ON_CONFLICT)
+                self._batch_began = began = time.monotonic()
+                self._deadline = began + _BATCH_SECONDS
+                if not self._commit_or_fail(batch, _ATTEMPTS_ON_CONFLICT):
+                    self.outages += 1
+                    failed_at = time.monotonic()
+                    self._stalled_until = max(self._stalled_until, failed_at + (failed_at - began))
                 self._batch_began = None
                 self._answer()
                 self._unanswered = batch
@@ -120,19 +146,25 @@ class Writer(Generic[C]):
         _deliver(self._unanswered)
         self._unanswered = []
 
-    def _commit_or_fail(self, batch: list[Job[C]], attempts: int) -> None:
+    def _commit_or_fail(self, batch: list[Job[C]], attempts: int) -> bool:
+        """False if the database was unavailable."""
         try:
             self._commit(batch)
+        except Unavailable as outage:
+            _fail(batch, outage)
+            return False
         except Exception as error:
-            if len(batch) > 1 and not isinstance(error, Unavailable):
+            if len(batch) > 1:
                 # One job's fault must not fail the others.
-                for job in batch:
-                    self._commit_or_fail([job], attempts)
+                for done, job in enumerate(batch, 1):
+                    if not self._commit_or_fail([job], attempts):
+                        _fail(batch[done:], unavailable())
+                        return False
             elif attempts > 1 and self._database.is_conflict(error):
-                self._commit_or_fail(batch, attempts - 1)
+                return self._commit_or_fail(batch, attempts - 1)
             else:
-                for job in batch:
-                    job.error = error
+                _fail(batch, error)
+        return True
 
     def _commit(self, batch: list[Job[C]]) -> None:
         locks: dict[type[Any], list[str]] = defaultdict(list)
@@ -144,13 +176,21 @@ class Writer(Generic[C]):
                 return self._commit_holding(locks, batch)
             except Contended as contended:
                 locks[contended.table] += contended.row_ids
+            except _Abandoned:
+                continue
 
     def _commit_holding(self, locks: dict[type[Any], list[str]], batch: list[Job[C]]) -> None:
         """Only these first locks are waited for, and every server takes them in one order."""
-        with self._begin() as transaction:
+        with self._begin(self._deadline) as transaction:
             for table in sorted(locks, key=_lock_order):
                 transaction.lock(table, locks[table], wait=True)
+            watched = []
             for job in batch:
+                if job.is_gone:
+                    if job.is_gone():
+                        job.error = CallerGone()
+                        continue
+                    watched.append(job.is_gone)
                 transaction.begin_job()
                 try:
                     job.result, job.error = job.work(transaction), None
@@ -160,7 +200,23 @@ class Writer(Generic[C]):
                     job.error = refusal
             transaction.flush()
             self._answer()
+            if any(is_gone() for is_gone in watched):
+                raise _Abandoned
         self._wakeups.publish(transaction.topics)
+
+
+def _fail(jobs: list[Job[C]], error: Exception) -> None:
+    for job in jobs:
+        job.error = error
+
+
+def _refuse_older(jobs: deque[Job[C]], moment: float) -> None:
+    """They have waited through an outage, and would otherwise each wait for their own batch to fail as well."""
+    old = []
+    while jobs and jobs[0].queued_at < moment:
+        old.append(jobs.popleft())
+    _fail(old, unavailable())
+    _deliver(old)
 
 
 def _take(jobs: deque[Job[C]], most: int) -> list[Job[C]]:

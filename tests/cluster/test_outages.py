@@ -12,6 +12,7 @@ from sqlalchemy import event
 from approvals.errors import SetupError
 from approvals.server.assembly import Server
 from tests.http import Api
+from tests.ops.probes import get
 from tests.postgres import Postgres
 from tests.waiting import eventually
 
@@ -88,6 +89,32 @@ def test_a_postgresql_crash_allows_nothing_and_is_recovered_from(serve):
         reply = eventually(lambda: (response := ask(agent, run)).status == 200 and response.json())
         assert reply["run"]["used"]["actions"] == 2
         server.stop()
+
+
+def test_on_a_full_disk_an_overdue_run_is_still_listed_and_the_server_is_not_ready(server, agent):
+    run, engine = agent.open(), server.service.store.database.engine
+    with closing(sqlite3.connect(engine.url.database)) as other:
+        # Small writes still fit, as they do in the last free pages of a full disk.
+        other.execute("CREATE TABLE filler (bytes)")
+        other.execute(
+            "CREATE TRIGGER fill BEFORE INSERT ON events BEGIN INSERT INTO filler VALUES (zeroblob(1e6)); END"
+        )
+
+    def stop_growing(connection, _record):
+        connection.execute("PRAGMA max_page_count=1")
+
+    event.listen(engine, "connect", stop_growing)
+    engine.dispose()
+    server.clock.advance(601)
+    listed = agent.get("/v1/runs")["items"]
+    assert [(each["id"], each["status"], each["remaining_ms"]) for each in listed] == [(run["id"], "running", 0)]
+    assert get(f"{server.url}/readyz").status == get(f"{server.url}/readyz").status == 503
+    assert_unavailable(ask(agent, run))
+
+    event.remove(engine, "connect", stop_growing)
+    engine.dispose()
+    assert get(f"{server.url}/readyz").status == 200
+    assert eventually(lambda: agent.run(run)["stop_reason"]) == "time_limit"
 
 
 def test_a_second_server_on_one_sqlite_file_is_refused(server):

@@ -1,6 +1,6 @@
 """What the doctor looks at. A check that depends on a broken part is left out, and that is said."""
 
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from pathlib import Path
 
 from approvals.cli.checks.contents import about_approvers, about_deliveries, about_keys, about_people
@@ -28,6 +28,7 @@ def examine(environ: Mapping[str, str]) -> Iterator[Finding]:
     try:
         with open_as_it_is(environ) as store, store.reading() as db:
             yield Finding("ok", "database", f"{store.database.url.set(query={})} opens with this secret.")
+            yield from _about_wakeups(store.relay.check)
             served = last_served(db)
             if fault := forgotten_policy(settings, served):
                 yield Finding("warning", "policy", f"`approvals serve` would refuse these settings: {fault}.")
@@ -47,6 +48,13 @@ def examine(environ: Mapping[str, str]) -> Iterator[Finding]:
     yield from about_channels(environ, served_channels)
     yield from about_files(settings)
     yield from about_public_url(settings.public_url, environ)
+
+
+def _about_wakeups(check: Callable[[], None]) -> Iterator[Finding]:
+    try:
+        check()
+    except SetupError as error:
+        yield Finding("fault", "database", f"`approvals serve` would refuse these settings: {error}.")
 
 
 def _as_last_served(settings: Settings, served: Served | None) -> Settings:

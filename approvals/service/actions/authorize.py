@@ -7,16 +7,17 @@ from approvals.enforcer.codes import denial_message
 from approvals.enforcer.intent import Intent
 from approvals.enforcer.model_room import lowered_output
 from approvals.enforcer.repeats import DOUBT_CLEARED
-from approvals.enforcer.requests import ActionRequest
+from approvals.enforcer.requests import ActionRequest, Settlement
 from approvals.enforcer.verdicts import REPLACED, Deny
-from approvals.errors import Conflict
+from approvals.errors import CallerGone, Conflict
 from approvals.service.actions.edited import edits_to_compare, recognise_edit, what_to_send
 from approvals.service.actions.judge import ActionJudge
 from approvals.service.actions.prepared import PreparedRequest
+from approvals.service.actions.settle import settle_as_seen
 from approvals.service.budgets.accounts import known_run
 from approvals.service.connections.opening import require_unchanged
 from approvals.service.context import Tx
-from approvals.service.idempotency import IdempotencyKey, earlier_record, keep_record
+from approvals.service.idempotency import IdempotencyKey, earlier_record, keep_held, keep_record
 from approvals.service.inputs import invalid
 from approvals.service.kept_requests import keep
 from approvals.service.known_runs import KnownRun
@@ -30,7 +31,7 @@ from approvals.service.service import Service
 from approvals.service.views.actions import Decision
 from approvals.service.views.cards import card_view
 from approvals.service.views.runs import run_view
-from approvals.service.waiting import WaitOptions, wait_for
+from approvals.service.waiting import IsGone, WaitOptions, wait_for
 from approvals.store.tables.cards import Card, CardArguments
 from approvals.store.tables.keys import AgentKey
 from approvals.store.tables.runs import Action, EditedCall, Run
@@ -54,12 +55,17 @@ async def authorize(
 
 async def authorize_prepared(service: Service, prepared: PreparedRequest, waiting: WaitOptions) -> Decision:
     prepared.waits = waiting.seconds > 0
+    prepared.arrived_ms = service.clock.now_ms()
 
-    async def attempt(last: bool) -> tuple[Decision, float | None]:
-        decision = await _decide(service, prepared, may_wait=not last)
+    async def attempt(last: bool, is_gone: IsGone) -> tuple[Decision, float | None]:
+        decision = await _decide(service, prepared, is_gone, may_wait=not last)
+        if prepared.key is None and decision.decision == "allow" and is_gone():
+            # It left during the commit, and with no key it cannot come back for its answer.
+            await settle_as_seen(service, prepared.agent, decision.action_id, Settlement(outcome="not_executed"))
+            raise CallerGone
         if decision.decision == "pending":
             prepared.action_id = decision.action_id
-        elif decision.reason != "held":
+        elif decision.reason != "held" or prepared.is_superseded:
             return decision, None
         # It looks again at the deadline, so its denial does not wait for the scheduler.
         pause_ms = min(decision.run.remaining_ms, decision.retry_after_ms or decision.run.remaining_ms)
@@ -78,7 +84,7 @@ async def authorize_prepared(service: Service, prepared: PreparedRequest, waitin
     return decision
 
 
-async def _decide(service: Service, prepared: PreparedRequest, *, may_wait: bool) -> Decision:
+async def _decide(service: Service, prepared: PreparedRequest, is_gone: IsGone, *, may_wait: bool) -> Decision:
     """What is slow is done here, and not on the writer's thread, which sends a request back if more is needed."""
     woken = prepared.action_id is not None and may_wait
     while True:
@@ -90,7 +96,7 @@ async def _decide(service: Service, prepared: PreparedRequest, *, may_wait: bool
                 prepared.interpret(policy, known, now_ms)
         locks = prepared.locks(now_ms)
         match await service.store.write_async(
-            lambda tx: _answer(tx, prepared, may_wait=may_wait), locks, routine=not woken
+            lambda tx: _answer(tx, prepared, may_wait=may_wait), locks, routine=not woken, is_gone=is_gone
         ):
             case Decision() as decision:
                 return decision
@@ -120,6 +126,15 @@ def _answer(
         stop_run(tx, root, "cancelled")
     own_id = known.target_id if known else prepared.action_id
     own = tx.require_for_update(Action, own_id) if own_id else None
+    prepared.is_superseded = False
+    if known and known.held_ms and prepared.arrived_ms < known.held_ms and not run.stop_reason:
+        # A later copy of this request was told `held`, so its caller may have given up without this server knowing.
+        prepared.is_superseded = True
+        tx.catch_up(known.held_ms)
+        return Decision("deny", known.target_id, run_view(tx, run), reason="held", message=denial_message("held"))
+    if own and own.denial and own.denial.code == "held":
+        # `held` says nothing of the request itself, so a repeat is decided afresh.
+        own = None
     if own and own.denial and own.denial.source in (DOUBT_CLEARED, REPLACED):
         # Its card has ended unanswered. It has yet to take its turn among identical writes, or waits on another card.
         own = None
@@ -139,8 +154,9 @@ def _answer(
         return Decision(
             "deny", "", run_view(tx, run), reason="held", message=denial_message("held"), retry_after_ms=due_in_ms
         )
-    # `held` says nothing of the request itself, so a repeat is decided afresh.
-    if not (action.denial and action.denial.code == "held"):
+    if action.denial and action.denial.code == "held":
+        keep_held(tx, prepared.key, action.id)
+    else:
         keep_record(tx, prepared.key, action.id, allowed=action.status == "allowed")
         if prepared.kept and run.event_count > events_before:
             keep(tx, run, action.id, action.status, prepared.kept)

@@ -46,6 +46,9 @@ class PreparedRequest:
         self.run_id = run_id
         self.key = key
         self.waits = False
+        self.arrived_ms = 0
+        # Another copy of it has been answered since it arrived, so it is not judged.
+        self.is_superseded = False
         self.trace_id: str | None = None
         # Set if the server will carry the action out itself, with the connection that it will use.
         self.relayed = False

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from sqlalchemy import inspect, make_url
+from sqlalchemy import inspect
 from sqlalchemy.exc import DBAPIError
 
 from approvals.errors import SetupError
@@ -15,6 +15,7 @@ from approvals.service.policy_file import PolicyFile
 from approvals.settings import Settings, load_settings
 from approvals.store.backup_file import LABEL
 from approvals.store.database import Database
+from approvals.store.database_url import parse_url
 from approvals.store.migrate import require_current
 from approvals.store.store import Store
 from approvals.store.tables.installation import Fact
@@ -47,7 +48,7 @@ def _fault(db: Db) -> str | None:
 
 def database_place(settings: Settings) -> str:
     """Its file, or its URL with no password."""
-    url = make_url(settings.database)
+    url = parse_url(settings.database)
     return str(url.database if url.get_backend_name() == "sqlite" else url.set(query={}))
 
 
@@ -80,7 +81,8 @@ def open_as_it_is(environ: Mapping[str, str]) -> Iterator[Store[Context]]:
     """Unlike a `Service`, it creates no folder, database or secret, and migrates nothing. It has the shipped policy."""
     settings, policy_file = load_settings(Settings, environ), PolicyFile(DEFAULT_POLICY)
     try:
-        database, secret = Database(settings.database, create=False), present_secret(settings)
+        database = Database(settings.database, direct_url=settings.direct_database, create=False)
+        secret = present_secret(settings)
     except OSError as error:
         raise SetupError(f"cannot use {error.filename}: {error.strerror}") from None
     try:

@@ -1,10 +1,12 @@
 """The deadline rule: a run that is overdue is stopped before anything else is done with it or shown of it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlmodel import select
 
+from approvals.errors import Unavailable
 from approvals.service.context import Db, Tx
 from approvals.service.live import RUN_IS_LIVE
 from approvals.service.notifications.announce import announce
@@ -45,8 +47,11 @@ def current_run(tx: Tx, caller: Caller, run_id: str, noun: str = "run") -> Run:
 
 
 def expire_and_read(service: Service, query: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """How a door reads, so that nothing overdue is shown as live."""
-    expire_overdue(service)
+    """How a door reads, so that nothing overdue is shown as live. While nothing can be written, it still reads."""
+    if not service.store.writer.is_stalled and (run_ids := service.read(_overdue_runs)):
+        with suppress(Unavailable):
+            service.write(_expire, run_ids)
+            expire_overdue(service)
     return service.read(query, *args, **kwargs)
 
 

@@ -23,7 +23,7 @@ from approvals.service.runs.limits import lowered_limits
 from approvals.service.runs.open_child import open_child
 from approvals.service.service import Service
 from approvals.service.views.runs import OpenedRun, limits_view, run_view_as
-from approvals.service.waiting import WaitOptions, wait_for
+from approvals.service.waiting import IsGone, WaitOptions, wait_for
 from approvals.store import ids
 from approvals.store.tables.keys import AgentKey
 from approvals.store.tables.runs import IdempotencyRecord, Run, Task
@@ -63,7 +63,7 @@ async def open_run(
     )
     task_row = opening.task_id and task_row_id(service.context, agent.key_id, opening.task_id)
 
-    async def attempt(_last: bool) -> tuple[OpenedRun, float | None]:
+    async def attempt(_last: bool, is_gone: IsGone) -> tuple[OpenedRun, float | None]:
         rows = (
             (Task, task_row),
             (IdempotencyRecord, repeat_key and repeat_key.record_id),
@@ -72,7 +72,10 @@ async def open_run(
         )
         locks = [(table, row_id) for table, row_id in rows if row_id]
         run, known = await service.store.write_async(
-            lambda tx: _open(tx, agent, opening, given_id, repeat_key, trace_id, joining=joining), locks, routine=True
+            lambda tx: _open(tx, agent, opening, given_id, repeat_key, trace_id, joining=joining),
+            locks,
+            routine=True,
+            is_gone=is_gone,
         )
         service.known_runs[run.id] = known
         return run, waiting.seconds if task_row and run.status == "stopped" and not run.declined_by else None

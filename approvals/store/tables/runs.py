@@ -211,6 +211,8 @@ class IdempotencyRecord(Table, table=True):
     target_id: Ref
     # This request, and no other that joined it, was the one allowed.
     allowed: bool = False
+    # When it was told `held`, if that is its latest answer.
+    held_ms: OptionalInt = None
 
 
 class ToolCost(Table, table=True):
