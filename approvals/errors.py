@@ -1,5 +1,7 @@
 """The two ways in which the server says no: to one request, or to starting at all."""
 
+from functools import partial
+
 
 class Refusal(Exception):
     """A request that is turned down, with a stable code and words fit to show to whoever made it.
@@ -14,6 +16,10 @@ class Refusal(Exception):
         self.code = code
         self.message = message
         self.fields = fields or {}
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """It may be raised in a helper process."""
+        return partial(type(self), fields=self.fields), (self.code, self.message)
 
 
 class Unauthenticated(Refusal):
@@ -30,6 +36,10 @@ class NotFound(Refusal):
 
 class MethodNotAllowed(Refusal):
     status = 405
+
+
+class TooSlow(Refusal):
+    status = 408
 
 
 class Conflict(Refusal):
@@ -52,6 +62,10 @@ class RateLimited(Refusal):
     """Unlike a daily limit, it is over within a second."""
 
     status = 429
+
+
+class HeadersTooLarge(Refusal):
+    status = 431
 
 
 class CallerGone(Refusal):

@@ -18,6 +18,10 @@ class Keyring:
         self._secret = secret.encode()
         self._keyed_hash = hashlib.blake2b(key=self.derive("digests"), digest_size=16)
 
+    def __reduce__(self) -> tuple[object, ...]:
+        """For a helper process."""
+        return Keyring, (self._secret.decode(),)
+
     def derive(self, purpose: str) -> bytes:
         return hmac.digest(self._secret, purpose.encode(), "sha256")
 

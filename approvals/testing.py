@@ -229,5 +229,5 @@ class Approver:
 
 
 def _json(view: object) -> Json:
-    document: Json = msgspec.to_builtins(view)
+    document: Json = msgspec.json.decode(msgspec.json.encode(view))
     return document

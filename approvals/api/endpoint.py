@@ -1,6 +1,5 @@
 """What an endpoint is: a route, the types that describe it, and a handler that calls one service verb."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
@@ -51,7 +50,8 @@ class Call:
     def expire_and_read(
         self, query: Callable[Concatenate[Db, Caller, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> Awaitable[T]:
-        return asyncio.to_thread(lambda: expire_and_read(self.service, query, self.caller, *args, **kwargs))
+        share = self.service.shares.of(self.caller)
+        return share.on_thread(lambda: expire_and_read(self.service, query, self.caller, *args, **kwargs))
 
     def write(self, verb: Callable[..., Any], *args: object, again: Callable[[Tx, Caller, str], Any]) -> Awaitable[Any]:
         """Applies the verb to the path's id, once for each `Idempotency-Key`."""

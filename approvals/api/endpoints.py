@@ -126,12 +126,14 @@ async def get_card(call: Call) -> object:
 async def approve_card(call: Call) -> object:
     """Person: approve a card, as it is or with changed `arguments`. It stays pending until its quorum is reached."""
     draft = await call.expire_and_read(draft_edit, call.id, call.body) if call.body.arguments else None
-    return await call.write(approve_drafted, call.body, draft, again=cards.get_card)
+    card = await call.write(approve_drafted, call.body, draft, again=cards.get_card)
+    return await cards.add_earlier_writes(call.service, call.caller, card)
 
 
 async def deny_card(call: Call) -> object:
     """Person: deny a card. The comment reaches the agent."""
-    return await call.write(answer.deny_card, call.body, again=cards.get_card)
+    card = await call.write(answer.deny_card, call.body, again=cards.get_card)
+    return await cards.add_earlier_writes(call.service, call.caller, card)
 
 
 async def list_budgets(call: Call) -> object:

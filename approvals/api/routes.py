@@ -1,6 +1,8 @@
 """Serving the endpoints: authenticate, parse, call the handler, and turn a refusal into a problem document."""
 
-from functools import cache, lru_cache
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cache, lru_cache, partial
 from urllib.parse import parse_qsl
 
 from starlette.requests import Request
@@ -12,16 +14,22 @@ from approvals.api.endpoint import Call, Endpoint
 from approvals.api.endpoints import ENDPOINTS
 from approvals.api.openapi import openapi_document
 from approvals.asgi.bearer import Bearers
-from approvals.asgi.bodies import header, parse_json, read_body
+from approvals.asgi.bodies import declared_length, header, parse_json, read_body
 from approvals.asgi.faults import answer
 from approvals.asgi.replies import json_reply, problem_reply
+from approvals.enforcer.requests import ActionRequest
 from approvals.errors import MethodNotAllowed, NotFound
-from approvals.service.idempotency import idempotency_key
+from approvals.service.fairness.shares import BULKY_BYTES
+from approvals.service.idempotency import IdempotencyKey, idempotency_key
 from approvals.service.inputs import invalid, parse, parse_form
+from approvals.service.permissions.callers import Caller
 from approvals.service.service import Service
 from approvals.values.fields import Input
+from approvals.values.packed_json import packed
 
 MAX_IDEMPOTENCY_KEY_LENGTH = 256
+
+_Naming = Callable[[object], IdempotencyKey] | None
 
 
 def api_routes(service: Service, bearers: Bearers) -> list[Route]:
@@ -68,14 +76,33 @@ class _Path:
         query = _parse_query(endpoint.query, request.scope["query_string"])
         body = name = None
         if endpoint.method == "POST":
-            document = parse_json(await read_body(request))
-            body = parse(endpoint.body, document)
-            if key := _idempotency_key(request):
-                name = idempotency_key(
-                    self._service.context.keyring, caller, endpoint.path, target_id or None, key, document
-                )
+            body, name = await self._read(request, caller, endpoint, target_id or None)
         result = await endpoint.handler(Call(self._service, request, caller, target_id, query, body, name))
         return json_reply(result, endpoint.status)
+
+    async def _read(
+        self, request: Request, caller: Caller, endpoint: Endpoint, target_id: str | None
+    ) -> tuple[Input, IdempotencyKey | None]:
+        keyring, key = self._service.context.keyring, _idempotency_key(request)
+        naming = partial(idempotency_key, keyring, caller, endpoint.path, target_id, key) if key else None
+        share = self._service.shares.of(caller)
+        async with share.uploads if declared_length(request) > BULKY_BYTES else nullcontext():
+            raw = await read_body(request)
+            if len(raw) <= BULKY_BYTES:
+                return await share.run(partial(_parsed, raw, endpoint.body, naming))
+            return await share.in_helper(_parsed_and_packed, raw, endpoint.body, naming, body_bytes=len(raw))
+
+
+def _parsed(raw: bytes, model: type[Input], naming: _Naming) -> tuple[Input, IdempotencyKey | None]:
+    document = parse_json(raw)
+    return parse(model, document), naming(document) if naming else None
+
+
+def _parsed_and_packed(raw: bytes, model: type[Input], naming: _Naming) -> tuple[Input, IdempotencyKey | None]:
+    body, name = _parsed(raw, model, naming)
+    if isinstance(body, ActionRequest):
+        body = body.model_copy(update={"arguments": packed(body.arguments)})
+    return body, name
 
 
 @lru_cache(maxsize=256)

@@ -32,9 +32,13 @@ def header(request: Request, name: bytes) -> str:
     return ""
 
 
+def declared_length(request: Request) -> int:
+    return int(header(request, b"content-length") or 0)
+
+
 async def read_body(request: Request, max_bytes: int = MAX_BODY_BYTES) -> bytes:
     size, chunks = 0, []
-    if int(header(request, b"content-length") or 0) <= max_bytes:
+    if declared_length(request) <= max_bytes:
         while size <= max_bytes:
             message = await request.receive()
             if message["type"] == "http.disconnect":

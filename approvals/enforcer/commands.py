@@ -1,10 +1,12 @@
 """Puts what the shell reader says of an action's commands in the policy's terms."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
+from itertools import islice
 from typing import Any
 
 from msgspec import Struct, field
 
+from approvals.enforcer.arguments.places import MAX_PLACES
 from approvals.enforcer.links import Links
 from approvals.enforcer.policy.model import Policy, Profile
 from approvals.enforcer.requests import ShellContext
@@ -25,10 +27,15 @@ class Commands(Struct):
     # The hosts that they write to, and the files outside the profile's `write`.
     writes: dict[Destination, str] = field(default_factory=dict)
     reads_outside_scope: dict[Destination, str] = field(default_factory=dict)
-    # Every file and host that they read or write, under each of its spellings.
+    # Every file and host that they read or write, under each of its spellings. Of very many, only a blocked one.
     touched: list[Destination] = field(default_factory=list)
     # How each environment that is only a variable's name was typed.
     variables: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def are_too_many(self) -> bool:
+        asked_about: list[Sized] = [self.findings, self.production_environments, self.writes, self.reads_outside_scope]
+        return max(map(len, asked_about)) > MAX_PLACES
 
     @property
     def are_ordinary(self) -> bool:
@@ -55,6 +62,9 @@ class CommandReader:
                 self._found.production_environments[name] = reading.environments[name]
             for place, marked in reading.places.items():
                 self._place(place, marked)
+        # Every verdict goes through these, and a command can name a hundred thousand.
+        if len(self._found.touched) > MAX_PLACES:
+            self._found.touched = list(islice(filter(self._profile.blocked.touch, self._found.touched), 1))
         return self._found
 
     def _place(self, place: Place, marked: str) -> None:

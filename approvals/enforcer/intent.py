@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from approvals.enforcer.arguments.people import UNREADABLE_RECIPIENT, find_people, recipient_texts
-from approvals.enforcer.arguments.places import find_places, find_production_names
+from approvals.enforcer.arguments.places import MAX_PLACES, find_places, find_production_names
 from approvals.enforcer.arguments.walk import walk
 from approvals.enforcer.codes import CardReason, Effect, Kind, RepeatCheck
 from approvals.enforcer.commands import CommandReader, Commands, guarded_files
@@ -148,6 +148,11 @@ def interpret(policy: Policy, profile: Profile, request: ActionRequest, now_ms: 
     if arguments := _command_arguments(intent):
         intent.commands = CommandReader(policy, profile, request.shell, links).read(arguments)
         effects += [] if intent.commands.are_ordinary else ["write"]
+        if intent.commands.are_too_many:
+            intent.commands = None
+            intent.unreadable = (
+                f"Its command cannot be checked: it must name at most {MAX_PLACES:,} places to ask about."
+            )
     _decide_effect(intent, effects)
     if links:
         _follow_links(intent, profile, links)

@@ -1,6 +1,5 @@
 """One request through the gateway: authenticate, reserve, forward, settle."""
 
-import asyncio
 from functools import partial
 
 from starlette.requests import Request
@@ -88,10 +87,11 @@ class Gateway:
         self, request: Request, send: Send, provider: Provider, agent: Agent, api: Api, raw: bytes
     ) -> None:
         read = partial(self._read, provider, agent, api, raw)
-        call, prompt = await asyncio.to_thread(read) if len(raw) > _LARGE_BODY_BYTES else read()
+        share = self._service.shares.of(agent)
+        call, prompt = await (share.on_thread if len(raw) > _LARGE_BODY_BYTES else share.run)(read)
         decision = await self._admission.reserve(request, agent, f"{provider.name}.{api}", call)
         if decision.max_output_tokens:
-            call = await asyncio.to_thread(call.lowered, decision.max_output_tokens)
+            call = await share.on_thread(partial(call.lowered, decision.max_output_tokens))
         relay = Relay(request, send, call, decision, self._service.clock)
         try:
             answering = self._upstream.call(provider, request, call.content)

@@ -9,10 +9,10 @@ import uvicorn
 from starlette.types import ASGIApp
 
 from approvals.errors import SetupError
+from approvals.server.connection_limits import IDLE_SECONDS, LimitedProtocol
 from approvals.settings import OperationsSettings
 
 _BACKLOG = 8192
-_KEEP_ALIVE_SECONDS = 75
 
 
 class Http(uvicorn.Server):
@@ -22,7 +22,7 @@ class Http(uvicorn.Server):
         config = uvicorn.Config(
             app,
             interface="asgi3",
-            http="httptools",
+            http=LimitedProtocol,
             ws="none",
             lifespan="off",
             log_config=None,
@@ -30,7 +30,7 @@ class Http(uvicorn.Server):
             proxy_headers=False,
             server_header=False,
             backlog=_BACKLOG,
-            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_keep_alive=IDLE_SECONDS,
             timeout_graceful_shutdown=math.ceil(settings.shutdown_grace / 1000),
         )
         super().__init__(config)

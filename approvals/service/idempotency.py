@@ -1,6 +1,6 @@
 """An `Idempotency-Key` names a request: a repeat has no second effect, and gets the state as it is now."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -73,7 +73,7 @@ def once(tx: Tx, key: IdempotencyKey | None, do: Callable[[], T], show: Callable
     return result
 
 
-def write_once(
+async def write_once(
     service: Service,
     name: IdempotencyKey | None,
     caller: Caller,
@@ -81,10 +81,12 @@ def write_once(
     verb: Callable[..., Any],
     args: tuple[object, ...],
     again: Callable[[Tx, Caller, str], Any],
-) -> Awaitable[Any]:
+) -> Any:
     """Applies a verb to a run, or to one of its actions or cards. A repeat gets `again` on what the first one made."""
 
     def work(tx: Tx) -> Any:
         return once(tx, name, lambda: verb(tx, caller, target_id, *args), lambda made: again(tx, caller, made))
 
-    return service.store.write_async(work, [(Run, ids.run_id_of(target_id))])
+    async with service.shares.of(caller).writes:
+        locks = [(Run, ids.run_id_of(target_id))]
+        return await service.store.write_async(work, locks, routine=not isinstance(caller, Person))

@@ -8,6 +8,7 @@ from approvals.errors import SetupError
 from approvals.keyring import Keyring, read_or_create_secret
 from approvals.service.context import Context, Db, Tx
 from approvals.service.counters import Counters
+from approvals.service.fairness.shares import Shares
 from approvals.service.installation.ownership import claim_database
 from approvals.service.installation.timekeeping import latest_live_moment_ms
 from approvals.service.known_runs import KnownRuns
@@ -36,6 +37,7 @@ class Service:
         self.clock = self.store.clock
         self.counters = Counters()
         self.known_runs = KnownRuns()
+        self.shares = Shares()
         if fault := self.write(claim_database):
             self.close()
             raise SetupError(fault)

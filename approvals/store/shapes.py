@@ -13,7 +13,8 @@ import msgspec
 from sqlalchemy import Boolean, Table
 
 from approvals.store.tables import all_tables
-from approvals.store.tables.columns import JsonText
+from approvals.store.tables.columns import PACKED_ABOVE, JsonText, PackedJsonText
+from approvals.values.packed_json import Packed
 
 Row = Sequence[Any]
 
@@ -40,6 +41,7 @@ class Shape:
         )
         self._json = [index for index, column in enumerate(table.columns) if isinstance(column.type, JsonText)]
         self._decoders = [(index, msgspec.json.Decoder(fields[index].annotation).decode) for index in self._json]
+        self._packed = {index for index in self._json if isinstance(table.columns[index].type, PackedJsonText)}
         self._flags = [index for index, column in enumerate(table.columns) if isinstance(column.type, Boolean)]
 
     def decode(self, row: Row) -> tuple[Any, Row]:
@@ -49,7 +51,11 @@ class Shape:
             values[index] = bool(values[index])
         try:
             for index, decode in self._decoders:
-                if (text := values[index]) is not None:
+                if (text := values[index]) is None:
+                    continue
+                if len(text) > PACKED_ABOVE and index in self._packed:
+                    values[index] = Packed(text.encode())
+                else:
                     values[index] = value = decode(text)
                     # An unknown field is dropped and a missing one filled in, so either shows on writing it back.
                     if (written := _encode_json(value).decode()) != text:

@@ -1,6 +1,7 @@
 """Deciding an action before it happens. An agent claims an approval by asking for the action again."""
 
-import asyncio
+from contextlib import nullcontext
+from functools import partial
 from typing import Literal
 
 from approvals.enforcer.codes import denial_message
@@ -10,6 +11,7 @@ from approvals.enforcer.repeats import DOUBT_CLEARED
 from approvals.enforcer.requests import ActionRequest, Settlement
 from approvals.enforcer.verdicts import REPLACED, Deny
 from approvals.errors import CallerGone, Conflict
+from approvals.service.actions.bulky import interpret_bulky
 from approvals.service.actions.edited import edits_to_compare, recognise_edit, what_to_send
 from approvals.service.actions.judge import ActionJudge
 from approvals.service.actions.prepared import PreparedRequest
@@ -23,6 +25,7 @@ from approvals.service.kept_requests import keep
 from approvals.service.known_runs import KnownRun
 from approvals.service.permissions.access import as_agent
 from approvals.service.permissions.callers import Caller
+from approvals.service.queries.cards import add_earlier_writes
 from approvals.service.runs.deadline import current_run
 from approvals.service.runs.holds import card_of
 from approvals.service.runs.stop import stop_run
@@ -48,7 +51,7 @@ async def authorize(
 ) -> Decision:
     if request.connection:
         raise invalid({"connection": "is not a known field"})
-    prepared = PreparedRequest(service.context.keyring, as_agent(caller), run_id, request, key)
+    prepared = PreparedRequest(service.context.keyring, as_agent(caller), run_id, request, key, may_be_bulky=True)
     prepared.trace_id = trace_id
     return await authorize_prepared(service, prepared, waiting)
 
@@ -80,32 +83,40 @@ async def authorize_prepared(service: Service, prepared: PreparedRequest, waitin
         return [*prepared.known.above, *(account.id for account in accounts)] if accounts else []
 
     decision = await wait_for(service, prepared.run_id, waiting, attempt, more_topics)
+    if decision.card:
+        await add_earlier_writes(service, prepared.agent, decision.card)
     service.counters.count_decision(decision.decision, decision.reason)
     return decision
 
 
 async def _decide(service: Service, prepared: PreparedRequest, is_gone: IsGone, *, may_wait: bool) -> Decision:
     """What is slow is done here, and not on the writer's thread, which sends a request back if more is needed."""
-    woken = prepared.action_id is not None and may_wait
+    woken, share = prepared.action_id is not None and may_wait, service.shares.of(prepared.agent)
     while True:
         policy, known, now_ms = service.context.policy, service.known_runs.get(prepared.run_id), service.clock.now_ms()
         if known and prepared.policy is not policy:
-            if prepared.is_large:
-                await asyncio.to_thread(prepared.interpret, policy, known, now_ms)
+            if prepared.is_bulky:
+                await interpret_bulky(service, prepared, known, now_ms, for_a_card=False)
             else:
-                prepared.interpret(policy, known, now_ms)
+                run = share.on_thread if prepared.is_large else share.run
+                await run(partial(prepared.interpret, policy, known, now_ms))
         locks = prepared.locks(now_ms)
-        match await service.store.write_async(
-            lambda tx: _answer(tx, prepared, may_wait=may_wait), locks, routine=not woken, is_gone=is_gone
-        ):
+        # An agent whose card has just been answered goes ahead of its key's new requests.
+        async with nullcontext() if woken else share.writes:
+            answer = await service.store.write_async(
+                lambda tx: _answer(tx, prepared, may_wait=may_wait), locks, routine=not woken, is_gone=is_gone
+            )
+        match answer:
             case Decision() as decision:
                 return decision
             case KnownRun() as known:
                 service.known_runs[prepared.run_id] = known
+            case "mask" if prepared.is_bulky:
+                await interpret_bulky(service, prepared, prepared.known, now_ms, for_a_card=True)
             case "mask":
-                await asyncio.to_thread(lambda: prepared.card)
+                await share.on_thread(lambda: prepared.card)
             case list() as edits:
-                await asyncio.to_thread(service.read, recognise_edit, prepared, edits)
+                await share.on_thread(partial(service.read, recognise_edit, prepared, edits))
 
 
 def _answer(

@@ -37,6 +37,7 @@ def edits_to_compare(root: Run, prepared: PreparedRequest) -> list[EditedCall]:
 
 def recognise_edit(db: Db, prepared: PreparedRequest, calls: list[EditedCall]) -> None:
     """Notes which of the edited actions the request is, and has what it declares follow the changes."""
+    prepared.unpack()
     prepared.compared_with, prepared.edited_as = calls, []
     db.load(CardArguments, [ids.card_id_of(call.action_id) for call in calls])
     for call in calls:

@@ -13,6 +13,7 @@ from approvals.keyring import Keyring
 from approvals.service.cards.file_card import card_action
 from approvals.service.connections.opening import OpenConnection
 from approvals.service.context import Tx
+from approvals.service.fairness.shares import BULKY_BYTES
 from approvals.service.idempotency import IdempotencyKey
 from approvals.service.kept_requests import Sealed, masked_request, seal_kept
 from approvals.service.known_runs import KnownRun
@@ -21,6 +22,7 @@ from approvals.service.permissions.callers import Agent
 from approvals.store import ids
 from approvals.store.tables.runs import EditedCall, HistorySummary, IdempotencyRecord, Run
 from approvals.store.writer import Locks
+from approvals.values.packed_json import Packed, packed, unpacked
 
 # Above this, reading and masking it would hold up other requests.
 _LARGE_BYTES = 4096
@@ -39,8 +41,16 @@ class PreparedRequest:
     kept: Sealed | None = None
 
     def __init__(
-        self, keyring: Keyring, agent: Agent, run_id: str, request: ActionRequest, key: IdempotencyKey | None
+        self,
+        keyring: Keyring,
+        agent: Agent,
+        run_id: str,
+        request: ActionRequest,
+        key: IdempotencyKey | None,
+        *,
+        may_be_bulky: bool = False,
     ) -> None:
+        """With `may_be_bulky`, a very large one is left unread, for `interpret_bulky`."""
         self._keyring = keyring
         self.agent = agent
         self.run_id = run_id
@@ -58,14 +68,24 @@ class PreparedRequest:
         # The edits of its tool that it has been compared with, and the edited actions that it turned out to be.
         self.compared_with: list[EditedCall] = []
         self.edited_as: list[str] = []
-        self.restate(request)
+        self.restate(request, may_be_bulky=may_be_bulky)
 
-    def restate(self, request: ActionRequest) -> None:
+    def unpack(self) -> None:
+        """From now on it is read in this process, however large it is."""
+        if self.is_bulky:
+            self.restate(self.request.model_copy(update={"arguments": unpacked(self.request.arguments)}))
+
+    def restate(self, request: ActionRequest, *, may_be_bulky: bool = False) -> None:
         keyring, run_id = self._keyring, self.run_id
         self.request = request
         self.policy: Policy | None = None
         texts = [request.arguments, request.justification, request.destination, request.recipients, request.links]
-        self.is_large = len(msgspec.json.encode(texts)) > _LARGE_BYTES
+        size = len(msgspec.json.encode(texts))
+        self.is_bulky = may_be_bulky and (size > BULKY_BYTES or isinstance(request.arguments, Packed))
+        self.is_large = self.is_bulky or size > _LARGE_BYTES
+        if self.is_bulky:
+            self.request = request.model_copy(update={"arguments": packed(request.arguments)})
+            return
         call_digest = keyring.digest(*call_of(request))
         self.digest = keyring.digest(call_digest, *terms_of(request))
         self.question = self.digest + question_suffix(request)
@@ -110,7 +130,7 @@ class PreparedRequest:
         return self.policy.accounts_for(self.known.labels, now_ms) if self.policy else ()
 
     def locks(self, now_ms: int) -> Locks:
-        summary_ids = (self.asked_id, self._operation_id, self._writes_id, self._loop_id)
+        summary_ids = (self.asked_id, self._operation_id, self._writes_id, self._loop_id) if self.policy else ()
         return [
             (Run, self.run_id),
             *(self.known.locks(self.policy, now_ms) if self.policy else ()),

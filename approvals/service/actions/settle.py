@@ -51,7 +51,8 @@ async def settle(
             lambda _: action_in_run(tx, action, run),
         )
 
-    return await service.store.write_async(work, _locks(service, action_id, key), routine=True)
+    async with service.shares.of(agent).writes:
+        return await service.store.write_async(work, _locks(service, action_id, key), routine=True)
 
 
 async def settle_as_seen(service: Service, agent: Agent, action_id: str, settlement: Settlement) -> ActionInRun:
@@ -64,7 +65,8 @@ async def settle_as_seen(service: Service, agent: Agent, action_id: str, settlem
         run = enforce_deadline(tx, tx.require_for_update(Run, ids.run_id_of(action_id)))
         return _settle(tx, run, tx.require_for_update(Action, action_id), settlement, digest, kept, token_ended=False)
 
-    return await service.store.write_async(work, _locks(service, action_id, None), routine=True)
+    async with service.shares.of(agent).writes:
+        return await service.store.write_async(work, _locks(service, action_id, None), routine=True)
 
 
 def _sealed(service: Service, action_id: str, settlement: Settlement) -> Sealed | None:

@@ -23,6 +23,7 @@ from approvals.store.tables.cards import Card, CardArguments, Edit
 from approvals.store.tables.runs import Run
 from approvals.values.changes import ChangeFault, changes_between, dotted, is_same, merged, pairs, with_typed
 from approvals.values.fields import safe_name
+from approvals.values.packed_json import unpacked
 
 MAX_CHANGES_BYTES = 64 * 1024
 
@@ -58,11 +59,12 @@ def _draft(db: Db, card_id: str, approval: ApprovalWithChanges) -> Draft | None:
     if why := why_not_editable(card, stored):
         raise Conflict("not_editable", why)
     assert stored.request
-    asked = merged(stored.arguments, stored.edit.before) if stored.edit else stored.arguments
+    shown = unpacked(stored.arguments)
+    asked = merged(shown, stored.edit.before) if stored.edit else shown
     original = parse(ActionRequest, stored.request.fields | {"arguments": asked})
     read = partial(interpret, policy, policy.profiles.get(card.profile, NO_PROFILE), now_ms=db.now_ms)
-    arguments = with_typed(stored.arguments, approval.arguments, partial(is_in_cents, read(original)))
-    if is_same(arguments, stored.arguments):
+    arguments = with_typed(shown, approval.arguments, partial(is_in_cents, read(original)))
+    if is_same(arguments, shown):
         return None
     _check(approval, asked, arguments)
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from approvals.enforcer.policy.budgets import OWNER, budget_of
 from approvals.errors import Forbidden
 from approvals.service.cards.answer import account_to_top_up, answer_refusal, approval_refusal
@@ -19,6 +21,7 @@ from approvals.service.views.accounts import AccountView
 from approvals.service.views.cards import CardView, card_view
 from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Run
+from approvals.values.packed_json import unpacked
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +52,8 @@ def card_page(db: Db, caller: Caller, card_id: str, *, with_arguments: bool) -> 
     profile = db.context.policy.profiles.get(card.profile)
     root = root_of(db, db.require(Run, card.run_id))
     view = card_view(db, card, with_arguments=with_arguments)
+    if with_arguments:
+        view.action = replace(view.action, arguments=unpacked(view.action.arguments))
     return CardPage(
         card=view,
         to_top_up=account_to_top_up(db, caller, view),

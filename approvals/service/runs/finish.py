@@ -1,7 +1,5 @@
 """An agent ends its own run."""
 
-import asyncio
-
 from approvals.service.context import Tx
 from approvals.service.events import record
 from approvals.service.idempotency import IdempotencyKey, write_once
@@ -19,7 +17,9 @@ async def finish_run(
     service: Service, caller: Caller, run_id: str, finishing: Finishing, key: IdempotencyKey | None
 ) -> RunView:
     """On a run that has already stopped, it only adds the note."""
-    masked = await asyncio.to_thread(masked_finishing, finishing) if finishing.note else finishing
+    masked = (
+        await service.shares.of(caller).on_thread(lambda: masked_finishing(finishing)) if finishing.note else finishing
+    )
     view: RunView = await write_once(service, key, caller, run_id, _finish, (masked,), _current_view)
     return view
 

@@ -1,6 +1,6 @@
 """Opening a task: a new run, the run that it already has, or the one that a person has granted it."""
 
-import asyncio
+from functools import partial
 
 from approvals.enforcer.history import RunScope
 from approvals.enforcer.policy.budgets import DAILY_PREFIX, account_key
@@ -10,6 +10,7 @@ from approvals.service.budgets.accounts import account_for_update, known_run
 from approvals.service.budgets.notices import tell_limit_reached
 from approvals.service.context import Context, Tx
 from approvals.service.events import record
+from approvals.service.fairness.shares import BULKY_BYTES
 from approvals.service.idempotency import IdempotencyKey, earlier_record, keep_record
 from approvals.service.inputs import Opening, invalid
 from approvals.service.known_runs import KnownRun
@@ -57,10 +58,12 @@ async def open_run(
             "key_only", "A run token is good for its own run only. Opening a run needs an agent key, or `within`."
         )
     given_id, keyring = opening.task_id, service.context.keyring
-    is_large = sum(map(len, opening.recipients or ())) > _LARGE_CHARACTERS
-    opening = (
-        await asyncio.to_thread(masked_opening, keyring, opening) if is_large else masked_opening(keyring, opening)
-    )
+    share = service.shares.of(agent)
+    if (size := sum(map(len, opening.recipients or ()))) > BULKY_BYTES:
+        opening = await share.in_helper(masked_opening, keyring, opening)
+    else:
+        run_masking = share.on_thread if size > _LARGE_CHARACTERS else share.run
+        opening = await run_masking(partial(masked_opening, keyring, opening))
     task_row = opening.task_id and task_row_id(service.context, agent.key_id, opening.task_id)
 
     async def attempt(_last: bool, is_gone: IsGone) -> tuple[OpenedRun, float | None]:
@@ -71,12 +74,13 @@ async def open_run(
             (AgentKey, agent.key_id),
         )
         locks = [(table, row_id) for table, row_id in rows if row_id]
-        run, known = await service.store.write_async(
-            lambda tx: _open(tx, agent, opening, given_id, repeat_key, trace_id, joining=joining),
-            locks,
-            routine=True,
-            is_gone=is_gone,
-        )
+        async with share.writes:
+            run, known = await service.store.write_async(
+                lambda tx: _open(tx, agent, opening, given_id, repeat_key, trace_id, joining=joining),
+                locks,
+                routine=True,
+                is_gone=is_gone,
+            )
         service.known_runs[run.id] = known
         return run, waiting.seconds if task_row and run.status == "stopped" and not run.declined_by else None
 

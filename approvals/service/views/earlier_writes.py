@@ -11,7 +11,9 @@ from approvals.service.context import Db
 from approvals.store import ids
 from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Action
+from approvals.store.transaction import Transaction
 
+REPEATS = frozenset(("ambiguous_retry", "repeated_side_effect"))
 _MOST_SHOWN = 3
 
 
@@ -27,8 +29,8 @@ class EarlierWrite(Struct):
 
 
 def earlier_writes(db: Db, card: Card) -> list[EarlierWrite]:
-    """Those in doubt come first, and then the newest."""
-    if {"ambiguous_retry", "repeated_side_effect"}.isdisjoint(card.concerns.sources):
+    """Those in doubt come first, and then the newest. A verb gets none: the search reads the whole task."""
+    if isinstance(db, Transaction) or REPEATS.isdisjoint(card.concerns.sources):
         return []
     asked = db.get(Action, ids.action_id_of(card.id))
     if asked is None or not asked.write_summary_ids:

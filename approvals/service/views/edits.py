@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from approvals.store.tables.cards import Card, CardArguments
+from approvals.values.packed_json import Packed
 
 
 class EditView(Struct):
@@ -17,6 +18,10 @@ class EditView(Struct):
 def why_not_editable(card: Card, stored: CardArguments) -> str | None:
     if card.question.action.kind == "model":
         return "A model call cannot be edited, since its card does not show the prompt."
-    if not (stored.arguments and isinstance(stored.arguments, dict)):
+    arguments = stored.arguments
+    is_an_object = (
+        memoryview(arguments)[0] == ord("{") if isinstance(arguments, Packed) else isinstance(arguments, dict)
+    )
+    if not (arguments and is_an_object):
         return "This action has no named arguments to change."
     return None if stored.request else "This card was filed by an earlier release, so it cannot be edited."

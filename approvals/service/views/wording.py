@@ -20,6 +20,7 @@ from approvals.service.views.runs import LimitsView, RunView, Spend
 from approvals.store.tables.question import MoneyImpact, RecentCall
 from approvals.values.durations import parse_duration, show_duration
 from approvals.values.money import rounded_usd, to_nanos
+from approvals.values.packed_json import Packed
 from approvals.values.text import counted, shorten, visible, visible_line, visible_prose
 
 _VIA = {"web": "on the web", "slack": "in Slack", "api": "through the API"}
@@ -273,6 +274,9 @@ def action_facts(card: CardView) -> dict[str, str]:
     return visible_facts(facts)
 
 
+_PACKED_BYTES_SHOWN = 60_000
+
+
 def command_text(card: CardView) -> str | None:
     """As it would be typed, and never shortened."""
     command = command_of(card.action)
@@ -280,9 +284,13 @@ def command_text(card: CardView) -> str | None:
 
 
 def arguments_text(card: CardView) -> str | None:
-    """The arguments other than the command, never shortened. A file's edit follows the others as a diff."""
+    """The arguments other than the command, whole unless packed. A file's edit follows the others as a diff."""
     if card.arguments_purged:
         return "The arguments were purged after the retention period."
+    if isinstance(whole := card.action.arguments, Packed):
+        # More than a chat message holds, so that none takes it for the whole action.
+        beginning = bytes(memoryview(whole)[:_PACKED_BYTES_SHOWN]).decode(errors="ignore")
+        return visible(f"Only the card's page shows all {len(whole):,} bytes. They begin:\n{beginning}…")
     parts = action_parts(card.action)
     lines = [] if parts.rest is None else [json.dumps(parts.rest, indent=2, ensure_ascii=False)]
     for hunk in parts.hunks:

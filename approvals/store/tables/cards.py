@@ -8,7 +8,7 @@ from sqlmodel import AutoString, Field
 
 from approvals.enforcer.codes import ApprovalUse, CardStatus, Door
 from approvals.enforcer.verdicts import Concerns
-from approvals.store.tables.columns import Id, Int, JsonText, OptionalInt, OptionalRef, Ref, Table
+from approvals.store.tables.columns import Id, Int, JsonText, OptionalInt, OptionalRef, PackedJsonText, Ref, Table
 from approvals.store.tables.question import Question
 
 
@@ -83,7 +83,7 @@ class CardArguments(Table, table=True):
     __tablename__ = "card_arguments"
 
     id: Id
-    arguments: Any = Field(default=None, nullable=True, sa_type=JsonText)
+    arguments: Any = Field(default=None, nullable=True, sa_type=PackedJsonText)
     request: SentRequest | None = Field(default=None, sa_type=JsonText)
     edit: Edit | None = Field(default=None, sa_type=JsonText)
 

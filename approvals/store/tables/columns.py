@@ -11,6 +11,13 @@ class JsonText(Text):
     """A value kept as JSON, and read back as the type that its field is annotated with."""
 
 
+class PackedJsonText(JsonText):
+    """A value above `PACKED_ABOVE` characters is read back as `Packed`, for whoever needs it to unpack."""
+
+
+PACKED_ABOVE = 64 * 1024
+
+
 # Ids are compared by range, which needs the same order on every database.
 _BYTEWISE: Any = Text().with_variant(Text(collation="C"), "postgresql")
 

@@ -9,6 +9,7 @@ NAMES = [
     "cluster",
     "expiry",
     "waiters",
+    "fairness",
     "long_run",
     "growth",
     "full_store",
