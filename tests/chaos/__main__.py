@@ -1,80 +1,43 @@
 """`make chaos`."""
 
-import shutil
-import tempfile
+import multiprocessing
 from collections import Counter
-from pathlib import Path
+from concurrent.futures import ProcessPoolExecutor, as_completed
 
 import click
 
-from tests.chaos.checker import findings, verify_audit
-from tests.chaos.cluster import connect
-from tests.chaos.trial import trial
+from tests.chaos.report import run_trial
 
-DATABASES = ("sqlite", "postgresql")
-_SHOWN = 5
-_COUNTS = {
-    "runs": "runs",
-    "granted runs": "runs WHERE parent_id IS NOT NULL",
-    "child runs": "runs WHERE above IS NOT NULL",
-    "top-ups": "top_ups",
-    "cards for a shared budget": "cards WHERE concerns LIKE '%over_shared_budget%'",
-    "actions": "actions",
-    "allowed actions": "actions WHERE allowed_ms IS NOT NULL",
-    "payouts": "actions WHERE name = 'pay' AND allowed_ms IS NOT NULL",
-    "notes already done": "actions WHERE name = 'note' AND denial LIKE '%already_done%'",
-    "resolved by a person": "actions WHERE resolved_by IS NOT NULL",
-    "cards": "cards",
-    "cards over budget": "cards WHERE concerns LIKE '%over_budget%'",
-    "cards for a repeat": "cards WHERE concerns LIKE '%repeated_side_effect%'",
-    "approvals claimed": "cards WHERE approval = 'claimed'",
-    "approvals void": "cards WHERE approval = 'void'",
-    "cards expired": "cards WHERE status = 'expired'",
-}
+# They run together, so that one has the cores while another waits out a fault.
+TRIALS = ("sqlite", "postgresql", "postgresql", "postgresql")
 
 
 @click.command(context_settings={"show_default": True})
 @click.option("--seed", default=1)
-@click.option("--actions", default=50_000, help="At least so many on each database.")
-@click.option("--faults", default=105, help="Kills, database restarts and clock steps, on each database.")
-@click.option("--database", "databases", type=click.Choice(DATABASES), multiple=True, default=DATABASES)
-def main(databases, **size):
+@click.option("--actions", default=200_000, help="At least so many in all.")
+@click.option("--faults", default=500, help="At least so many in all.")
+@click.option("--longest-fault", "longest_fault_s", default=12.0, help="Seconds, for a freeze or a cut.")
+@click.option(
+    "--database", "databases", type=click.Choice(TRIALS[:2]), multiple=True, default=TRIALS, help="One for each trial."
+)
+def main(seed, actions, faults, longest_fault_s, databases):
     """Run agents and approvers against real servers while breaking them, and check that no promise was broken."""
-    passed = [_passes(database, size) for database in databases]
-    raise SystemExit(not all(passed))
-
-
-def _passes(database, size):
-    folder = Path(tempfile.mkdtemp(prefix="approvals-chaos-"))
-    click.echo(f"{database}, seed {size['seed']}, in {folder}")
-    with trial(database, folder, **size) as done:
-        _print_counts(done)
-        found, audit = findings(done), verify_audit(done.environ)
-    click.echo(f"  audit verify: {(audit.stdout + audit.stderr).splitlines()[0]}")
-    if audit.returncode:
-        found["audit"] = (audit.stdout + audit.stderr).splitlines()
-    for check, lines in found.items():
-        click.echo("\n    ".join([f"  FAILED {check} ({len(lines)}):", *lines[:_SHOWN]]))
-    if found:
-        (folder / "all.log").write_text(done.log)
-    else:
-        click.echo("  Every check passed.")
-        shutil.rmtree(folder)
-    return not found
-
-
-def _print_counts(done):
-    with connect(done.environ) as connection:
-        rows = {
-            name: connection.execute(f"SELECT count(*) FROM {rows}").fetchone()[0] for name, rows in _COUNTS.items()
-        }
-    statuses = Counter(told.status for told in done.journal.exchanges)
-    replies = {"replies": statuses.total(), "of them 503": statuses[503], "of them 401": statuses[401]}
-    replies |= {"keys rotated": len(done.journal.rotations), "seconds": round(done.seconds)}
-    for name, count in (
-        dict(sorted(done.faults.items())) | dict(sorted(done.mishaps.items())) | rows | replies
-    ).items():
-        click.echo(f"{count:>9,}  {name}")
+    size = {"actions": -(-actions // len(databases)), "faults": -(-faults // len(databases))}
+    totals, passed = {database: Counter() for database in databases}, True
+    with ProcessPoolExecutor(len(databases), multiprocessing.get_context("spawn")) as pool:
+        trials = [
+            pool.submit(run_trial, database, seed=seed + number, longest_fault_s=longest_fault_s, **size)
+            for number, database in enumerate(databases)
+        ]
+        for done in as_completed(trials):
+            database, counts, report, is_sound = done.result()
+            totals[database].update(counts)
+            passed &= is_sound
+            click.echo(report)
+    click.echo("".join(f"{database:>11}" for database in totals))
+    for name in dict.fromkeys(name for counts in reversed(totals.values()) for name in counts):
+        click.echo("".join(f"{counts[name]:>11,}" for counts in totals.values()) + f"  {name}")
+    raise SystemExit(not passed)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Whatever a client was told had been done is in the store, once."""
 
-from collections import Counter
 from decimal import Decimal
 
 from tests.chaos.load import PEOPLE
@@ -136,12 +135,8 @@ def _wrong_charge(action, requests):
 def doubled_writes(journal, store):
     """However often a request was sent, it made one allowed action at most, and a task has one line of runs."""
     named = grouped(journal.answered("ask"), lambda told: told.reply.action_id)
-    strays = _only_told_to_ask_again(journal)
     for action in store.allowed:
-        asked = (action.run.id, action.name, action.need["cost"]["amount"])
-        if action.id not in named and strays[asked]:
-            strays[asked] -= 1
-        elif action.id not in named:
+        if action.id not in named:
             yield f"{action.id} was allowed, and no request was answered with it"
     for key, allows in grouped(journal.allows(), lambda told: told.request.key).items():
         if len(actions := {told.reply.action_id for told in allows}) > 1:
@@ -154,13 +149,6 @@ def doubled_writes(journal, store):
     for (task_id, _), runs in grouped(roots, lambda run: (run.task_id, run.parent_id)).items():
         if len(runs) > 1:
             yield f"{task_id} has the rival runs {[run.id for run in runs]}"
-
-
-def _only_told_to_ask_again(journal):
-    """`held` is not remembered, so a copy of such a request that was hung up on may still be allowed, once."""
-    by_key = grouped(journal.answered("ask"), lambda told: told.request.key).values()
-    held = [replies[0].request for replies in by_key if all(told.outcome == "held" for told in replies)]
-    return Counter((each.target, each.body["name"], billionths(each.body["max_cost_usd"])) for each in held)
 
 
 def repeated_writes(journal, store):

@@ -2,14 +2,20 @@
 
 from tests.chaos.check_accounts import wrong_accounts, wrong_holds
 from tests.chaos.check_approvals import misused_approvals, open_cards, passed_deadlines
+from tests.chaos.check_bystanders import untrue_pages, wrong_notifications
 from tests.chaos.check_keys import misused_tokens
 from tests.chaos.check_limits import passed_limits, untrue_cards
+from tests.chaos.check_outages import slow_answers, slow_recoveries
 from tests.chaos.check_repeats import miscounted_writes, unasked_repeats
 from tests.chaos.check_writes import doubled_writes, lost_writes, repeated_writes
 from tests.chaos.stored import read_store
 from tests.commands import approvals
 
 CHECKS = (
+    slow_answers,
+    slow_recoveries,
+    untrue_pages,
+    wrong_notifications,
     lost_writes,
     doubled_writes,
     repeated_writes,
@@ -36,7 +42,8 @@ def findings(trial):
 
 def _server_faults(trial):
     """503 is the only honest way to fail. A deadlock loses nothing, but stalls both servers for a second."""
-    yield from (str(told) for told in trial.journal.exchanges if told.status >= 500 and told.status != 503)
+    replies = [*trial.journal.exchanges, *trial.journal.visits]
+    yield from (str(told) for told in replies if told.status >= 500 and told.status != 503)
     signs = ["Traceback", "deadlock detected"]
     if "APPROVALS_DATABASE_URL" not in trial.environ:
         # Nothing that is done to the server on SQLite takes its database away.

@@ -13,15 +13,15 @@ import psycopg
 PATIENCE_S = 90
 
 # A fork of a process that has already imported the server starts in a fraction of the time.
-_processes = multiprocessing.get_context("forkserver")
-_processes.set_forkserver_preload(["approvals.server.assembly", "sqlalchemy.dialects.postgresql.psycopg", __name__])
+processes = multiprocessing.get_context("forkserver")
+processes.set_forkserver_preload(["approvals.server.assembly", "sqlalchemy.dialects.postgresql.psycopg", __name__])
 
 
 class WallClock:
     """The servers' wall clock: this machine's, plus an offset that they all read."""
 
     def __init__(self):
-        self.offset_ms = _processes.RawValue("q", 0)
+        self.offset_ms = processes.RawValue("q", 0)
         self.offsets_ms = [0]
 
     def step(self, by_ms):
@@ -43,8 +43,8 @@ class Node:
         self._process = self.life = None
 
     def start(self):
-        hear, tell = _processes.Pipe(duplex=False)
-        self._process = _processes.Process(target=_serve, args=(*self._arguments, tell), daemon=True)
+        hear, tell = processes.Pipe(duplex=False)
+        self._process = processes.Process(target=_serve, args=(*self._arguments, tell), daemon=True)
         self._process.start()
         tell.close()
         with hear:
@@ -80,6 +80,6 @@ def connect(environ):
     """A plain connection to the servers' database."""
     url = environ.get("APPROVALS_DATABASE_URL")
     path = f"{environ['APPROVALS_DATA_DIR']}/approvals.db"
-    with closing(psycopg.connect(url.replace("+psycopg", "")) if url else sqlite3.connect(path)) as connection:
+    with closing(psycopg.connect(url) if url else sqlite3.connect(path)) as connection:
         yield connection
         connection.commit()

@@ -1,18 +1,30 @@
-"""What is done to the servers, their database and their clock while the load runs."""
+"""What is done to the servers, their database and their clock while the load runs.
+
+To add a fault, write a method that does it and returns once it is mended, and name it in `kinds`. It runs on a thread
+of its own. `environ` opens the installation as a command would, and `journal` takes whatever a check needs to know.
+"""
+
+import time
 
 DAY_MS = 86_400_000
 
 
 class Faults:
-    def __init__(self, nodes, wall_clock, postgres, dice):
+    """The first freeze and the first cut last for `longest_s`, and later ones for up to half of that."""
+
+    def __init__(self, environ, journal, nodes, wall_clock, postgres, dice, longest_s):
+        self._environ, self._journal = environ, journal
         self._nodes, self._wall, self._postgres, self._dice = nodes, wall_clock, postgres, dice
+        self._longest_s = longest_s
         self._deck = []
+        self._rounds = 0
 
     def strike(self):
         """Does the next fault, mends it, and returns its name. Each kind comes up once before any comes again."""
         if not self._deck:
             self._deck = list(self.kinds().items())
             self._dice.shuffle(self._deck)
+            self._rounds += 1
         name, fault = self._deck.pop()
         fault()
         return name
@@ -25,9 +37,12 @@ class Faults:
             "clock stepped back": lambda: self._step(-1),
         }
         if self._postgres:
-            kinds["database crashed"] = lambda: self._restart_database(immediate=True)
-            kinds["database restarted"] = lambda: self._restart_database(immediate=False)
+            kinds["database crashed"] = lambda: self._postgres.restart(immediate=True)
+            kinds["database restarted"] = lambda: self._postgres.restart(immediate=False)
             kinds["both servers killed and the database crashed"] = self._black_out
+            kinds["database frozen"] = self._freeze
+            kinds["connections cut silently"] = self._cut
+            kinds["replica promoted"] = self._fail_over
         return kinds
 
     def _kill(self, direction=0):
@@ -39,13 +54,29 @@ class Faults:
     def _step(self, direction):
         self._wall.step(direction * (DAY_MS if self._dice.random() < 0.15 else self._dice.randint(100, 30_000)))
 
-    def _restart_database(self, *, immediate):
-        self._postgres.stop(immediate)
-        self._postgres.start()
-
     def _black_out(self):
         for node in self._nodes:
             node.kill()
-        self._restart_database(immediate=True)
+        self._postgres.restart(immediate=True)
         for node in self._nodes:
             node.start()
+
+    def _freeze(self):
+        with self._postgres.primary.frozen():
+            self._let_it_last()
+
+    def _cut(self):
+        """The connections that were open stay dead after the network is back."""
+        self._postgres.proxy.cut(self._postgres.primary.port, new_ones_too=True)
+        self._let_it_last()
+        self._postgres.proxy.mend()
+
+    def _fail_over(self):
+        """Every other time the primary vanishes from the network, so that no server is told that it has gone."""
+        if self._rounds % 2 == 0:
+            self._postgres.proxy.cut(self._postgres.primary.port, new_ones_too=True)
+        self._postgres.fail_over()
+        self._postgres.proxy.mend()
+
+    def _let_it_last(self):
+        time.sleep(self._longest_s * (1 if self._rounds == 1 else self._dice.random() / 2))

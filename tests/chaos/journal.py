@@ -129,12 +129,41 @@ class Rotation(Struct):
     ended: float
 
 
+class Fault(Struct):
+    """By `served`, each server had answered again, and so had every request that was under way."""
+
+    name: str
+    began: float
+    mended: float
+    served: float
+
+
+class Visit(Struct):
+    """A page's answer. A status of 0 means that none came."""
+
+    path: str
+    sent: float
+    received: float
+    status: int
+    location: str
+
+    @property
+    def denied_card_id(self):
+        """A denial that is accepted leads back to its card."""
+        is_accepted = self.status == 303 and self.path == f"{self.location}/deny"
+        return is_accepted and self.path.split("/")[2]
+
+
 class Journal(Struct):
     """Exchanges are in the order in which they were received. `holds` are readings of `stored.read_holds`."""
 
     exchanges: list[Exchange] = field(default_factory=list)
     rotations: list[Rotation] = field(default_factory=list)
     holds: list[Any] = field(default_factory=list)
+    faults: list[Fault] = field(default_factory=list)
+    visits: list[Visit] = field(default_factory=list)
+    # The type and the card of each webhook.
+    notified: list[tuple[str, str]] = field(default_factory=list)
 
     def answered(self, *verbs):
         return [told for told in self.exchanges if told.status < 300 and told.request.verb in verbs]

@@ -9,15 +9,15 @@ from collections import Counter, defaultdict
 import msgspec
 
 from tests.chaos.cluster import PATIENCE_S
-from tests.chaos.journal import VERBS, Exchange, Journal, Problem, Request
+from tests.chaos.journal import VERBS, Exchange, Problem, Request
 from tests.chaos.load import PEOPLE
 
 MISHAPS = {None: 96, "hang-ups": 1, "dropped replies": 1, "doubled requests": 1, "late repeats": 1}
 
 
 class Network:
-    def __init__(self, nodes, wall_clock, tokens, background):
-        self.journal = Journal()
+    def __init__(self, journal, nodes, wall_clock, tokens, background):
+        self.journal = journal
         self.mishaps = Counter()
         self.seen = Counter()
         self.background = background
@@ -26,6 +26,9 @@ class Network:
         self._tokens, self._latest_tokens = dict(tokens), tokens
         self._keys = itertools.count()
         self._idle = defaultdict(list)
+        self._under_way = set()
+        # For each server process, when the latest request that it served was sent.
+        self._served = defaultdict(float)
 
     def request(self, who, verb, target, body):
         return Request(f"k{next(self._keys)}", who, verb, target, body, time.monotonic())
@@ -49,6 +52,13 @@ class Network:
             self.background.create_task(self._insist(first, request, 0, delay=dice.random()))
         return reply
 
+    async def served_again(self):
+        """Waits until each server has served a new request, and every request that is under way has its answer."""
+        now, waiting = time.monotonic(), set(self._under_way)
+        while waiting & self._under_way or any(self._served[node.life[0]] < now for node in self._nodes):
+            assert time.monotonic() < now + PATIENCE_S, "a server never came back"
+            await asyncio.sleep(0.02)
+
     def close(self):
         for _, writer in itertools.chain(*self._idle.values()):
             writer.close()
@@ -56,10 +66,12 @@ class Network:
     async def _insist(self, node, request, wait, delay=0):
         give_up_at = time.monotonic() + PATIENCE_S
         await asyncio.sleep(delay)
+        self._under_way.add(ticket := object())
         while (reply := await self._attempt(node, request, wait)) is None:
             assert time.monotonic() < give_up_at, f"no server answered {request}"
             node = self._nodes[self._nodes.index(node) - 1]
             await asyncio.sleep(0.1)
+        self._under_way.remove(ticket)
         return reply
 
     async def _attempt(self, node, request, wait, hang_up_after=None):
@@ -87,6 +99,8 @@ class Network:
         told = Exchange(request, sent, time.monotonic(), earliest_wall_ms(), server, status, reply, token)
         self.journal.exchanges.append(told)
         self.seen.update(_situations(told))
+        if status < 300:
+            self._served[server] = max(self._served[server], sent)
         if status == 401:
             self._tokens[request.who] = self._latest_tokens[request.who]
         elif status < 300 and request.verb == "open":

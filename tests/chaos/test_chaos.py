@@ -28,15 +28,15 @@ def assert_promises_kept(done):
 def test_two_servers_on_postgresql_keep_their_promises_through_every_kind_of_fault(tmp_path):
     if not Postgres.available():
         pytest.skip("PostgreSQL is not installed")
-    with trial("postgresql", tmp_path, seed=1, actions=1000, faults=7) as done:
-        assert len(done.faults) == 7
+    with trial("postgresql", tmp_path, seed=1, actions=1000, faults=10, longest_fault_s=0.5) as done:
+        assert len({fault.name for fault in done.journal.faults}) == 10
         assert_promises_kept(done)
 
 
 # One test, so that parallel workers do not each run a trial of their own.
 def test_a_server_on_sqlite_keeps_its_promises_and_the_checker_finds_each_planted_fault(tmp_path, subtests):
-    with trial("sqlite", tmp_path, seed=1, actions=1000, faults=4) as done:
-        assert len(done.faults) == 4
+    with trial("sqlite", tmp_path, seed=1, actions=1000, faults=4, longest_fault_s=0) as done:
+        assert len({fault.name for fault in done.journal.faults}) == 4
         assert_promises_kept(done)
     store = read_store(done.environ)
 
@@ -325,6 +325,48 @@ def a_stopped_run_is_allowed_an_action(sample):
 @found_by("open_cards", "still pending")
 def a_card_is_left_open(sample):
     sample.sql("UPDATE cards SET status = 'pending' WHERE id = ?", [claimed(sample).card_id])
+
+
+@found_by("doubled_writes", "no request was answered")
+def a_request_that_was_told_held_is_allowed_after_all(sample):
+    lost = sample.store.allowed[0].id
+    exchanges = sample.journal.exchanges
+    exchanges[:] = [told for told in exchanges if getattr(told.reply, "action_id", None) != lost]
+
+
+@found_by("slow_answers", "11.0 s passed")
+def a_page_hangs(sample):
+    visit = sample.journal.visits[0]
+    sample.journal.visits.append(changed(visit, received=visit.sent + 11))
+
+
+@found_by("slow_recoveries", "to come back")
+def service_is_slow_to_return(sample):
+    fault = sample.journal.faults[-1]
+    sample.journal.faults[-1] = changed(fault, served=fault.mended + 11)
+
+
+@found_by("slow_recoveries", "no fault explains")
+def a_server_still_answers_503_long_after(sample):
+    late = sample.journal.faults[-1].mended + 11
+    tell(
+        sample, sample.journal.exchanges[0], status=503, reply=Problem("database_unavailable"), sent=late, received=late
+    )
+
+
+@found_by("untrue_pages", "does not bear out")
+def a_denial_on_a_page_is_lost(sample):
+    sample.sql("UPDATE cards SET status = 'expired' WHERE status = 'denied'")
+
+
+@found_by("wrong_notifications", "never delivered")
+def a_card_is_not_announced(sample):
+    sample.journal.notified[:] = [each for each in sample.journal.notified if each != sample.journal.notified[0]]
+
+
+@found_by("wrong_notifications", "never happened")
+def an_approval_is_announced_and_lost(sample):
+    sample.sql("UPDATE cards SET status = 'expired' WHERE id = ?", [claimed(sample).card_id])
 
 
 @found_by("server_faults", "internal_error")

@@ -4,24 +4,29 @@ import asyncio
 import itertools
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from random import Random
+
+import uvloop
 
 from approvals.service.inputs import parse
 from approvals.service.people_and_keys import keys, people
 from approvals.service.permissions.callers import Operator
 from approvals.service.service import Service
+from tests.chaos.bystanders import VISITOR, Receiver, Visitor
 from tests.chaos.cluster import Node, WallClock, connect
 from tests.chaos.faults import DAY_MS, Faults
-from tests.chaos.journal import Journal, Rotation
+from tests.chaos.journal import Fault, Journal, Rotation
 from tests.chaos.load import KEYS, PEOPLE, POLICY, Task
 from tests.chaos.network import Network
+from tests.chaos.replicated import Replicated
 from tests.chaos.stored import read_holds
-from tests.postgres import Postgres
 from tests.waiting import eventually
 
 AGENTS = 24
+_UNFINISHED = "SELECT 1 FROM runs WHERE status <> 'stopped' UNION ALL SELECT 1 FROM deliveries WHERE status <> 'sent'"
 
 # The load goes on until it has met each of these, so that no check passes for want of a case.
 SITUATIONS = {
@@ -50,31 +55,41 @@ class Trial:
     journal: Journal
     # What the servers and the database logged.
     log: str
-    faults: Counter
     mishaps: Counter
     seconds: float
 
 
 @contextmanager
-def trial(database, folder, *, seed, actions, faults):
+def trial(database, folder, *, seed, actions, faults, longest_fault_s):
     """At least so many actions and faults: on one server with "sqlite", or two with "postgresql"."""
     with ExitStack() as parts:
-        postgres = parts.enter_context(Postgres(durable=True)) if database == "postgresql" else None
+        postgres = parts.enter_context(Replicated()) if database == "postgresql" else None
         (folder / "policy.toml").write_text(POLICY)
         environ = {"APPROVALS_DATA_DIR": str(folder / "data"), "APPROVALS_POLICY": str(folder / "policy.toml")}
-        environ |= {"APPROVALS_DATABASE_URL": postgres.create_database()} if postgres else {}
+        environ |= {"APPROVALS_DATABASE_URL": postgres.plain_url} if postgres else {}
         tokens, wall_clock, began = _tokens(environ), WallClock(), time.monotonic()
-        nodes = [Node(environ, wall_clock, folder / "servers.log") for _ in range(2 if postgres else 1)]
+        journal = Journal()
         with ExitStack() as running:
+            served = environ | running.enter_context(Receiver(journal)).settings()
+            served |= {"APPROVALS_DATABASE_URL": postgres.url} if postgres else {}
+            nodes = [Node(served, wall_clock, folder / "servers.log") for _ in range(2 if postgres else 1)]
             for node in nodes:
                 running.callback(node.kill)
                 node.start()
-            striker = Faults(nodes, wall_clock, postgres, Random(seed))
-            network, struck = asyncio.run(_storm(environ, nodes, wall_clock, tokens, striker, seed, actions, faults))
-            _let_everything_expire(environ, wall_clock)
+            striker = Faults(environ, journal, nodes, wall_clock, postgres, Random(seed), longest_fault_s)
+            visitor = Visitor(environ, journal, nodes, wall_clock, Random(seed))
+            with ThreadPoolExecutor(1) as browser:
+                browsing = browser.submit(visitor.browse)
+                try:
+                    storm = _storm(environ, journal, nodes, wall_clock, tokens, striker, seed, actions, faults)
+                    network = uvloop.run(storm)
+                finally:
+                    visitor.leave()
+            browsing.result()
+            _let_everything_end(environ, wall_clock)
         del network.mishaps[None]
         log = (folder / "servers.log").read_text() + (postgres.log() if postgres else "")
-        yield Trial(environ, network.journal, log, struck, network.mishaps, time.monotonic() - began)
+        yield Trial(environ, journal, log, network.mishaps, time.monotonic() - began)
 
 
 def _tokens(environ):
@@ -83,7 +98,7 @@ def _tokens(environ):
         for name in KEYS:
             new = parse(keys.NewKey, {"name": name, "profiles": ["default", "capped", "team"]})
             tokens[name] = service.write(keys.create_key, Operator(), new)
-        for email in PEOPLE:
+        for email in (*PEOPLE, VISITOR):
             person = parse(people.NewUser, {"email": email, "role": "approver", "groups": ["finance"]})
             service.write(people.add_user, Operator(), person)
             tokens[email] = service.write(people.create_user_token, Operator(), email)
@@ -98,8 +113,8 @@ def _rotate(environ, tokens, name):
     return Rotation(old_token, began, time.monotonic())
 
 
-async def _storm(environ, nodes, wall_clock, tokens, striker, seed, actions, faults):
-    tasks, numbers, struck, calm = [], itertools.count(), Counter(), asyncio.Event()
+async def _storm(environ, journal, nodes, wall_clock, tokens, striker, seed, actions, faults):
+    tasks, numbers, calm = [], itertools.count(), asyncio.Event()
 
     async def agent():
         while not calm.is_set():
@@ -109,34 +124,41 @@ async def _storm(environ, nodes, wall_clock, tokens, striker, seed, actions, fau
     def progress():
         return sum(task.actions for task in tasks)
 
+    def denied_on_a_page():
+        return any(visit.denied_card_id for visit in journal.visits)
+
     async def after(more_actions):
         goal = progress() + more_actions
         while progress() < goal:
             await asyncio.sleep(0.02)
 
     async with asyncio.TaskGroup() as background:
-        network = Network(nodes, wall_clock, tokens, background)
+        network = Network(journal, nodes, wall_clock, tokens, background)
         for _ in range(AGENTS):
             background.create_task(agent())
         for left in range(faults, 0, -1):
             await after(max(50, (actions - progress()) // (left + 1)))
-            network.journal.holds.append(await asyncio.to_thread(read_holds, environ))
-            network.journal.rotations.append(await asyncio.to_thread(_rotate, environ, tokens, KEYS[left % len(KEYS)]))
-            struck[await asyncio.to_thread(striker.strike)] += 1
-        while progress() < actions or not network.seen.keys() >= SITUATIONS:
-            assert progress() < actions + 20_000, f"the load never met {SITUATIONS - network.seen.keys()}"
+            journal.holds.append(await asyncio.to_thread(read_holds, environ))
+            journal.rotations.append(await asyncio.to_thread(_rotate, environ, tokens, KEYS[left % len(KEYS)]))
+            began = time.monotonic()
+            name = await asyncio.to_thread(striker.strike)
+            mended = time.monotonic()
+            await network.served_again()
+            journal.faults.append(Fault(name, began, mended, time.monotonic()))
+        while progress() < actions or not network.seen.keys() >= SITUATIONS or not denied_on_a_page():
+            assert progress() < actions + 20_000, f"the load never met {SITUATIONS - network.seen.keys() or 'a page'}"
             await after(50)
         calm.set()
     network.close()
-    return network, struck
+    return network
 
 
-def _let_everything_expire(environ, wall_clock):
-    """No request is sent, so the servers' own sweeps must end every run. The checker reports any that they leave."""
+def _let_everything_end(environ, wall_clock):
+    """No request is sent, so the servers must end every run and empty the outbox by themselves."""
 
     def all_stopped():
         with connect(environ) as connection:
-            return not connection.execute("SELECT 1 FROM runs WHERE status <> 'stopped'").fetchone()
+            return not connection.execute(_UNFINISHED).fetchone()
 
     wall_clock.step(max(wall_clock.offsets_ms) - wall_clock.offsets_ms[-1] + 2 * DAY_MS)
     with suppress(AssertionError):
