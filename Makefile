@@ -7,13 +7,16 @@ DEMO := .venv-demo
 DEV := .venv-dev
 PEERS := .venv-peers
 OIDC := $(DEV)/node_modules/oidc-provider/package.json
+TYPESCRIPT := clients/typescript
+NODE_MODULES := $(TYPESCRIPT)/node_modules/ready
 
-.PHONY: help demo dev test lint bench chaos constraints clean
+.PHONY: help demo dev test lint types bench chaos constraints clean
 
 help:
 	@echo "make demo         a real server on scratch data, with a sample agent"
 	@echo "make test         every test; it names those that it skips for want of PostgreSQL, PgBouncer, Chromium, Node, nginx or jq"
-	@echo "make lint         ruff, mypy and the import rules"
+	@echo "make lint         ruff, mypy and the import rules; with Node, also tsc and Biome"
+	@echo "make types        write the TypeScript client's types from the OpenAPI document"
 	@echo "make bench        the benchmark, beside the peers; ARGS=--help lists its scenarios"
 	@echo "make chaos        crashes and outages under load"
 	@echo "make dev          only set up $(DEV)"
@@ -26,14 +29,18 @@ demo: $(DEMO)/ready
 dev: $(DEV)/ready
 
 # Four workers even on two cores, since the tests wait for servers for much of their time.
-test: dev $(OIDC)
+test: dev $(OIDC) $(NODE_MODULES)
 	$(DEV)/bin/python -m pytest --numprocesses 4 --dist worksteal $(ARGS)
 
-lint: dev
+lint: dev $(NODE_MODULES)
 	$(DEV)/bin/ruff check .
 	$(DEV)/bin/ruff format --check .
 	$(DEV)/bin/lint-imports --no-logo
 	$(DEV)/bin/mypy
+	$(if $(shell command -v npm),npm run --silent --prefix $(TYPESCRIPT) lint,@echo "Skipped tsc and Biome: Node is not installed.")
+
+types: dev $(NODE_MODULES)
+	$(DEV)/bin/python -m tests.typescript.schemas
 
 bench: $(PEERS)/ready
 
@@ -46,7 +53,7 @@ constraints:
 	touch $(DEV)/ready
 
 clean:
-	rm -rf $(DEMO) $(DEV) $(PEERS)
+	rm -rf $(DEMO) $(DEV) $(PEERS) $(TYPESCRIPT)/node_modules
 
 $(DEMO)/ready: pyproject.toml constraints.txt
 	$(call install,$(DEMO),--constraint constraints.txt --editable .)
@@ -56,9 +63,12 @@ $(DEV)/ready: pyproject.toml constraints.txt
 	$(call install,$(DEV),--constraint constraints.txt --editable ".[dev]")
 	@touch $@
 
-# Without Node this fails, and the tests that need it are skipped.
+# Without Node these two fail, and the tests that need them are skipped.
 $(OIDC): $(DEV)/ready
 	-npm install --silent --ignore-scripts --no-package-lock --prefix $(DEV) oidc-provider@8.8.1 && touch $@
+
+$(NODE_MODULES): $(TYPESCRIPT)/package.json
+	-cd $(TYPESCRIPT) && npm install --silent --ignore-scripts --no-audit && touch $(abspath $@)
 
 $(PEERS)/ready: tests/bench/peers/requirements.txt
 	$(call install,$(PEERS),--requirement $<)

@@ -11,6 +11,7 @@ from approvals.testing import TestServer
 from tests.http import Api
 from tests.policies import policy
 from tests.postgres import Postgres
+from tests.typescript.node import compile_into
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -42,6 +43,11 @@ def postgres_url(postgres):
     url = postgres.create_database()
     yield url
     postgres.drop_database(url)
+
+
+@pytest.fixture(scope="session")
+def compiled_typescript(tmp_path_factory):
+    return compile_into(tmp_path_factory.mktemp("typescript"))
 
 
 @pytest.fixture

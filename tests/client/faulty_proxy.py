@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections import defaultdict
-from itertools import repeat
+from itertools import chain, repeat
 from typing import NamedTuple
 
 import aiohttp
@@ -30,8 +30,8 @@ class FaultyProxy(LoopbackServer):
     def first(self, verb, *faults):
         self._faults[verb] = iter(faults)
 
-    def always(self, verb, fault):
-        self._faults[verb] = repeat(fault)
+    def always(self, verb, fault, after=()):
+        self._faults[verb] = chain(after, repeat(fault))
 
     def mend(self):
         self._faults.clear()
@@ -71,6 +71,11 @@ async def drop_reply(request, forward):
 
 async def hang(request, forward):
     await asyncio.Event().wait()
+
+
+async def hold_reply(request, forward):
+    await forward()
+    await hang(request, forward)
 
 
 def answer(status, text="", **headers):

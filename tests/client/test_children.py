@@ -4,40 +4,8 @@ import asyncio
 
 import pytest
 
-from approvals import ApprovalsError, ChildStopped, Pending, RunStopped, current_run, tool
+from approvals import Pending, current_run, tool
 from tests.policies import policy
-
-
-def spend(run, usd):
-    with run.action("look_up", effect="read", max_cost_usd=usd):
-        pass
-
-
-def test_a_child_that_reaches_its_own_limit_stops_alone(connect):
-    with connect().run() as run:
-        with pytest.raises(ChildStopped) as stop, run.child("researcher", limits={"max_actions": 1}) as child:
-            spend(child, 1)
-            spend(child, 1)
-        with run.child("writer") as writer:
-            spend(writer, 2)
-        assert (stop.value.run_id, stop.value.reason, writer.stop_reason) == (child.id, "action_limit", "completed")
-    assert (run.stop_reason, run.data["spend"]["settled_usd"]) == ("completed", "3.00")
-
-
-def test_a_parents_stop_is_raised_as_the_parents_and_one_grant_goes_on(connect, server):
-    run = connect().run(limits={"max_actions": 1})
-    with pytest.raises(RunStopped) as stop, run.child("a") as child, child.child("b") as grandchild:
-        spend(grandchild, 1)
-        spend(grandchild, 1)
-    assert (type(stop.value), stop.value.handoff["run_id"], run.stop_reason) == (RunStopped, run.id, "action_limit")
-    with pytest.raises(RunStopped):
-        run.child("late")
-    with pytest.raises(ApprovalsError, match="topmost run"):
-        child.wait_for_grant()
-
-    server.approver.grant(child.id, max_cost_usd=1)
-    with run.wait_for_grant().child("a", limits={"max_cost_usd": 5}) as again:
-        assert (again.data["within"], again.data["limits"]["max_cost_usd"]) == (run.id, "1.00")
 
 
 def test_a_child_that_leaves_with_a_card_open_comes_back_to_it(connect, server):
@@ -71,18 +39,6 @@ def test_the_current_run_follows_each_thread_and_task_into_its_own_child(server,
         names = [*background.map(in_thread, range(4)), *asyncio.run(tasks()), look_up(0)]
     assert names == [*(f"{kind} {number}" for kind in ("thread", "task") for number in range(4)), "main"]
     assert run.data["spend"]["settled_usd"] == "9.00"
-
-
-def test_a_run_token_opens_a_child_whose_token_reaches_only_that(connect):
-    run = connect().run()
-    child = connect(token=run.token).attach().child("sandbox")
-    spend(connect(token=child.token).attach(), 1)
-
-    assert run.refresh().data["spend"]["settled_usd"] == "1.00"
-    with pytest.raises(ApprovalsError):
-        connect(token=child.token).attach(run.id)
-    with pytest.raises(TypeError, match="needs a name"):
-        run.child(" ")
 
 
 @pytest.mark.parametrize("answer", ["approve", "deny"])

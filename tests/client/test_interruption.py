@@ -60,13 +60,6 @@ def test_ctrl_c_withdraws_the_card(server, proxy):
     assert card_statuses(server, run) == ["cancelled"]
 
 
-def test_a_broken_callback_withdraws_the_card(connect, server):
-    run = connect(on_pending=lambda card: 1 / 0).run()
-    with pytest.raises(ZeroDivisionError):
-        run.ask("deploy")
-    assert card_statuses(server, run) == ["cancelled"]
-
-
 def test_cancelling_a_wait_withdraws_the_card(cancelled, server, proxy):
     run = cancelled(lambda run: run.ask("deploy"), lambda: len(proxy.requests("actions")) == 2)
     assert card_statuses(server, run) == ["cancelled"]

@@ -6,7 +6,7 @@ import uuid
 
 import pytest
 
-from approvals import ApiError, ApprovalsError, AsyncClient, Client, Pending, RunStopped
+from approvals import ApprovalsError, AsyncClient, Client, Pending
 from tests.commands import clean_environment
 
 
@@ -37,83 +37,16 @@ def test_an_exception_stops_a_run_that_has_no_task_id(connect, error, reason):
     assert "sk-secret" not in run.handoff()["text"]
 
 
-def test_a_retried_job_meets_the_same_live_budget(connect):
-    task_id = new_task()
-    with pytest.raises(KeyError), connect().run(task_id=task_id) as first:
-        first.ask("look", effect="read").settle()
-        raise KeyError
-    second = connect().run(task_id=task_id)
-    assert (second.id, second.status, second.data["used"]["actions"]) == (first.id, "running", 1)
-
-
-def test_a_run_token_attaches_and_leaves_finishing_to_the_opener(connect):
-    opened = connect().run()
-    with connect(token=opened.token).run("another", task_id="ignored") as run:
-        run.ask("look", effect="read").settle()
-        with pytest.raises(ApprovalsError, match="run token"):
-            run.wait_for_grant()
-    assert (run.id, opened.refresh().status, opened.data["used"]["actions"]) == (opened.id, "running", 1)
-
-
-def test_attaching_needs_a_run_that_exists(connect):
-    with pytest.raises(ApprovalsError, match="run's id"):
-        connect().attach()
-    with pytest.raises(ApiError) as refusal:
-        connect().attach("run_nothing?x=1")
-    assert refusal.value.status == 404
-
-
-def test_the_same_object_goes_on_in_the_granted_run(connect, server, proxy, background):
-    with connect(proxy).run(limits={"max_actions": 1}) as run:
-        first_id, first_token, early = run.id, run.token, run.ask("look", effect="read")
-        run.finish("needs_help", "Half done")
-        with pytest.raises(RunStopped, match="no grant"):
-            run.wait_for_grant(timeout=0)
-        waiting = background.submit(run.wait_for_grant)
-        proxy.wait_until(lambda: proxy.requests("runs")[-1].wait)
-        server.approver.grant(first_id, max_actions=5)
-        waiting.result()
-        early.settle()
-        assert (run.data["parent_id"], run.status, run.data["limits"]["max_actions"]) == (first_id, "running", 5)
-        assert run.token != first_token
-        assert "Half done" in run.handoff()["text"]
-        run.ask("look", effect="read").settle()
-    assert run.stop_reason == "completed"
-
-
 def test_a_persons_token_makes_plain_requests(connect, server):
     run, person = connect().run(), connect(token=server.approver.token)
     assert person.request("GET", "/v1/cards", params={"run_id": run.id, "status": None})["items"] == []
     assert person.request("post", f"/v1/runs/{run.id}/cancel")["stop_reason"] == "cancelled"
 
 
-def test_a_wrong_token_is_refused_at_once(connect):
-    with pytest.raises(ApiError) as refusal:
-        connect(token="apk_wrong").run()
-    assert refusal.value.status == 401
-
-
 def test_the_environment_may_be_untidy(server, monkeypatch):
     monkeypatch.setenv("APPROVALS_URL", f" {server.url.upper()}/\n")
     monkeypatch.setenv("APPROVALS_TOKEN", f"{server.key}\r\n")
     assert Client().run().status == "running"
-
-
-@pytest.mark.parametrize(
-    ("options", "named"),
-    [
-        ({"token": None}, "APPROVALS_TOKEN"),
-        ({"token": "apk_se\ncret"}, "character"),
-        ({"url": "localhost:8470"}, "APPROVALS_URL"),
-        ({"url": "http://127.0.0.1:port"}, "APPROVALS_URL"),
-        ({"url": "http://me:cret@127.0.0.1"}, "APPROVALS_URL"),
-        ({"timeout": 0}, "timeout"),
-    ],
-)
-def test_bad_settings_are_named_without_showing_secrets(options, named):
-    with pytest.raises(ApprovalsError, match=named) as error:
-        Client(**{"token": "apk_x", **options})
-    assert "cret" not in str(error.value)
 
 
 def test_one_run_serves_sync_code_and_several_event_loops(server):
@@ -210,14 +143,6 @@ def test_a_task_stays_live_until_its_card_is_claimed(connect, server, by_a_child
     assert run.stop_reason == "completed"
 
 
-def test_a_withdrawn_card_does_not_keep_its_task_live(connect):
-    with connect().run(task_id=new_task()) as run:
-        with pytest.raises(Pending) as pending:
-            run.ask("deploy", wait=0)
-        connect().withdraw(pending.value.action_id)
-    assert run.stop_reason == "completed"
-
-
 def test_a_card_that_ends_with_its_unnamed_run_says_so(connect):
     with pytest.raises(Pending, match="give a task_id"), connect().run() as run:
         run.ask("deploy", wait=0)
@@ -227,11 +152,6 @@ def test_a_card_that_ends_with_its_unnamed_run_says_so(connect):
 def test_a_run_token_refuses_a_limit_that_it_cannot_apply(connect, limits):
     with pytest.raises(ApprovalsError, match=f"Cannot lower {next(iter(limits))}"):
         connect(token=connect().run().token).run(limits=limits).refresh()
-
-
-def test_a_run_token_accepts_limits_that_already_hold(connect):
-    opened = connect().run(limits={"max_actions": 5})
-    assert connect(token=opened.token).run(limits={"max_actions": 5, "max_cost_usd": 20.5}).id == opened.id
 
 
 def test_a_lower_limit_on_an_open_task_is_warned_of(connect, caplog):

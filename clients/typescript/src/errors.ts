@@ -1,0 +1,108 @@
+/** What the client throws. A `message` says what to do next, in words fit for a model or a person. */
+
+import type { Card, Handoff, RunData, Schemas, Settlement } from "./types.js";
+
+export class ApprovalsError extends Error {
+  override name = this.constructor.name;
+}
+
+/** The service gave no usable answer in time, so nothing was allowed. */
+export class Unavailable extends ApprovalsError {}
+
+/** The service refused the request itself: a bad token, an unknown id, an invalid field. */
+export class ApiError extends ApprovalsError {
+  constructor(
+    message: string,
+    readonly status: number,
+    readonly code: string | null,
+  ) {
+    super(message);
+  }
+}
+
+/** One action was refused. The run goes on. */
+export class Denied extends ApprovalsError {
+  readonly reason: Schemas["Decision"]["reason"];
+  readonly actionId: string;
+  readonly comment: string | null;
+  readonly retryAfterMs: number | null;
+  readonly reference: string | null;
+  /** With the reason `edited`: the changes. Asking again with exactly these in the arguments is allowed, once. */
+  readonly arguments: Record<string, unknown> | null;
+
+  constructor(message: string, decision: Schemas["Decision"]) {
+    super(message);
+    this.reason = decision.reason;
+    this.actionId = decision.action_id;
+    this.comment = decision.comment ?? null;
+    this.retryAfterMs = decision.retry_after_ms ?? null;
+    this.reference = decision.reference ?? null;
+    this.arguments = decision.arguments ?? null;
+  }
+}
+
+/** This write has already succeeded in this task; `reference` is what it was settled with. */
+export class AlreadyDone extends Denied {}
+
+/** Nobody answered within `waitMs`. The card stays open, and asking for the same action again claims its answer. */
+export class Pending extends ApprovalsError {
+  constructor(
+    readonly actionId: string,
+    readonly card: Card,
+  ) {
+    super(`Not done yet: a person must approve this first (${card.url}). Ask again, unchanged, later.`);
+  }
+}
+
+/** The run has ended and allows nothing more. `handoff` is null if it could not be fetched. */
+export class RunStopped extends ApprovalsError {
+  readonly reason: RunData["stop_reason"];
+  readonly runId: string;
+  /** Why a person declined to grant a fresh run. */
+  readonly comment: string | null;
+
+  constructor(
+    message: string,
+    run: RunData,
+    readonly handoff: Handoff | null,
+  ) {
+    const declined = run.declined_by && !run.successor_id;
+    super(
+      declined ? withComment(`${message} A person has declined to grant a fresh run.`, run.decline_reason) : message,
+    );
+    this.reason = run.stop_reason;
+    this.runId = run.id;
+    this.comment = run.decline_reason;
+  }
+}
+
+/** A child run has ended, and the run that it is within goes on. */
+export class ChildStopped extends RunStopped {}
+
+/** The action may have happened, but its settlement was not recorded. Do not run it again: `client.settle` it later. */
+export class Unsettled extends ApprovalsError {
+  /** What the action's work returned. */
+  result: unknown;
+
+  constructor(
+    readonly actionId: string,
+    readonly settlement: Settlement,
+    cause: Error,
+  ) {
+    const ended = `Action ${actionId} ended as ${settlement.outcome}`;
+    super(`${ended}, but that was not recorded; do not repeat it. ${cause.message}`, { cause });
+  }
+}
+
+export function withComment(message: string, comment: string | null | undefined): string {
+  return comment ? `${message} The approver's comment: ${comment}` : message;
+}
+
+export function warn(message: string): void {
+  console.warn(`approvals: ${message}`);
+}
+
+/** For work on the way out of another error, or after a result that must not be lost. */
+export async function onlyWarnIfFails(work: Promise<unknown>, what: string): Promise<void> {
+  await work.catch((error: Error) => warn(`Could not ${what}. ${error.message}`));
+}
