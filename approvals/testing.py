@@ -20,6 +20,7 @@ from approvals.enforcer.policy.budgets import OWNER
 from approvals.errors import Conflict
 from approvals.resources import DEFAULT_POLICY
 from approvals.server.assembly import Server
+from approvals.service.actions.abandoned import settle_abandoned
 from approvals.service.cards.answer import deny_card
 from approvals.service.cards.escalate import escalate_waiting
 from approvals.service.cards.top_up import TopUpInput, top_up
@@ -129,6 +130,7 @@ class TestServer:
         self.clock.advance(seconds)
         expire_overdue(self.service)
         escalate_waiting(self.service)
+        settle_abandoned(self.service)
         announce_lifted_holds(self.service)
         self.service.store.wakeups.wake_everyone()
 

@@ -65,6 +65,7 @@ ROUTES = {
     "POST /gateway/anthropic/v1/messages": (AGENTS, CHAT),
     "POST /gateway/anthropic/v1/messages/count_tokens": (AGENTS, {"model": "test-model", "messages": CHAT["messages"]}),
     "GET /gateway/anthropic/v1/models": (AGENTS,),
+    "ANY /connections/{connection_path}": (AGENTS,),
     "GET /static/{asset}": (ANYONE,),
     "GET /sign-in": (ANYONE,),
     # What counts at these four is the password, the link or the provider's word, and these callers have none.

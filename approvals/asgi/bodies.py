@@ -63,12 +63,12 @@ def parse_json(body: bytes) -> dict[str, Any]:
         raise Refusal("malformed_json", f"The body is not valid JSON: {error}") from None
     if not isinstance(document, dict):
         raise invalid({"body": "must be a JSON object"})
-    if fault := _first_fault(document, 1):
+    if fault := first_fault(document):
         raise invalid({safe_name(fault[0].removeprefix(".")): fault[1]})
     return document
 
 
-def _first_fault(value: Any, depth: int) -> tuple[str, str] | None:
+def first_fault(value: Any, depth: int = 1) -> tuple[str, str] | None:
     """The path to the first thing that could not be stored or digested, and what is wrong with it."""
     if isinstance(value, str):
         return ("", "must not contain a NUL or a lone surrogate") if _UNSTORABLE.search(value) else None
@@ -81,6 +81,6 @@ def _first_fault(value: Any, depth: int) -> tuple[str, str] | None:
     if depth > MAX_NESTING:
         return "", _TOO_DEEP
     for name, item in value.items() if isinstance(value, dict) else enumerate(value):
-        if fault := _first_fault(name, depth) or _first_fault(item, depth + 1):
+        if fault := first_fault(name, depth) or first_fault(item, depth + 1):
             return (f"[{name}]" if isinstance(name, int) else f".{name}") + fault[0], fault[1]
     return None

@@ -7,6 +7,7 @@ import click
 
 from approvals.cli.local import open_service
 from approvals.cli.output import json_option, moment, note, print_json, print_table
+from approvals.connections.check import check_connection
 from approvals.errors import SetupError
 from approvals.service.connections import manage
 from approvals.service.connections.inputs import NewConnection
@@ -89,6 +90,15 @@ def list_connections(as_json: bool) -> None:
         print_table(header, [[*row.values()] for row in rows])
     for name, listed_by in profiles.items():
         note(f"Warning: {name} does not exist yet, and is listed by {', '.join(listed_by)}.")
+
+
+@command.command()
+@click.argument("name")
+@click.option("--path", default="", help="For HTTP: a path to GET that needs the secret, such as /v1/balance.")
+def check(name: str, path: str) -> None:
+    """Try a connection from this machine, with a call that changes nothing."""
+    with open_service() as service:
+        click.echo(check_connection(service, Operator(), name, path))
 
 
 @command.command()

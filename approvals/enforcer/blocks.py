@@ -12,6 +12,8 @@ def forbidden(profile: Profile, intent: Intent) -> Deny | None:
             "blocked", "connections", f"The run's profile does not list the connection {request.connection.name}."
         )
     for place, rule in intent.rules.items():
+        if rule.blocked and rule.where and intent.unread_because:
+            return Deny("blocked", f"{place}.blocked", f"A block may apply: the request {intent.unread_because}.")
         if rule.blocked:
             return Deny("blocked", f"{place}.blocked", "This tool is blocked.")
     if intent.unreadable:

@@ -29,6 +29,8 @@ def find_concerns(
         _about_destinations(concerns, profile, run.scope, history, intent)
     if profile.unknown_tools == "ask" and _is_unknown_tool(history, intent):
         sources["unknown_tool"] = "unknown_tools"
+    if intent.writes and intent.unread_because:
+        concerns.add("unreadable_request", "", f"The request {intent.unread_because}")
     if intent.unbounded:
         sources["unbounded_cost"] = next((f"{at}.cost_from" for at, rule in intent.rules.items() if rule.cost_from), "")
     elif intent.payout is None:

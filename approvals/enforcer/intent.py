@@ -18,6 +18,7 @@ from approvals.enforcer.requests import ActionRequest, read_destination
 from approvals.enforcer.shell.reading import Finding
 from approvals.enforcer.usage import Usage
 from approvals.values.destinations import UNSTATED, Destination
+from approvals.values.fields import MAX_NAME_LENGTH
 from approvals.values.globs import Globs
 from approvals.values.http_methods import SAFE_METHODS
 from approvals.values.money import parse_cents, parse_usd
@@ -85,6 +86,11 @@ class Intent(Struct):
         return self.effect != "read"
 
     @property
+    def unread_because(self) -> str | None:
+        """For a request through a connection that may say more than its arguments do."""
+        return self.request.connection.unreadable if self.request.connection else None
+
+    @property
     def unpriced(self) -> bool:
         return self.cost is None and not self.unbounded
 
@@ -99,6 +105,12 @@ class Intent(Struct):
     def is_costly_to_repeat(self) -> bool:
         asks = any(finding.reason not in self.waived for finding in self.findings)
         return self.payout != 0 or self.effect == "message" or bool(self.production) or asks
+
+    @property
+    def may_be_resent(self) -> bool:
+        """An SDK that misses an answer may send its request again, and without an idempotency key nothing shows it."""
+        request = self.request
+        return bool(request.connection) and request.method in ("POST", "PATCH") and not request.operation
 
     @property
     def repeat_check(self) -> RepeatCheck | None:
@@ -144,7 +156,12 @@ def interpret(policy: Policy, profile: Profile, request: ActionRequest, now_ms: 
             intent.rules[place] = rule
             if rule.ask:
                 intent.conditions[place] = list(_conditions(rule, request.arguments, links))
-            effects += _apply(intent, rule, may_loosen=all(map(all, fits)))
+            is_sure = not (rule.where and intent.unread_because)
+            effects += _apply(intent, rule, may_loosen=is_sure and all(map(all, fits)))
+        elif intent.unread_because:
+            # What could not be read may be just what the rule looks for.
+            intent.rules[place] = rule
+            effects += _apply(intent, rule, may_loosen=False)
     if arguments := _command_arguments(intent):
         intent.commands = CommandReader(policy, profile, request.shell, links).read(arguments)
         effects += [] if intent.commands.are_ordinary else ["write"]
@@ -172,6 +189,15 @@ def interpret(policy: Policy, profile: Profile, request: ActionRequest, now_ms: 
     if intent.unbounded and not intent.cost:
         intent.cost = None
     return intent
+
+
+def reference_in(intent: Intent, reply: Any) -> str | None:
+    """The field of a reply that a matching rule's `reference_from` names."""
+    found = (
+        value for rule in intent.rules.values() if rule.reference_from for value in _values(reply, rule.reference_from)
+    )
+    texts = (str(value) for value in found if isinstance(value, str | int))
+    return next((text for text in texts if text.isprintable() and len(text) <= MAX_NAME_LENGTH), None)
 
 
 def _command_arguments(intent: Intent) -> list[Any]:
@@ -239,6 +265,7 @@ def _fits(globs: Globs, texts: list[str], links: Links | None) -> list[bool]:
 def _apply(intent: Intent, rule: ToolRule, *, may_loosen: bool) -> list[Effect]:
     """Merges in one rule. It loosens only if its `where` fits every item of a list, not just one."""
     arguments = intent.request.arguments
+    amounts = None if intent.unread_because else arguments
     if may_loosen:
         intent.waived.update(rule.waive)
         intent.repeatable_by_rule |= rule.repeatable
@@ -259,11 +286,11 @@ def _apply(intent: Intent, rule: ToolRule, *, may_loosen: bool) -> list[Effect]:
         intent.unreadable = f"A destination or recipient in its arguments cannot be checked: it {fault}."
     _raise_cost(intent, rule.cost_usd)
     if rule.cost_from:
-        cost = _amount(arguments, rule.cost_from, rule.unit)
+        cost = _amount(amounts, rule.cost_from, rule.unit)
         intent.unbounded |= cost is None
         _raise_cost(intent, cost or 0)
     if rule.payout_from:
-        _raise_payout(intent, _amount(arguments, rule.payout_from, rule.unit))
+        _raise_payout(intent, _amount(amounts, rule.payout_from, rule.unit))
     # A rule for every tool says nothing about models and polls.
     about_others = intent.kind != "tool" and rule.match.patterns == ("*",)
     return [rule.effect] if rule.effect and not about_others and (may_loosen or rule.effect != "read") else []
@@ -276,7 +303,9 @@ def _unknown_shape(value: Any) -> list[str]:
 def _decide_effect(intent: Intent, stated: list[Effect]) -> None:
     # Every model API is called with POST.
     method = intent.request.method
-    if method is not None and method not in SAFE_METHODS and (intent.kind, method) != ("model", "POST"):
+    # A connection states no effect for a POST, so there a read is a rule's word, as for a search.
+    may_read = method == "POST" and (intent.kind == "model" or bool(intent.request.connection and "read" in stated))
+    if method is not None and method not in SAFE_METHODS and not may_read:
         stated.append("write")
     if intent.payout != 0:
         stated.append("write")

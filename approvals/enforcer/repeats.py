@@ -48,6 +48,16 @@ def repeat_reasons(run: RunState, history: History, intent: Intent, now_ms: int)
         reasons["repeated_side_effect"] = "The agent asks to repeat a write that has already succeeded"
     elif same and (words := _why_identical_asks(run, history, same, intent, in_doubt=bool(reasons))):
         reasons["repeated_side_effect"] = words
+    elif (
+        same
+        and not reasons
+        and intent.may_be_resent
+        and (same.succeeded or same.unsettled)
+        and now_ms <= same.latest_due_ms
+    ):
+        reasons["repeated_side_effect"] = (
+            "An identical request has only just been sent, so this may be a client's retry"
+        )
     return reasons
 
 

@@ -1,5 +1,6 @@
 """One request through the gateway: authenticate, reserve, forward, settle."""
 
+import hashlib
 from functools import partial
 
 from starlette.requests import Request
@@ -10,20 +11,22 @@ from starlette.types import Receive, Scope, Send
 from approvals.asgi.bearer import Bearers
 from approvals.asgi.bodies import read_body
 from approvals.asgi.faults import answer
+from approvals.enforcer.requests import ActionRequest
 from approvals.errors import NotFound, Refusal
-from approvals.gateway.admission import Admission
-from approvals.gateway.cutoff import cancellation, cut_off, hang_up
+from approvals.gateway.call import ModelCall
 from approvals.gateway.providers import Provider, providers
-from approvals.gateway.refusals import error_reply
-from approvals.gateway.relay import Relay
 from approvals.gateway.settings import GatewaySettings
-from approvals.gateway.settler import Settler
-from approvals.gateway.upstream import Upstream, returned_headers
+from approvals.gateway.upstream import call_provider, returned_headers
 from approvals.model_calls import Api, ModelRequest
 from approvals.model_calls.known_prompts import SHORTEST_BYTES, KnownPrompts, Prompt
 from approvals.model_calls.request import parsed
+from approvals.relay.asker import agent_with, asker_of
+from approvals.relay.cutoff import cut_off, hang_up
+from approvals.relay.refusals import error_reply
+from approvals.relay.relay import Relay
+from approvals.relay.reply import OWN_HEADERS, HttpReply
+from approvals.service.inputs import parse
 from approvals.service.permissions.callers import Agent
-from approvals.service.service import Service
 from approvals.settings import load_settings
 
 MAX_BODY_BYTES = 32 * 1024 * 1024
@@ -32,33 +35,28 @@ _FREE_ROUTE_SECONDS = 60
 
 
 class Gateway:
-    def __init__(self, service: Service, bearers: Bearers) -> None:
-        settings = load_settings(GatewaySettings, service.context.environ)
-        self._service = service
-        self._output_cap = settings.max_output_tokens
+    def __init__(self, relay: Relay, bearers: Bearers) -> None:
+        settings = load_settings(GatewaySettings, relay.service.context.environ)
+        self._relay = relay
+        self._output_cap, self._wait_ms = settings.max_output_tokens, settings.wait
         self._providers = providers(settings)
         self._bearers = bearers
-        self._admission = Admission(service, bearers, settings.wait)
         self._prompts = KnownPrompts()
-        self._upstream = Upstream()
-        self._settler = Settler(service)
         self.routes = [Route("/gateway/{rest:path}", self)]
-
-    async def close(self) -> None:
-        self._settler.close()
-        await self._upstream.close()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
         await answer(request, send, self._serve(request, send), error_reply, self._bearers)
 
     async def _serve(self, request: Request, send: Send) -> Response | None:
-        agent = await self._admission.agent_of(request)
+        # Anthropic's SDK sends its key in either header.
+        offered = [request.headers.get("authorization", "").partition(" ")[2], request.headers.get("x-api-key", "")]
+        agent, _ = await agent_with(self._bearers, offered)
         provider = self._provider_at(request.scope["path"])
         api = provider.api_at(request)
         raw = await read_body(request, MAX_BODY_BYTES)
         if api is None:
-            await self._admission.confirm(agent)
+            await self._relay.admission.confirm(agent)
             return await self._forward_free(request, provider, raw)
         await self._forward_metered(request, send, provider, agent, api, raw)
         return None
@@ -87,26 +85,32 @@ class Gateway:
         self, request: Request, send: Send, provider: Provider, agent: Agent, api: Api, raw: bytes
     ) -> None:
         read = partial(self._read, provider, agent, api, raw)
-        share = self._service.shares.of(agent)
+        share = self._relay.service.shares.of(agent)
         call, prompt = await (share.on_thread if len(raw) > _LARGE_BODY_BYTES else share.run)(read)
-        decision = await self._admission.reserve(request, agent, f"{provider.name}.{api}", call)
+        relay, action = self._relay, self._action(request, f"{provider.name}.{api}", call)
+        decision, _ = await relay.admission.admit(asker_of(request, agent, self._wait_ms), action)
         if decision.max_output_tokens:
             call = await share.on_thread(partial(call.lowered, decision.max_output_tokens))
-        relay = Relay(request, send, call, decision, self._service.clock)
-        try:
-            answering = self._upstream.call(provider, request, call.content)
-            await relay.forward(answering, cancellation(self._service, decision.run.id))
-        finally:
-            await self._settler.settle(agent, decision.action_id, relay.settlement())
-        if prompt and (tokens := relay.meter.prompt_tokens):
+        answering = call_provider(relay.outbound, provider, request, call.content)
+        allowed = ModelCall(call, answering, HttpReply(request, send), decision, relay.service.clock)
+        fault = await relay.carry_out(decision, allowed, allowed.after_usage(hang_up(request.receive)))
+        if prompt and (tokens := allowed.meter.prompt_tokens):
             self._prompts.learn(agent.key_id, prompt, tokens)
-        await relay.finish()
+        await allowed.finish(fault)
+
+    def _action(self, request: Request, name: str, call: ModelRequest) -> ActionRequest:
+        """The prompt is never stored. A keyed digest tells one call from another, so that a denial sticks."""
+        betas = request.headers.getlist("anthropic-beta") + request.headers.getlist("openai-beta")
+        keyring, fields = self._relay.service.context.keyring, call.fields()
+        digest = keyring.digest("model call", hashlib.sha256(call.content).hexdigest(), betas)
+        fields["arguments"]["request_digest"] = digest
+        return parse(ActionRequest, {"name": name, **fields})
 
     async def _forward_free(self, request: Request, provider: Provider, raw: bytes) -> Response:
         async with (
-            cut_off(_FREE_ROUTE_SECONDS, hang_up(request)),
-            self._upstream.call(provider, request, raw) as served,
+            cut_off(_FREE_ROUTE_SECONDS, hang_up(request.receive)),
+            call_provider(self._relay.outbound, provider, request, raw) as served,
         ):
             reply = Response(await served.read(), served.status)
-        reply.raw_headers += returned_headers(served)
+        reply.raw_headers += returned_headers(served) + OWN_HEADERS
         return reply

@@ -12,8 +12,10 @@ from starlette.types import ASGIApp
 from approvals.api.routes import api_routes
 from approvals.asgi.bearer import Bearers
 from approvals.clock import Clock
+from approvals.connections.doors import connection_routes
 from approvals.gateway import Gateway
 from approvals.notifiers import Channels
+from approvals.relay.relay import Relay
 from approvals.server.listening import Http, listen
 from approvals.server.metrics import Metrics
 from approvals.server.observer import Observer
@@ -56,14 +58,16 @@ class Server:
             parts.enter_context(self.service.store.serving())
             channels = parts.enter_context(Channels(self.service))
             bearers = Bearers(self.service, self.operations.rate_limit)
-            gateway = Gateway(self.service, bearers)
-            routes = [*api_routes(self.service, bearers), *gateway.routes, *channels.routes]
+            relay = Relay(self.service)
+            routes = [*api_routes(self.service, bearers), *Gateway(relay, bearers).routes, *channels.routes]
+            routes += connection_routes(relay, bearers)
             self._readiness = Readiness(self.service)
             self._http = Http(self._app(routes), self.operations)
             self.when_stopping(self._readiness.stop)
             # Waiting agents get `pending` at once, and ask the next server.
             self._http.before_draining.append(self.service.store.wakeups.close)
-            self._http.after_draining.append(gateway.close)
+            self._http.before_serving.append(relay.start)
+            self._http.after_draining.append(relay.close)
             if scheduler:
                 parts.callback(start_scheduler(self.service).shutdown)
             self._parts = parts.pop_all()

@@ -16,7 +16,7 @@ _BACKLOG = 8192
 
 
 class Http(uvicorn.Server):
-    """Uvicorn's server, with a list of callbacks for each step of stopping."""
+    """Uvicorn's server, with a list of callbacks for each step of starting and stopping."""
 
     def __init__(self, app: ASGIApp, settings: OperationsSettings) -> None:
         config = uvicorn.Config(
@@ -35,9 +35,15 @@ class Http(uvicorn.Server):
         )
         super().__init__(config)
         self._delay_seconds = settings.shutdown_delay / 1000
+        self.before_serving: list[Callable[[], Awaitable[None]]] = []
         self.when_told_to_stop: list[Callable[[], None]] = []
         self.before_draining: list[Callable[[], None]] = []
         self.after_draining: list[Callable[[], Awaitable[None]]] = []
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        for start in self.before_serving:
+            await start()
+        await super().startup(sockets)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         for callback in self.when_told_to_stop:

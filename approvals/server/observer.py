@@ -41,8 +41,8 @@ class Observer:
                 if status >= self._lowest_logged_status:
                     _log_request(scope, status, seconds)
                 headers = message["headers"]
-                # A model provider's request id is kept, since that is the one that its support asks for.
-                if route != "gateway" or all(name != _HEADER for name, _ in headers):
+                # The other side's request id is kept, since that is the one that its support asks for.
+                if route not in ("gateway", "connection") or all(name != _HEADER for name, _ in headers):
                     message["headers"] = [*headers, (_HEADER, own_id)]
             return send(message)
 
@@ -62,6 +62,8 @@ def _route_of(scope: Scope) -> str:
         if scope["method"] != "POST":
             return "api"
         return "ask" if path.endswith("/actions") else "settle" if path.endswith("/settle") else "api"
+    if path.startswith("/connections/"):
+        return "connection"
     return "gateway" if path.startswith("/gateway/") else "probe" if path in _PROBES else "page"
 
 

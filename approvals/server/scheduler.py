@@ -9,6 +9,7 @@ from typing import Any
 from apscheduler.schedulers.background import BackgroundScheduler
 
 from approvals.errors import Unavailable
+from approvals.service.actions.abandoned import settle_abandoned
 from approvals.service.auditing.checkpoint import CHECKPOINT_SECONDS, make_checkpoint
 from approvals.service.cards.escalate import escalate_waiting
 from approvals.service.installation.timekeeping import keep_time
@@ -25,6 +26,7 @@ Sweep = Callable[[Service], object]
 SWEEPS: dict[Sweep, float] = {
     expire_overdue: 0.5,
     escalate_waiting: 1,
+    settle_abandoned: 2,
     announce_lifted_holds: 1,
     reload_policy: 0.5,
     make_checkpoint: CHECKPOINT_SECONDS,

@@ -14,7 +14,7 @@ from typing import Any
 from approvals.enforcer.codes import DENIALS, STOP_REASONS
 
 DECISIONS = [("allow", None), ("pending", None), *product(["deny"], sorted({*DENIALS, *STOP_REASONS}))]
-ROUTES = ("ask", "settle", "waited", "api", "gateway", "page", "probe")
+ROUTES = ("ask", "settle", "waited", "api", "gateway", "connection", "page", "probe")
 STATUSES = ("2xx", "3xx", "4xx", "429", "5xx", "503")
 BUCKET_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, float("inf"))
 

@@ -1,6 +1,7 @@
 """What the fakes share: a server in a thread, and a way to wait for what it has seen."""
 
 import asyncio
+import ssl
 import threading
 import time
 from collections.abc import Callable, Coroutine
@@ -13,6 +14,8 @@ T = TypeVar("T")
 
 class LoopbackServer:
     """Serves `routes()` at `url` for the length of a `with` block. A crash in a handler fails the block."""
+
+    tls: ssl.SSLContext | None = None
 
     def routes(self) -> list[web.RouteDef]:
         raise NotImplementedError
@@ -72,9 +75,9 @@ class LoopbackServer:
         app.add_routes(self.routes())
         self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024, ssl_context=self.tls).start()
         self.port = self._runner.addresses[0][1]
-        self.url = f"http://127.0.0.1:{self.port}"
+        self.url = f"{'https' if self.tls else 'http'}://127.0.0.1:{self.port}"
 
     async def _close(self) -> None:
         await self._runner.cleanup()

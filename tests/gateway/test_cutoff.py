@@ -1,6 +1,6 @@
 import asyncio
 
-from approvals.gateway.cutoff import cancellation
+from approvals.relay.cutoff import cancellation
 
 
 def test_a_cancel_that_came_before_the_watch_began_still_cuts_the_call_off(server, agent, person):

@@ -9,7 +9,7 @@ from approvals.service.permissions.callers import Operator
 from tests.permissions.permission_setup import PURPOSE
 from tests.web.visitor import Visitor, signed_in
 
-_TOKEN_DOORS = ("/v1/", "/gateway/", "/metrics", "/slack/")
+_TOKEN_DOORS = ("/v1/", "/gateway/", "/connections/", "/metrics", "/slack/")
 _TRACES = re.compile(rf"{PURPOSE}|customer\.test")
 _REFUSED = (401, 403, 404)
 
@@ -17,7 +17,7 @@ _REFUSED = (401, 403, 404)
 class Route:
     def __init__(self, setup, route, body=None, *, readers):
         self._world, self._body, self._readers = setup, body or {}, readers
-        self._method, self._path = route.split()
+        self._method, self._path = route.replace("ANY ", "POST ").split()
         self._is_page = not self._path.startswith(_TOKEN_DOORS)
 
     def ready(self, caller, targets):

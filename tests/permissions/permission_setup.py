@@ -16,6 +16,7 @@ from approvals.service.permissions.callers import Operator
 from approvals.service.queries.remembered_search import RememberedSearch, search_remembered
 from approvals.store.tables.audit import Event
 from approvals.testing import TestServer
+from tests.connections.http_setup import add_connection
 from tests.fakes.models import FakeModels
 from tests.fakes.slack import FakeSlack
 from tests.gateway.gateway_setup import PRICES, settings_for
@@ -54,7 +55,8 @@ class PermissionSetup:
             self.tokens = {"bad token": "apu_unknown", "metrics token": secrets.token_urlsafe()}
             settings = slack_settings(self.slack) | settings_for(models) | self.provider.settings()
             settings["APPROVALS_METRICS_TOKEN"] = self.tokens["metrics token"]
-            text = policy(PRICES + BUDGET, approvers=["platform", "owner"], viewers=["auditors"], daily_runs=100_000)
+            people = {"approvers": ["platform", "owner"], "viewers": ["auditors"]}
+            text = policy(PRICES + BUDGET, **people, daily_runs=100_000, connections=["shop"])
             # Middleware hides the routers, so they are noted as they are made.
             with patch.object(Router, "__init__", autospec=True, side_effect=Router.__init__) as made:
                 server = TestServer(text, settings=settings, clock=frozen_clock(), scheduler=False)
@@ -63,6 +65,7 @@ class PermissionSetup:
             self.slack.request_url, self.slack.ack_timeout_s = f"{server.url}/slack/events", 60
             owner = f"p{[*_PEOPLE].index(OWNER)}@example.com"
             self.agent = Api(server.url, server.add_key("agent key", owner=owner))
+            add_connection(server, "shop", url=models.url)
             self._add_agents()
             self._add_people()
             self._parts = parts.pop_all()
@@ -128,6 +131,10 @@ class Targets:
     @property
     def name(self):
         return secrets.token_hex(8)
+
+    @property
+    def connection_path(self):
+        return f"shop/{self.name}"
 
     @cached_property
     def opened(self):

@@ -64,7 +64,7 @@ async def authorize_prepared(service: Service, prepared: PreparedRequest, waitin
         decision = await _decide(service, prepared, is_gone, may_wait=not last)
         if prepared.key is None and decision.decision == "allow" and is_gone():
             # It left during the commit, and with no key it cannot come back for its answer.
-            await settle_as_seen(service, prepared.agent, decision.action_id, Settlement(outcome="not_executed"))
+            await settle_as_seen(service, decision.action_id, Settlement(outcome="not_executed"))
             raise CallerGone
         if decision.decision == "pending":
             prepared.action_id = decision.action_id

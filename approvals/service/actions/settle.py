@@ -7,7 +7,7 @@ from approvals.enforcer.ledger import Charge, Need
 from approvals.enforcer.payouts import with_payout
 from approvals.enforcer.requests import Settlement
 from approvals.enforcer.settlers import after_a_person, charge_to_build_on, upwards_only
-from approvals.errors import Conflict
+from approvals.errors import Conflict, Forbidden
 from approvals.service.actions import summaries
 from approvals.service.actions.doubts import clear_doubt
 from approvals.service.actions.rows import own_action
@@ -43,6 +43,9 @@ async def settle(
     def work(tx: Tx) -> ActionInRun:
         ended = has_ended(tx, agent)
         run, action = _allowed_earlier(tx, agent, action_id) if ended else own_action(tx, agent, action_id)
+        # An agent may correct a model call's estimate afterwards. Anything more would let it disown what was done.
+        if action.relayed and (action.charge is None or action.kind != "model"):
+            raise Forbidden("settled_by_server", "The server made this call, and settles it from what it saw.")
         return once(
             tx,
             # An ended token must not take an idempotency key that the key's new token will use.
@@ -55,7 +58,7 @@ async def settle(
         return await service.store.write_async(work, _locks(service, action_id, key), routine=True)
 
 
-async def settle_as_seen(service: Service, agent: Agent, action_id: str, settlement: Settlement) -> ActionInRun:
+async def settle_as_seen(service: Service, action_id: str, settlement: Settlement) -> ActionInRun:
     """For a call that this server made for the agent. It is believed in full, whatever became of the agent's token."""
     digest = service.context.keyring.digest(settlement_terms(settlement))
     settlement = masked_settlement(settlement)
@@ -65,8 +68,15 @@ async def settle_as_seen(service: Service, agent: Agent, action_id: str, settlem
         run = enforce_deadline(tx, tx.require_for_update(Run, ids.run_id_of(action_id)))
         return _settle(tx, run, tx.require_for_update(Action, action_id), settlement, digest, kept, token_ended=False)
 
-    async with service.shares.of(agent).writes:
-        return await service.store.write_async(work, _locks(service, action_id, None), routine=True)
+    # It takes no turn in the agent's share: the call's admission did.
+    return await service.store.write_async(work, _locks(service, action_id, None), routine=True)
+
+
+def settle_unknown(tx: Tx, action_id: str) -> None:
+    """For a call that a server began and never settled."""
+    run = enforce_deadline(tx, tx.require_for_update(Run, ids.run_id_of(action_id)))
+    if (action := tx.require_for_update(Action, action_id)).status == "allowed":
+        _settle(tx, run, action, Settlement(outcome="unknown"), "abandoned", None, token_ended=False)
 
 
 def _sealed(service: Service, action_id: str, settlement: Settlement) -> Sealed | None:

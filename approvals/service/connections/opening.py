@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from approvals.errors import Conflict
 from approvals.service.connections.manage import existing_connection
 from approvals.service.connections.sealing import unseal_secret
-from approvals.service.context import Db
+from approvals.service.context import Db, Tx
+from approvals.service.events import record_admin
+from approvals.service.permissions.access import require_admin
+from approvals.service.permissions.callers import Manager
 from approvals.store.tables.connections import Connection, Target
 
 
@@ -28,6 +31,13 @@ def open_connection(db: Db, name: str) -> OpenConnection:
     return OpenConnection(
         row.id, row.target, row.environment, unseal_secret(db.context.keyring, row), row.sealed_secret
     )
+
+
+def open_for_check(tx: Tx, manager: Manager, name: str) -> OpenConnection:
+    """A check is a use of the secret, so it is recorded too."""
+    by, connection = require_admin(tx, manager), open_connection(tx, name)
+    record_admin(tx, "connection.checked", connection=connection.name, address=connection.target.address, by=by)
+    return connection
 
 
 def require_unchanged(db: Db, connection: OpenConnection) -> None:

@@ -12,6 +12,7 @@ from approvals.service.views.actions import ActionView, action_view
 from approvals.service.views.common import Page
 from approvals.service.views.runs import OwnKey, RunView, run_view
 from approvals.store import ids
+from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Action, Run
 
 
@@ -35,6 +36,11 @@ def list_actions(db: Db, caller: Caller, run_id: str, query: PageQuery) -> Page[
     later = select(Action).where(col(Action.id) > (query.cursor or first), col(Action.id) < last)
     page = page_of_actions(db, later.order_by(col(Action.id)), query.limit)
     return shown(page, lambda action: action_view(action, run))
+
+
+def has_unused_approval(db: Db, action_id: str) -> bool:
+    card_id = db.require(Action, action_id).card_id
+    return card_id is not None and db.require(Card, card_id).approval is None
 
 
 def is_cancelled(db: Db, run_id: str) -> bool:

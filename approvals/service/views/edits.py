@@ -24,4 +24,6 @@ def why_not_editable(card: Card, stored: CardArguments) -> str | None:
     )
     if not (arguments and is_an_object):
         return "This action has no named arguments to change."
+    if stored.request and stored.request.fields.get("connection", {}).get("unreadable"):
+        return "The rules could not read all of this request, so it cannot be edited."
     return None if stored.request else "This card was filed by an earlier release, so it cannot be edited."

@@ -4,11 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
-from starlette.requests import Request
-
 from approvals.enforcer.codes import stop_message
 from approvals.errors import Refusal, Unavailable
-from approvals.gateway.refusals import BadGateway, Stopped, TimedOut
+from approvals.relay.refusals import BadGateway, Stopped, TimedOut
 from approvals.service.queries.runs import is_cancelled
 from approvals.service.service import Service
 
@@ -41,9 +39,11 @@ async def cut_off(seconds: float, *watches: Watch) -> AsyncIterator[None]:
         raise reason from None
 
 
-def hang_up(request: Request) -> Watch:
+def hang_up(until_gone: Callable[[], Awaitable[object]]) -> Watch:
+    """Once a request's body has been read, its `receive` returns only when the caller has gone."""
+
     async def watch() -> Refusal:
-        await request.receive()  # The body has been read, so the next message is the disconnect.
+        await until_gone()
         return BadGateway("caller_left", "The caller hung up.")
 
     return watch

@@ -1,0 +1,1 @@
+"""The doors through which an agent uses a connection. The records are in `service/connections`."""

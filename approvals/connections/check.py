@@ -1,0 +1,45 @@
+"""Trying a connection for an admin, with a call that changes nothing."""
+
+import asyncio
+
+from yarl import URL
+
+from approvals.connections.credentials import credentials_of
+from approvals.connections.http.paths import read_path
+from approvals.errors import Refusal
+from approvals.relay.cutoff import cut_off
+from approvals.relay.outbound import Outbound
+from approvals.relay.refusals import BadGateway
+from approvals.service.connections.opening import OpenConnection, open_for_check
+from approvals.service.permissions.callers import Manager
+from approvals.service.service import Service
+
+_SECONDS = 20
+
+
+def check_connection(service: Service, manager: Manager, name: str, path: str = "") -> str:
+    """What was found, in a sentence. A fault is raised as a `Refusal`. `path` is for an HTTP connection."""
+    connection = service.write(open_for_check, manager, name)
+    if connection.target.kind != "http":
+        raise Refusal("wrong_kind", "Only an HTTP connection can be checked.")
+    return asyncio.run(_check_http(service, connection, path))
+
+
+async def _check_http(service: Service, connection: OpenConnection, typed_path: str) -> str:
+    address, outbound = connection.target.address, Outbound(service.context.environ)
+    path, mark, query = typed_path.strip().removeprefix(address).partition("?")
+    url = URL(address + read_path(f"/{path}".encode() if path else b"").sent + mark + query, encoded=True)
+    try:
+        async with cut_off(_SECONDS):
+            headers = await credentials_of(connection, outbound, service.clock).signed("GET", url, {}, b"")
+            async with outbound.request("GET", url, headers, b"", to=connection.name) as answer:
+                said = f"GET {url} answered {answer.status}"
+    finally:
+        await outbound.close()
+    if answer.status in (401, 403):
+        raise BadGateway("secret_refused", f"{said}: the secret is wrong, or may not read that path.")
+    if answer.status >= 500:
+        raise BadGateway("upstream_failed", f"{said}.")
+    if answer.status >= 300:
+        return f"{said}. It can be reached, but to try the secret, give a path that needs it."
+    return f"{said}."

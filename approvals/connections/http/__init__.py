@@ -1,0 +1,1 @@
+"""HTTP connections: `/connections/NAME/...`. `sender.py` has the steps."""

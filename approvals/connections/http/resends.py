@@ -1,0 +1,60 @@
+"""Answering a write that an SDK sends again by itself with the answer to the first, which it missed.
+
+This is a courtesy, kept in one server's memory. Without it the repeat rule still keeps the write from going twice.
+"""
+
+import asyncio
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from approvals.clock import Clock
+from approvals.connections.http.call import Ending, HttpCall
+from approvals.values.durations import MINUTE_MS
+
+_MOST_KEPT = 512
+_LARGEST_KEPT_BYTES = 64 * 1024
+_KEPT_MS = 2 * MINUTE_MS
+
+
+@dataclass(slots=True)
+class _First:
+    # None once it is over.
+    call: HttpCall | None
+    over: asyncio.Event = field(default_factory=asyncio.Event)
+    ending: Ending | None = None
+    ends_ms: int = 0
+
+
+class Resends:
+    """A request with a call id, such as an idempotency key, is known for a resend. Any other is one only if the
+    first one's caller hung up."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self._firsts: dict[Hashable, _First] = {}
+
+    async def missed_answer(self, key: Hashable, *, has_id: bool) -> Ending | None:
+        first = self._firsts.get(key)
+        if first is None or not (has_id or first.call is None or first.call.caller_left):
+            return None
+        await first.over.wait()
+        if not has_id and self._firsts.get(key) is first:
+            del self._firsts[key]
+        return first.ending if self._clock.now_ms() < first.ends_ms else None
+
+    @contextmanager
+    def under_way(self, key: Hashable, call: HttpCall, *, has_id: bool) -> Iterator[None]:
+        if len(self._firsts) >= _MOST_KEPT:
+            del self._firsts[next(iter(self._firsts))]
+        first = self._firsts[key] = _First(call)
+        try:
+            yield
+        finally:
+            is_known = call.ending.status and call.outcome in ("succeeded", "failed")
+            if is_known and (has_id or call.caller_left) and len(call.ending.body) <= _LARGEST_KEPT_BYTES:
+                first.ending, first.ends_ms = call.ending, self._clock.now_ms() + _KEPT_MS
+            elif self._firsts.get(key) is first:
+                del self._firsts[key]
+            first.call = None
+            first.over.set()
