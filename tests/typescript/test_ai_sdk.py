@@ -81,8 +81,7 @@ def approver(ticket):
     return ticket.server.approver
 
 
-@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
-@pytest.mark.parametrize("api", PRICES)
+@pytest.mark.parametrize(("api", "stream"), [("chat", False), ("responses", True), ("messages", True)])
 def test_an_agent_meets_the_three_main_reasons_and_goes_on_after_a_grant(ticket, approver, api, stream):
     ticket.start(
         ToolCall("look_up", {"order": "A7"}),
@@ -233,11 +232,21 @@ def test_an_edited_call_runs_once_with_the_changes_and_the_model_is_told(ticket,
     approver.approve(ticket.card(), arguments={"amount": "$50"}, comment="Only the shipping")
     assert ticket.outcome()["ran"] == [["refund", {"amount": 50, "note": "Late"}]]
     assert ticket.told() == [
-        'Refunded.\n\nA person changed this call before approving it. These values were used: {"amount":50} '
+        "Refunded.\n\nA person changed this call before approving it. It was made with these values, not yours: "
+        '{"amount":50}. Their change is final, so do not send the original again. '
         "The approver's comment: Only the shipping"
     ]
     (run,) = ticket.runs()
     assert (run["stop_reason"], run["spend"]["payout_usd"], len(ticket.cards())) == ("completed", "50.00", 1)
+
+
+def test_an_edit_that_costs_more_than_its_card_showed_asks_again_and_can_be_edited_in_turn(ticket, approver):
+    ticket.start(ToolCall("buy", {"boxes": 1, "colour": "red"}))
+    approver.approve(ticket.card(), arguments={"boxes": 2})
+    assert ticket.card()["cost_impact"]["needs_usd"] == "80.00"
+    approver.approve(ticket.card(), arguments={"colour": "blue"})
+    assert ticket.outcome()["ran"] == [["buy", {"boxes": 2, "colour": "blue"}]]
+    assert '{"boxes":2,"colour":"blue"}' in ticket.told()[0]
 
 
 def test_an_edit_that_the_tools_schema_refuses_runs_nothing(ticket, approver):

@@ -1,6 +1,7 @@
 """The generated types, and the manual's examples. `.ci/check-package` installs the packed client."""
 
 import json
+import re
 import subprocess
 import tomllib
 
@@ -20,9 +21,23 @@ const sendRefund = async (order, amount) => console.log("Refunded", amount);
 """
 
 
-def test_the_types_are_those_of_the_openapi_document():
+def claims(types):
+    """Each schema's fields, with each type or value that they may have."""
+    schemas = re.findall(r"^ {8}(\w+): \{$(.*?)^ {8}\};", types, re.MULTILINE | re.DOTALL)
+    return {
+        (schema, field, word)
+        for schema, body in schemas
+        for field, kind in re.findall(r"^ {12}(\w+\??): (.*(?:\n {13}.*|\n {12}\W.*)*)", body, re.MULTILINE)
+        for word in re.findall(r"\w+|\[\]", kind)
+    }
+
+
+def test_the_types_claim_nothing_that_the_openapi_document_does_not():
+    """A new field or code breaks no client, so it may wait for the next `make types`."""
     require_node()
-    assert schemas.GENERATED.read_text() == schemas.generate(), "The API has changed. Run: make types"
+    written = claims(schemas.GENERATED.read_text())
+    assert ("Decision", "decision", "allow") in written
+    assert not written - claims(schemas.generate()), "The API has changed. Run: make types"
 
 
 def test_it_has_the_products_version():

@@ -2,7 +2,7 @@
 
 import { Action, settle, withdraw } from "./action.js";
 import { type Api, pace, post, type Request, route } from "./api.js";
-import { AlreadyDone, ApprovalsError, Denied, onlyWarnIfFails, Pending, withComment } from "./errors.js";
+import { AlreadyDone, ApprovalsError, Denied, Edited, onlyWarnIfFails, Pending, withComment } from "./errors.js";
 import { momentAfter } from "./settings.js";
 import { isRun, type RunState } from "./state.js";
 import type { AskOptions, Schemas } from "./types.js";
@@ -29,6 +29,7 @@ export async function ask(state: RunState, name: string, { waitMs, signal, ...fi
   if (answer.decision === "pending" && answer.card) throw new Pending(answer.action_id, answer.card);
   const message = withComment(answer.message || `The action was denied (${answer.reason}).`, answer.comment);
   if (answer.run.status === "stopped") throw await state.stop(answer.run, message);
+  if (answer.reason === "edited") throw new Edited(message, answer);
   throw new (answer.reason === "already_done" ? AlreadyDone : Denied)(message, answer);
 }
 

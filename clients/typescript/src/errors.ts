@@ -1,5 +1,6 @@
 /** What the client throws. A `message` says what to do next, in words fit for a model or a person. */
 
+import { isObject } from "./json.js";
 import type { Card, Handoff, RunData, Schemas, Settlement } from "./types.js";
 
 export class ApprovalsError extends Error {
@@ -27,8 +28,6 @@ export class Denied extends ApprovalsError {
   readonly comment: string | null;
   readonly retryAfterMs: number | null;
   readonly reference: string | null;
-  /** With the reason `edited`: the changes. Asking again with exactly these in the arguments is allowed, once. */
-  readonly arguments: Record<string, unknown> | null;
 
   constructor(message: string, decision: Schemas["Decision"]) {
     super(message);
@@ -37,12 +36,21 @@ export class Denied extends ApprovalsError {
     this.comment = decision.comment ?? null;
     this.retryAfterMs = decision.retry_after_ms ?? null;
     this.reference = decision.reference ?? null;
-    this.arguments = decision.arguments ?? null;
   }
 }
 
 /** This write has already succeeded in this task; `reference` is what it was settled with. */
 export class AlreadyDone extends Denied {}
+
+/** A person approved it only with the changes in `arguments`. Asking again with exactly those is allowed, once. */
+export class Edited extends Denied {
+  readonly arguments: Record<string, unknown>;
+
+  constructor(message: string, decision: Schemas["Decision"]) {
+    super(message, decision);
+    this.arguments = isObject(decision.arguments) ? decision.arguments : {};
+  }
+}
 
 /** Nobody answered within `waitMs`. The card stays open, and asking for the same action again claims its answer. */
 export class Pending extends ApprovalsError {

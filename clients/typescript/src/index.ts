@@ -6,6 +6,7 @@ export {
   ApprovalsError,
   ChildStopped,
   Denied,
+  Edited,
   Pending,
   RunStopped,
   Unavailable,

@@ -3,7 +3,7 @@
 import { randomUUID } from "node:crypto";
 import { asSchema, type Tool } from "ai";
 import type { Action } from "../action.js";
-import { Denied, Pending, withComment } from "../errors.js";
+import { Denied, Edited, Pending, withComment } from "../errors.js";
 import { encode, isObject, sha256 } from "../json.js";
 import type { AskOptions } from "../types.js";
 import { at } from "./bound.js";
@@ -21,6 +21,8 @@ interface Allowed {
 }
 
 const MOST_JUSTIFICATION_CHARACTERS = 2000;
+// An edited call can get a card of its own, and be edited in turn.
+const MOST_EDITS = 4;
 
 export function guarded(session: Session, name: string, tool: Tool, declared: Declared<unknown> = {}): Tool {
   const execute: Execute | undefined = tool.execute?.bind(tool);
@@ -85,20 +87,28 @@ async function allow(
     ...(typeof declared === "function" ? declared(given) : declared),
   });
 
-  const fields = fieldsFor(input);
-  try {
-    const action = await session.ask(name, fields);
-    // It says that nothing was changed, since a comment such as "only $50" could pass for an edit.
-    const note = action.comment && withComment("A person approved this call exactly as it was asked.", action.comment);
-    return { action, input, note: note || undefined };
-  } catch (denial) {
-    // Changes to declared arguments are not changes to the tool's input.
-    if (!(denial instanceof Denied && denial.arguments && fields.arguments === input)) throw denial;
-    const edited = merged(input, denial.arguments);
-    const action = await session.ask(name, { ...fieldsFor(edited), operation: fields.operation });
-    const note = `A person changed this call before approving it. These values were used: ${encode(denial.arguments)}`;
-    return { action, input: edited, note: withComment(note, action.comment ?? denial.comment) };
+  const original = fieldsFor(input);
+  let changes: unknown;
+  for (let edits = 0; ; edits += 1) {
+    const given = changes ? merged(input, changes) : input;
+    try {
+      const fields = changes ? { ...fieldsFor(given), operation: original.operation } : original;
+      const action = await session.ask(name, fields);
+      return { action, input: given, note: noteOf(action.comment, changes) };
+    } catch (denial) {
+      // Changes to declared arguments are not changes to the tool's input.
+      if (!(denial instanceof Edited) || original.arguments !== input || edits === MOST_EDITS) throw denial;
+      changes = merged(changes, denial.arguments);
+    }
   }
+}
+
+/** Without changes it says that there were none, since a comment such as "only $50" could pass for an edit. */
+function noteOf(comment: string | null, changes: unknown): string | undefined {
+  if (!changes)
+    return comment ? withComment("A person approved this call exactly as it was asked.", comment) : undefined;
+  const words = `A person changed this call before approving it. It was made with these values, not yours: ${encode(changes)}`;
+  return withComment(`${words}. Their change is final, so do not send the original again.`, comment);
 }
 
 /** An object is merged name by name, and any other value replaces the old one. */
