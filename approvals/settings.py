@@ -27,6 +27,7 @@ from approvals.resources import DEFAULT_POLICY
 from approvals.values.durations import parse_duration
 from approvals.values.fields import AnyCase, Count, DurationMs, describe_faults, field_faults
 
+SHORTEST_SECRET = 16
 DEFAULT_PORT = 8470
 
 
@@ -59,7 +60,8 @@ class Settings(SettingsGroup):
     database_direct_url: SecretStr | None = None
     policy: UserPath = DEFAULT_POLICY
     public_url: HttpUrl = f"http://127.0.0.1:{DEFAULT_PORT}"
-    secret_key: Annotated[SecretStr, Field(min_length=16)] | None = None
+    secret_key: Annotated[SecretStr, Field(min_length=SHORTEST_SECRET)] | None = None
+    next_secret_key: Annotated[SecretStr, Field(min_length=SHORTEST_SECRET)] | None = None
 
     @property
     def database(self) -> str:
@@ -73,6 +75,10 @@ class Settings(SettingsGroup):
     @property
     def secret_file(self) -> Path:
         return self.data_dir / "secret.key"
+
+    @property
+    def next_secret_file(self) -> Path:
+        return self.data_dir / "secret.key.next"
 
     def make_data_dir(self) -> None:
         if not (self.database_url and self.secret_key):

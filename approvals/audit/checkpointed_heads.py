@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from approvals.audit.files import BrokenLog
-from approvals.audit.records import Checkpoint
-from approvals.audit.signing import checkpoint_hash, heads_hash, is_signed
+from approvals.audit.records import Checkpoint, FormerKey, Start
+from approvals.audit.signing import checkpoint_hash, heads_hash, is_signed, key_of_checkpoint
 
 
 class CheckpointedHead(NamedTuple):
@@ -22,7 +22,10 @@ class CheckpointedHeads:
     """Heads come by checkpoint and are needed by chain, so they are sorted in a temporary file, not in memory."""
 
     def __init__(self, public_key: str | None) -> None:
-        self.public_key = public_key
+        self._public_key = public_key
+        self._former: list[FormerKey] = []
+        # A kept checkpoint's number, by the key that signed it.
+        self._kept_keys: dict[str, int] = {}
         self.newest_kept: Checkpoint | None = None
         self.last_number = 0
         self._last_hash = b""
@@ -31,9 +34,9 @@ class CheckpointedHeads:
         self._scratch.execute("CREATE TABLE kept (number, hash, PRIMARY KEY (number, hash))")
 
     def keep(self, checkpoint: Checkpoint) -> None:
-        """Adds a checkpoint that was kept outside the log. The first one sets the public key, if none was given."""
-        self.public_key = self.public_key or checkpoint.public_key
-        own_hash = self._accept(checkpoint, "kept checkpoint")
+        """Adds a checkpoint that was kept outside the log."""
+        own_hash = self._accept(checkpoint, "kept checkpoint", checkpoint.public_key)
+        self._kept_keys.setdefault(checkpoint.public_key, checkpoint.number)
         self._scratch.execute("INSERT OR IGNORE INTO kept VALUES (?, ?)", (checkpoint.number, own_hash))
         if checkpoint.number > self.kept_number:
             self.newest_kept = checkpoint
@@ -42,10 +45,22 @@ class CheckpointedHeads:
     def kept_number(self) -> int:
         return self.newest_kept.number if self.newest_kept else 0
 
+    def trust(self, start: Start) -> None:
+        """A replaced key may have leaked, so it cannot vouch for its successor. The successor vouches for it."""
+        key, former = start.public_key, {one.public_key for one in start.former_keys}
+        known = {self._public_key} if self._public_key else set(self._kept_keys)
+        if known and key not in known:
+            rotated = ", which it says replaced yours. Check that with `approvals audit public-key`, and pass it"
+            raise BrokenLog(f"the log is signed with another key, {key[:64]}{rotated if known <= former else ''}")
+        if others := self._kept_keys.keys() - former - {key}:
+            raise BrokenLog(f"kept checkpoint {self._kept_keys[min(others)]} was altered, or signed with another key")
+        self._public_key, self._former = key, start.former_keys
+
     def follow(self, checkpoint: Checkpoint) -> None:
         """Adds the next checkpoint of the log itself."""
         number, expected = checkpoint.number, self.last_number + 1
-        own_hash = self._accept(checkpoint, "checkpoint")
+        key = key_of_checkpoint(number, self._former, self._public_key or "")
+        own_hash = self._accept(checkpoint, "checkpoint", key)
         previous, self._last_hash, self.last_number = self._last_hash, own_hash, number
         if number != expected:
             raise BrokenLog(f"checkpoint {expected} is missing or out of order: checkpoint {number} is in its place")
@@ -53,10 +68,14 @@ class CheckpointedHeads:
             raise BrokenLog(f"checkpoint {number} has lost its heads")
         if checkpoint.previous != previous:
             raise BrokenLog(f"checkpoint {number} follows another checkpoint {number - 1} than the one in the log")
+        if any(one.checkpoint == number and one.hash != own_hash for one in self._former):
+            raise BrokenLog(f"checkpoint {number} was signed again with a key that has been replaced")
         if self._scratch.execute("SELECT 1 FROM kept WHERE number = ? AND hash != ?", (number, own_hash)).fetchone():
             raise BrokenLog(f"checkpoint {number} is not the one that was kept: the log was rewritten or restored")
 
-    def require_kept(self) -> None:
+    def require_all(self) -> None:
+        if self._former and self._former[-1].checkpoint > self.last_number:
+            raise BrokenLog(f"checkpoint {self.last_number + 1} is missing, though it was there at a change of key")
         if self.kept_number > self.last_number:
             raise BrokenLog(
                 f"checkpoint {self.last_number + 1} is missing, though checkpoint {self.kept_number} was kept: "
@@ -71,10 +90,9 @@ class CheckpointedHeads:
     def close(self) -> None:
         self._scratch.close()
 
-    def _accept(self, checkpoint: Checkpoint, noun: str) -> bytes:
+    def _accept(self, checkpoint: Checkpoint, noun: str, key: str) -> bytes:
         number, heads, own_hash = checkpoint.number, checkpoint.heads, checkpoint_hash(checkpoint)
-        key = checkpoint.public_key
-        if key != self.public_key or not is_signed(key, checkpoint.signature, own_hash):
+        if key != checkpoint.public_key or not is_signed(key, checkpoint.signature, own_hash):
             raise BrokenLog(f"{noun} {number} was altered, or signed with another key")
         if heads is not None and heads_hash(heads) != checkpoint.heads_hash:
             raise BrokenLog(f"{noun} {number} no longer lists the heads that it signed: one was altered or removed")

@@ -13,11 +13,20 @@ class _Record(Struct, tag_field="type", forbid_unknown_fields=True, omit_default
     pass
 
 
+class FormerKey(Struct, array_like=True, forbid_unknown_fields=True, gc=False):
+    """A key that has been replaced, with the number and hash of the last checkpoint that it signed."""
+
+    public_key: str
+    checkpoint: Whole
+    hash: bytes
+
+
 class Start(_Record, tag="export"):
     format: Literal[1]
     at_ms: Whole
     public_key: str
     details: bool
+    former_keys: list[FormerKey] = []
 
 
 class Head(Struct, array_like=True, forbid_unknown_fields=True, gc=False):

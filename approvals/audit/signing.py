@@ -7,7 +7,7 @@ import msgspec
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 
-from approvals.audit.records import ChainStart, Checkpoint, Details, Head, Start
+from approvals.audit.records import ChainStart, Checkpoint, Details, FormerKey, Head, Start
 from approvals.keyring import Keyring
 
 _canonical = msgspec.json.Encoder(order="sorted").encode
@@ -24,6 +24,17 @@ class Signer:
         checkpoint = Checkpoint(number, at_ms, previous, heads_hash(heads), self.public_key, b"", heads)
         checkpoint.signature = self.sign(checkpoint_hash(checkpoint))
         return checkpoint
+
+
+def former_keys(keyring: Keyring) -> list[FormerKey]:
+    return [
+        FormerKey(Signer(former).public_key, retired.checkpoint, retired.checkpoint_hash)
+        for former, retired in zip(keyring.former, keyring.retired, strict=True)
+    ]
+
+
+def key_of_checkpoint(number: int, former: Iterable[FormerKey], public_key: str) -> str:
+    return next((one.public_key for one in former if number <= one.checkpoint), public_key)
 
 
 def is_signed(public_key: str, signature: bytes, digest: bytes) -> bool:
@@ -51,6 +62,8 @@ class ExportDigest:
 
     def __init__(self, start: Start) -> None:
         running = hashlib.sha256(_lines("export", start.format, start.at_ms, int(start.details)))
+        for former in start.former_keys:
+            running.update(_lines(former.public_key, former.checkpoint, former.hash))
         self.add_hash = running.update
         self.digest = running.digest
 

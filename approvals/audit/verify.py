@@ -57,7 +57,7 @@ class _Reading:
             self._digest.add_hash(checkpoint_hash(record))
             record = self._next()
         with self._going_on():
-            checkpointed.require_kept()
+            checkpointed.require_all()
         chains = Chains(checkpointed.marks(), checkpointed.kept_number)
         self._read_end(self._read_chains(chains, record))
         verification.newest_kept, verification.checkpoints = checkpointed.newest_kept, checkpointed.last_number
@@ -68,9 +68,10 @@ class _Reading:
         start = self._next()
         if not isinstance(start, Start):
             raise self._here("the opening line of an export is missing" if start else "the file is empty")
-        if self._checkpointed.public_key not in (None, start.public_key):
-            raise self._here(f"the log is signed with another key, {start.public_key[:64]}")
-        self._checkpointed.public_key = start.public_key
+        try:
+            self._checkpointed.trust(start)
+        except BrokenLog as flaw:
+            raise self._here(flaw) from None
         return start
 
     def _read_chains(self, chains: Chains, record: Record | None) -> End:

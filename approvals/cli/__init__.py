@@ -25,6 +25,7 @@ COMMANDS = {
     "mcp": "Put a budget in front of an MCP server.",
     "hook": "Put Claude Code under a budget.",
     "audit": "Export and verify the audit log.",
+    "secret": "Replace the installation's secret.",
     "db": "Back up, restore, move and purge the stored data.",
     "doctor": "Check the installation, and say how to mend what is wrong.",
 }

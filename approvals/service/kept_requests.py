@@ -1,13 +1,10 @@
 """Keeping a profile's requests for replay: masked, then encrypted, both before they reach the writer's thread."""
 
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
-from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from msgspec import Struct, field
 
-from approvals.audit.sealing import decrypt, encrypt
 from approvals.enforcer.digests import stated_fields
 from approvals.enforcer.explain import explain
 from approvals.enforcer.intent import Intent
@@ -91,13 +88,12 @@ def _body(model: ActionRequest | Settlement) -> dict[str, Any]:
     return fields | {name: format_usd(fields[name]) for name in _MONEY if isinstance(fields.get(name), int)}
 
 
-@lru_cache(maxsize=400)
-def _cipher(keyring: Keyring, day: int) -> AESGCM:
-    return AESGCM(keyring.derive(f"kept requests {day}"))
+def _purpose(kept_ms: int) -> str:
+    return f"kept requests {kept_ms // DAY_MS}"
 
 
 def seal_kept(keyring: Keyring, run_id: str, kept: Kept, now_ms: int) -> Sealed:
-    return Sealed(now_ms, encrypt(_cipher(keyring, now_ms // DAY_MS), msgspec.json.encode(kept), run_id.encode()))
+    return Sealed(now_ms, keyring.seal(_purpose(now_ms), msgspec.json.encode(kept), run_id.encode()))
 
 
 _decode = msgspec.json.Decoder(Kept).decode
@@ -105,7 +101,7 @@ _decode = msgspec.json.Decoder(Kept).decode
 
 def open_kept(keyring: Keyring, row: KeptRequest) -> Kept | None:
     """None if it is not as it was written."""
-    plain = decrypt(_cipher(keyring, row.kept_ms // DAY_MS), row.sealed, ids.run_id_of(row.id).encode())
+    plain = keyring.unseal(_purpose(row.kept_ms), row.sealed, ids.run_id_of(row.id).encode(), row.kept_ms)
     return _decode(plain) if plain else None
 
 

@@ -5,11 +5,12 @@ from typing import Concatenate, ParamSpec, Self, TypeVar
 
 from approvals.clock import Clock
 from approvals.errors import SetupError
-from approvals.keyring import Keyring, read_or_create_secret
+from approvals.keyring import Keyring
 from approvals.service.context import Context, Db, Tx
 from approvals.service.counters import Counters
 from approvals.service.fairness.shares import Shares
 from approvals.service.installation.ownership import claim_database
+from approvals.service.installation.secret_in_force import follow_rotation
 from approvals.service.installation.timekeeping import latest_live_moment_ms
 from approvals.service.known_runs import KnownRuns
 from approvals.service.notifications.channels import stored_channels
@@ -28,19 +29,23 @@ class Service:
         settings = load_settings(Settings, environ)
         policy_file = PolicyFile(settings.policy)
         try:
-            database, secret = _open_database(settings), _secret(settings)
+            database = _open_database(settings)
         except OSError as error:
             raise SetupError(f"cannot use {error.filename}: {error.strerror}") from None
         migrate(database)
-        self.context = Context(environ, settings, Keyring(secret), policy_file)
+        # Claiming the database tells which secret it is under.
+        self.context = Context(environ, settings, Keyring(""), policy_file)
         self.store = Store(database, clock, self.context)
         self.clock = self.store.clock
         self.counters = Counters()
         self.known_runs = KnownRuns()
         self.shares = Shares()
-        if fault := self.write(claim_database):
+        try:
+            self.write(claim_database)
+        except BaseException:
             self.close()
-            raise SetupError(fault)
+            raise
+        self.store.on_begin = follow_rotation
         self.clock.catch_up(self.read(latest_live_moment_ms))
         self.context.channels = self.read(stored_channels)
 
@@ -68,9 +73,3 @@ class Service:
 def _open_database(settings: Settings) -> Database:
     settings.make_data_dir()
     return Database(settings.database, direct_url=settings.direct_database)
-
-
-def _secret(settings: Settings) -> str:
-    if settings.secret_key:
-        return settings.secret_key.get_secret_value()
-    return read_or_create_secret(settings.secret_file)

@@ -27,6 +27,8 @@ class Store(Generic[C]):
         self.wakeups = Wakeups()
         self.relay = (SqliteRelay if database.is_sqlite else PostgresRelay)(database, self.wakeups)
         self._context = context
+        # The owner's first step in every transaction.
+        self.on_begin: Callable[[Reader[C]], None] = lambda _: None
         self._for_writing = KeptConnection(database)
         self.writer = Writer(database, self._writing, self.wakeups)
 
@@ -44,6 +46,7 @@ class Store(Generic[C]):
             self.database.begun(self.database.dialect.begin_read) as connection,
             closing(Reader(connection, self.database.dialect, self.clock, self._context)) as reader,
         ):
+            self.on_begin(reader)
             yield reader
 
     def write(self, work: Callable[[Transaction[C]], T], locks: Locks = ()) -> T:
@@ -80,6 +83,7 @@ class Store(Generic[C]):
                 self._for_writing.begun(self.database.dialect.begin_write, deadline) as connection,
                 closing(Transaction(connection, self.database.dialect, self.clock, self._context)) as transaction,
             ):
+                self.on_begin(transaction)
                 yield transaction
                 if transaction.topics:
                     self.relay.send(connection.connection.cursor(), transaction.topics)

@@ -8,8 +8,10 @@ from pathlib import PurePosixPath
 from typing import TypeVar
 
 from flask import Flask, current_app, flash, redirect, request, session, url_for
+from flask.sessions import SecureCookieSessionInterface
 from flask_login import LoginManager, UserMixin, current_user, login_user
 from flask_wtf.csrf import generate_csrf
+from itsdangerous import URLSafeTimedSerializer
 from starlette.requests import Request
 from werkzeug import Response
 from werkzeug.test import create_environ
@@ -38,13 +40,19 @@ class _Visitor(UserMixin):  # type: ignore[misc]
         self.account = account
 
 
+class _Cookies(SecureCookieSessionInterface):
+    def get_signing_serializer(self, app: Flask) -> URLSafeTimedSerializer | None:
+        """The secret can be rotated while the server runs."""
+        app.secret_key = app.extensions["approvals"].context.keyring.derive("cookies")
+        return super().get_signing_serializer(app)
+
+
 def install(app: Flask) -> None:
     installation: Service = app.extensions["approvals"]
     keyring, secure = installation.context.keyring, installation.context.settings.public_url.startswith("https:")
     # Cookies ignore the port, so two servers on one host must not share a name.
     name = f"approvals-{keyring.digest('cookie name')[:8]}"
     app.config.update(
-        SECRET_KEY=keyring.derive("cookies"),
         SESSION_COOKIE_NAME=f"__Host-{name}" if secure else name,
         SESSION_COOKIE_SECURE=secure,
         SESSION_COOKIE_SAMESITE="Lax",
@@ -53,6 +61,7 @@ def install(app: Flask) -> None:
         # Session protection ties a session to an IP address, and a phone's address keeps changing.
         SESSION_PROTECTION=None,
     )
+    app.session_interface = _Cookies()
     LoginManager(app).user_loader(_visitor)
 
     @app.before_request

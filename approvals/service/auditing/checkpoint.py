@@ -14,6 +14,7 @@ from approvals.audit.records import Head
 from approvals.audit.signing import Signer
 from approvals.service.auditing.rows import HEAD_TABLES, latest_checkpoint, select_heads
 from approvals.service.context import Db, Tx
+from approvals.service.installation.secret_in_force import held_keyring
 from approvals.service.notifications.announce import announce_payload
 from approvals.service.service import Service
 from approvals.store.tables.audit import Checkpoint, Covered
@@ -41,7 +42,7 @@ def _moved_heads(db: Db, table: Any, after: str) -> list[Head]:
 
 
 def _sign(tx: Tx, heads: list[Head]) -> None:
-    _lock_checkpoints(tx)
+    lock_checkpoints(tx)
     tx.lock(Covered, (head.chain for head in heads))
     unsigned = []
     for head in heads:
@@ -50,26 +51,32 @@ def _sign(tx: Tx, heads: list[Head]) -> None:
             covered.event_count = head.events
             unsigned.append(head)
     if unsigned:
-        signed = Signer(tx.context.keyring).checkpoint(latest_checkpoint(tx), tx.now_ms, unsigned)
-        tx.add(
-            Checkpoint,
-            number=signed.number,
-            at_ms=signed.at_ms,
-            previous=signed.previous,
-            heads_hash=signed.heads_hash,
-            signature=signed.signature,
-            heads=msgspec.json.encode(unsigned).decode(),
-        )
+        add_checkpoint(tx, unsigned)
+
+
+def add_checkpoint(tx: Tx, heads: list[Head]) -> int:
+    """Call `lock_checkpoints` first. Returns its number."""
+    signed = Signer(held_keyring(tx)).checkpoint(latest_checkpoint(tx), tx.now_ms, heads)
+    tx.add(
+        Checkpoint,
+        number=signed.number,
+        at_ms=signed.at_ms,
+        previous=signed.previous,
+        heads_hash=signed.heads_hash,
+        signature=signed.signature,
+        heads=msgspec.json.encode(heads).decode(),
+    )
+    return signed.number
 
 
 def _send_latest(tx: Tx) -> None:
-    sent = _lock_checkpoints(tx)
+    sent = lock_checkpoints(tx)
     latest = latest_checkpoint(tx)
     if latest and sent.value != latest.signature.hex():
         sent.value = latest.signature.hex()
         announce_payload(tx, "audit.checkpoint", msgspec.to_builtins(latest))
 
 
-def _lock_checkpoints(tx: Tx) -> Fact:
+def lock_checkpoints(tx: Tx) -> Fact:
     """Servers take turns by this row, which says what was last sent."""
     return tx.get_for_update(Fact, "checkpoint_sent") or tx.add(Fact, id="checkpoint_sent", value="")

@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 from approvals.audit.records import ChainStart, End, Event, Record, Start
 from approvals.audit.sealing import unseal
-from approvals.audit.signing import ExportDigest, Signer, checkpoint_hash, details_hash
+from approvals.audit.signing import ExportDigest, Signer, checkpoint_hash, details_hash, former_keys
 from approvals.service.auditing.rows import all_checkpoints, all_events, all_heads
 from approvals.service.context import Db
 
 
 def export_records(db: Db, *, details: bool = False) -> Iterator[Record]:
     signer = Signer(db.context.keyring)
-    start = Start(1, db.now_ms, signer.public_key, details)
+    start = Start(1, db.now_ms, signer.public_key, details, former_keys(db.context.keyring))
     digest, chains = ExportDigest(start), 0
     yield start
     for checkpoint in all_checkpoints(db):

@@ -1,6 +1,7 @@
 """Reading the audit tables a page at a time, so that memory does not grow with the log."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import starmap
 from typing import Any
 
@@ -9,7 +10,7 @@ from sqlalchemy import LargeBinary, Select, cast, literal, select, tuple_
 from sqlmodel import col
 
 from approvals.audit import records
-from approvals.audit.signing import Signer
+from approvals.audit.signing import Signer, former_keys, key_of_checkpoint
 from approvals.service.context import Db
 from approvals.store.tables.audit import Chain, Checkpoint, Event
 from approvals.store.tables.runs import Run
@@ -62,9 +63,9 @@ def all_heads(db: Db) -> Iterator[records.Head]:
 
 
 def all_checkpoints(db: Db) -> Iterator[records.Checkpoint]:
-    public_key = Signer(db.context.keyring).public_key
+    key_of = _keys(db)
     for *row, heads in scan(db, _CHECKPOINTS.add_columns(col(Checkpoint.heads)), page=_CHECKPOINTS_A_PAGE):
-        checkpoint = _checkpoint(public_key, *row)
+        checkpoint = _checkpoint(key_of(row[0]), *row)
         try:
             checkpoint.heads = _decode_heads(heads)
         except msgspec.DecodeError:
@@ -75,7 +76,12 @@ def all_checkpoints(db: Db) -> Iterator[records.Checkpoint]:
 def latest_checkpoint(db: Db) -> records.Checkpoint | None:
     """Without its heads."""
     row = db.execute(_CHECKPOINTS.order_by(col(Checkpoint.number).desc()).limit(1)).first()
-    return _checkpoint(Signer(db.context.keyring).public_key, *row) if row else None
+    return _checkpoint(_keys(db)(row[0]), *row) if row else None
+
+
+def _keys(db: Db) -> Callable[[int], str]:
+    keyring = db.context.keyring
+    return partial(key_of_checkpoint, former=former_keys(keyring), public_key=Signer(keyring).public_key)
 
 
 def _checkpoint(

@@ -11,6 +11,7 @@ from approvals.errors import SetupError
 from approvals.keyring import Keyring
 from approvals.resources import DEFAULT_POLICY
 from approvals.service.context import Context, Db, Tx
+from approvals.service.installation.secret_in_force import SECRET, find_keyring, put_in_force
 from approvals.service.policy_file import PolicyFile
 from approvals.settings import Settings, load_settings
 from approvals.store.backup_file import LABEL
@@ -21,29 +22,24 @@ from approvals.store.store import Store
 from approvals.store.tables.installation import Fact
 
 MOVED = "moved"
-_SECRET = "secret"
 
 
-def claim_database(tx: Tx) -> str | None:
-    """A new database takes this installation's secret. Returns why it must not be used, or None."""
-    if tx.get_for_update(Fact, _SECRET) is None:
-        tx.add(Fact, id=_SECRET, value=_fingerprint(tx))
-    return _fault(tx)
+def claim_database(tx: Tx) -> None:
+    """A new database takes this installation's secret."""
+    is_new = tx.get_for_update(Fact, SECRET) is None
+    _open(tx)
+    if is_new:
+        put_in_force(tx, tx.context.keyring)
 
 
-def _fingerprint(db: Db) -> str:
-    return db.context.keyring.digest("fingerprint")
-
-
-def _fault(db: Db) -> str | None:
+def _open(db: Db) -> None:
     if db.get(Fact, LABEL):
-        return "this file is a backup: put it into an empty database with `approvals db restore`"
+        raise SetupError("this file is a backup: put it into an empty database with `approvals db restore`")
     if moved := db.get(Fact, MOVED):
-        return f"this SQLite database was moved to {moved.value}: set APPROVALS_DATABASE_URL to that database"
-    # Under another secret no stored digest would match, and finished writes could be repeated.
-    if (known := db.get(Fact, _SECRET)) and known.value != _fingerprint(db):
-        return "this database was set up with another secret: set APPROVALS_SECRET_KEY to it, or restore secret.key"
-    return None
+        raise SetupError(
+            f"this SQLite database was moved to {moved.value}: set APPROVALS_DATABASE_URL to that database"
+        )
+    db.context.keyring = find_keyring(db)
 
 
 def database_place(settings: Settings) -> str:
@@ -70,29 +66,19 @@ def _has_tables(database: Database) -> bool:
         database.engine.dispose()
 
 
-def present_secret(settings: Settings) -> str | None:
-    if settings.secret_key:
-        return settings.secret_key.get_secret_value()
-    return settings.secret_file.read_text().strip() if settings.secret_file.exists() else None
-
-
 @contextmanager
 def open_as_it_is(environ: Mapping[str, str]) -> Iterator[Store[Context]]:
     """Unlike a `Service`, it creates no folder, database or secret, and migrates nothing. It has the shipped policy."""
     settings, policy_file = load_settings(Settings, environ), PolicyFile(DEFAULT_POLICY)
     try:
         database = Database(settings.database, direct_url=settings.direct_database, create=False)
-        secret = present_secret(settings)
     except OSError as error:
         raise SetupError(f"cannot use {error.filename}: {error.strerror}") from None
     try:
         require_current(database)
-        if secret is None:
-            raise SetupError(f"the secret is missing: set APPROVALS_SECRET_KEY, or restore {settings.secret_file}")
-        with closing(Store(database, None, Context(environ, settings, Keyring(secret), policy_file))) as store:
+        with closing(Store(database, None, Context(environ, settings, Keyring(""), policy_file))) as store:
             with store.reading() as db:
-                if fault := _fault(db):
-                    raise SetupError(fault)
+                _open(db)
             yield store
     finally:
         database.engine.dispose()

@@ -10,11 +10,11 @@ from sqlalchemy import delete
 from sqlmodel import col
 
 from approvals.errors import SetupError
-from approvals.keyring import read_or_create_secret
 from approvals.service.auditing.check import check_log
 from approvals.service.context import Tx
 from approvals.service.events import record_admin
-from approvals.service.installation.ownership import open_as_it_is, present_secret
+from approvals.service.installation.ownership import open_as_it_is
+from approvals.service.installation.secret_files import present_secret, read_or_create_secret
 from approvals.service.permissions.callers import CONSOLE
 from approvals.service.runs.cancel import cancel_live_runs
 from approvals.service.service import Service
@@ -36,7 +36,8 @@ class Restored:
 def back_up(environ: Mapping[str, str], path: Path, *, with_secret: bool) -> int:
     """Returns how many rows it holds."""
     with open_as_it_is(environ) as store:
-        secret = present_secret(load_settings(Settings, environ)) if with_secret else None
+        with store.reading() as db:
+            secret = db.context.keyring.secret if with_secret else None
         return write_backup(store.database, path, Label(store.clock.now_ms(), secret))
 
 

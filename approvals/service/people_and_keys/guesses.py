@@ -37,7 +37,7 @@ class GuessLimit:
 
 def browser_mark(db: Db, user_id: str) -> str:
     """It proves nothing but an earlier sign-in, and a new password ends it."""
-    return db.context.keyring.digest("known browser", user_id, db.require(User, user_id).password_hash)
+    return db.context.keyring.proof("known browser", user_id, db.require(User, user_id).password_hash)
 
 
 def limits_for_owner(db: Db, user: User) -> list[GuessLimit]:

@@ -175,7 +175,7 @@ def _enter_by_link(tx: Tx, press: Press, user: User, method: str) -> str:
 
 
 def _proof(db: Db, press: Press) -> str:
-    return db.context.keyring.digest("press", press.token, press.form)
+    return db.context.keyring.proof("press", press.token, press.form)
 
 
 def _first_press(db: Db, press: Press) -> UserToken:

@@ -32,7 +32,7 @@ def linking_url(context: Context, slack_id: str, claimed_email: str, now_ms: int
 
 
 def _linking_code(context: Context, slack_id: str, email: str, until: str) -> str:
-    return f"{slack_id}.{until}.{context.keyring.digest('slack link', slack_id, email.lower(), until)}"
+    return f"{slack_id}.{until}.{context.keyring.proof('slack link', slack_id, email.lower(), until)}"
 
 
 def slack_id_to_link(db: Db, caller: Caller, code: str) -> str:

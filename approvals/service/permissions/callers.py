@@ -16,6 +16,7 @@ class Agent:
     run_id: str | None = None
     token_serial: int = 0
     key_revivals: int = 0
+    secret_rotations: int = 0
 
 
 @dataclass(frozen=True, slots=True)

@@ -37,7 +37,7 @@ def run_token(db: Db, run: Run) -> str:
 
 def _run_token(db: Db, run: Run, key_revivals: int) -> str:
     purpose = f"run token {key_revivals}" if key_revivals else "run token"
-    proof = db.context.keyring.digest(purpose, run.id, run.token_serial)
+    proof = db.context.keyring.proof(purpose, run.id, run.token_serial)
     return f"{RUN_TOKEN_PREFIX}{ids.stem(run.id)}_{run.token_serial}_{proof}"
 
 
@@ -69,7 +69,8 @@ def has_ended(db: Db, agent: Agent) -> bool:
     if key.revoked_ms is not None:
         return True
     if agent.run_id:
-        return agent.key_revivals != key.revivals or _is_withdrawn(db, agent)
+        is_rotated = agent.secret_rotations != len(db.context.keyring.retired)
+        return is_rotated or agent.key_revivals != key.revivals or _is_withdrawn(db, agent)
     former = _former(db, agent, key)
     return former is not None and (former.cut_off or former.ends_ms <= db.now_ms)
 
@@ -79,6 +80,9 @@ def was_allowed(db: Db, agent: Agent, action: Action) -> bool:
     if action.allowed_ms is None:
         return False
     if agent.run_id:
+        retired = db.context.keyring.retired[agent.secret_rotations :]
+        if retired and action.allowed_ms > retired[0].until_ms:
+            return False
         # Revoking the key stopped the run, so none of its actions came later.
         return agent.run_id == ids.run_id_of(action.id) and not _is_withdrawn(db, agent)
     former = _former(db, agent, db.require(AgentKey, agent.key_id))
@@ -116,7 +120,8 @@ def identify_agent(db: Db, token: str) -> Agent:
         if former := db.get(FormerKeyToken, hashed):
             return Agent(former.key_id, hashed)
     elif token.startswith(RUN_TOKEN_PREFIX) and (run := db.get(Run, ids.run_id_of(token))):
+        rotations = len(db.context.keyring.retired)
         for revivals in range(db.require(AgentKey, run.key_id).revivals, -1, -1):
             if hmac.compare_digest(hashed, token_hash(_run_token(db, run, revivals))):
-                return Agent(run.key_id, run_id=run.id, token_serial=run.token_serial, key_revivals=revivals)
+                return Agent(run.key_id, None, run.id, run.token_serial, revivals, rotations)
     raise bad_token()
