@@ -83,5 +83,10 @@ class Unavailable(Refusal):
     status = 503
 
 
+class ShuttingDown(Unavailable):
+    def __init__(self) -> None:
+        super().__init__("shutting_down", "The server is stopping. Try again shortly.")
+
+
 class SetupError(Exception):
     """A fault in the settings, policy, secret or database, in one line that says how to mend it."""

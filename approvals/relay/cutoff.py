@@ -1,11 +1,11 @@
-"""The three things that end a call early: its timeout, a caller that hangs up, and the kill switch."""
+"""What ends a call early: its timeout, a caller that hangs up, the kill switch, and the server stopping."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 
 from approvals.enforcer.codes import stop_message
-from approvals.errors import Refusal, Unavailable
+from approvals.errors import Refusal, ShuttingDown, Unavailable
 from approvals.relay.refusals import BadGateway, Stopped, TimedOut
 from approvals.service.queries.runs import is_cancelled
 from approvals.service.service import Service
@@ -50,7 +50,7 @@ def hang_up(until_gone: Callable[[], Awaitable[object]]) -> Watch:
 
 
 def cancellation(service: Service, run_id: str) -> Watch:
-    """Any other stop lets an allowed call finish."""
+    """By a person, or by a server that can wait no longer to stop. Any other stop of the run lets the call finish."""
 
     async def watch() -> Refusal:
         loop, woken = asyncio.get_running_loop(), asyncio.Event()
@@ -65,6 +65,8 @@ def cancellation(service: Service, run_id: str) -> Watch:
             while True:
                 await woken.wait()
                 woken.clear()
+                if service.store.wakeups.grace_is_over:
+                    return ShuttingDown()
                 with suppress(Unavailable):
                     if await asyncio.to_thread(service.read, is_cancelled, run_id):
                         return Stopped("cancelled", stop_message("cancelled"))

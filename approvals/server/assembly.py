@@ -67,6 +67,7 @@ class Server:
             # Waiting agents get `pending` at once, and ask the next server.
             self._http.before_draining.append(self.service.store.wakeups.close)
             self._http.before_serving.append(relay.start)
+            self._http.when_grace_is_over.append(self.service.store.wakeups.end_grace)
             self._http.after_draining.append(relay.close)
             if scheduler:
                 parts.callback(start_scheduler(self.service).shutdown)

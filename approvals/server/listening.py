@@ -4,15 +4,20 @@ import asyncio
 import math
 import socket
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from functools import partial
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from approvals.errors import SetupError
+from approvals.asgi.replies import problem_reply
+from approvals.errors import SetupError, ShuttingDown
 from approvals.server.connection_limits import IDLE_SECONDS, LimitedProtocol
 from approvals.settings import OperationsSettings
 
 _BACKLOG = 8192
+# After the grace, for calls that were cut off to be settled and answered. Then Uvicorn cancels every request.
+_LAST_SECONDS = 2
 
 
 class Http(uvicorn.Server):
@@ -20,7 +25,7 @@ class Http(uvicorn.Server):
 
     def __init__(self, app: ASGIApp, settings: OperationsSettings) -> None:
         config = uvicorn.Config(
-            app,
+            partial(_refusing_if_cancelled, app),
             interface="asgi3",
             http=LimitedProtocol,
             ws="none",
@@ -31,13 +36,15 @@ class Http(uvicorn.Server):
             server_header=False,
             backlog=_BACKLOG,
             timeout_keep_alive=IDLE_SECONDS,
-            timeout_graceful_shutdown=math.ceil(settings.shutdown_grace / 1000),
+            timeout_graceful_shutdown=math.ceil(settings.shutdown_grace / 1000) + _LAST_SECONDS,
         )
         super().__init__(config)
         self._delay_seconds = settings.shutdown_delay / 1000
+        self._grace_seconds = settings.shutdown_grace / 1000
         self.before_serving: list[Callable[[], Awaitable[None]]] = []
         self.when_told_to_stop: list[Callable[[], None]] = []
         self.before_draining: list[Callable[[], None]] = []
+        self.when_grace_is_over: list[Callable[[], None]] = []
         self.after_draining: list[Callable[[], Awaitable[None]]] = []
 
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
@@ -52,9 +59,21 @@ class Http(uvicorn.Server):
         await asyncio.sleep(self._delay_seconds)
         for callback in self.before_draining:
             callback()
+        for callback in self.when_grace_is_over:
+            asyncio.get_running_loop().call_later(self._grace_seconds, callback)
         await super().shutdown(sockets)
         for close in self.after_draining:
             await close()
+
+
+async def _refusing_if_cancelled(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
+    """Uvicorn would answer 500 to a request that it has cancelled, and log a traceback."""
+    try:
+        await app(scope, receive, send)
+    except asyncio.CancelledError:
+        # If an answer has begun, Uvicorn refuses a second and closes the connection.
+        with suppress(RuntimeError):
+            await problem_reply(ShuttingDown())(scope, receive, send)
 
 
 def listen(host: str, port: int) -> socket.socket:

@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from approvals.asgi.replies import json_reply, problem_reply
-from approvals.errors import Unavailable
+from approvals.errors import ShuttingDown
 from approvals.service.maintenance.writable import WriteProbe, not_writable
 from approvals.service.service import Service
 
@@ -24,7 +24,7 @@ class Readiness:
 
     async def answer(self, _: Request) -> Response:
         if self._stopping:
-            return problem_reply(Unavailable("shutting_down", "The server is stopping."))
+            return problem_reply(ShuttingDown())
         # The probe needs no token, so concurrent probes share one write and cannot flood the writer.
         if self._trial is None or self._trial.done():
             self._trial = asyncio.create_task(self._probe.can_write())

@@ -10,6 +10,7 @@ from typing import Self
 class Wakeups:
     def __init__(self) -> None:
         self.closed = False
+        self.grace_is_over = False
         self._listeners: dict[str, set[Callable[[], None]]] = {}
         self._lock = threading.Lock()
 
@@ -38,6 +39,11 @@ class Wakeups:
     def close(self) -> None:
         """Ends every wait, so that the server can stop without cutting anyone off."""
         self.closed = True
+        self.wake_everyone()
+
+    def end_grace(self) -> None:
+        """Ends the calls that a stopping server is still carrying out, while they can yet be settled and answered."""
+        self.grace_is_over = True
         self.wake_everyone()
 
 

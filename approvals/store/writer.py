@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
-from approvals.errors import CallerGone, Refusal, Unavailable
+from approvals.errors import CallerGone, Refusal, ShuttingDown, Unavailable
 from approvals.store.database import PATIENCE_SECONDS, Database, unavailable
 from approvals.store.shapes import shape_of
 from approvals.store.transaction import Contended, Transaction
@@ -95,7 +95,7 @@ class Writer(Generic[C]):
             raise unavailable()
         with self._closing:
             if self._closed:
-                raise Unavailable("shutting_down", "The server is stopping. Try again shortly.")
+                raise ShuttingDown
             self._jobs.put(job)
 
     def close(self) -> None:

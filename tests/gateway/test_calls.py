@@ -1,13 +1,16 @@
 """Calls that are allowed: what reaches the provider, what comes back, and what is charged."""
 
+import re
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 
 import pytest
 
+from tests.cli.runner import started
 from tests.fakes.models import Failure, Reply, Usage
-from tests.gateway.gateway_setup import CHAT, EVERY_STYLE, MESSAGES, MODEL, PLAIN, RESPONSES, SDK_ERRORS, STREAMS
+from tests.gateway.gateway_setup import CHAT, EVERY_STYLE, MESSAGES, MODEL, PLAIN, RESPONSES, SDK_ERRORS, STREAMS, sdk
+from tests.http import Api
 from tests.ports import refusing_url
 
 CHAT_STREAM = STREAMS[0]
@@ -110,6 +113,29 @@ def test_cancelling_the_run_cuts_off_a_call_in_flight(setup, background, style):
     with pytest.raises(SDK_ERRORS, match="cancelled"):
         call.result()
     assert is_charged_an_estimate(setup.settled())
+
+
+def test_sigterm_ends_calls_that_outlast_the_grace_with_an_error_and_settles_them(own_rig, background, tmp_path):
+    def say(style):
+        with sdk(style.api, url, rig.run["token"], max_retries=0) as client:
+            answer = style.create(client)
+            return "".join(map(style.text_of, answer if style.stream else [answer]))
+
+    rig = own_rig(settings={"APPROVALS_SHUTDOWN_GRACE": "1s"})
+    rig.server.stop()
+    rig.models.script(*[Reply("abcd", midway="pause")] * 4)
+    with started("serve", "--port", 0, home=tmp_path, **rig.server.environ) as process:
+        url = process.expect(r"Serving on (\S+)")
+        calls = [background(say, style) for style in (*STREAMS, MESSAGES)]
+        rig.until_paused(4)
+        process.terminate()
+        for call in calls:
+            with pytest.raises(SDK_ERRORS, match="The server is stopping"):
+                call.result()
+        assert (process.wait(), re.findall("Traceback|ERROR", process.stdout.read())) == (0, [])
+    rig.server.start()
+    actions = Api(rig.server.url, rig.server.key).get(f"/v1/runs/{rig.run['id']}/actions")["items"]
+    assert [(action["status"], action["cost_basis"]) for action in actions] == [("settled", "estimated")] * 4
 
 
 def test_any_other_stop_lets_a_call_in_flight_finish(setup, background):

@@ -65,5 +65,6 @@ def test_a_request_that_never_ends_cannot_keep_the_server_from_stopping(serve):
         slow.sendall(f"{head}Host: x\r\nContent-Length: 9\r\n\r\n".encode())
         assert b"100 Continue" in slow.recv(1000)
         server.stop()
+        assert b" 503 " in slow.recv(1000)
     server.start()
     assert Api(server.url, server.key).get("/v1/runs")["items"] == []
