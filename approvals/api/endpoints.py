@@ -1,5 +1,7 @@
 """Every endpoint under `/v1`. A handler's docstring is its description in the OpenAPI document."""
 
+import asyncio
+
 from approvals.api.endpoint import Call, Endpoint, WaitQuery
 from approvals.asgi.tracing import trace_id_of
 from approvals.enforcer.requests import ActionRequest, Settlement
@@ -22,6 +24,7 @@ from approvals.service.insights.views import Report, Suggestion
 from approvals.service.insights.window import ReportQuery
 from approvals.service.permissions.callers import Person
 from approvals.service.queries import account_page, budgets, cards, handoff_work, run_search, runs
+from approvals.service.replay import jobs as replays
 from approvals.service.runs import cancel, decline, finish, open_run
 from approvals.service.views.accounts import AccountView
 from approvals.service.views.actions import ActionInRun, ActionView, Decision
@@ -161,6 +164,16 @@ async def suggest_policy(call: Call) -> object:
     return await call.expire_and_read(suggest.suggest_policy, call.query)
 
 
+async def start_replay(call: Call) -> object:
+    """Admin: begin to work out what another policy would have done to recorded runs. Nothing is applied."""
+    return await asyncio.to_thread(replays.start_replay, call.service, call.caller, call.body, call.name)
+
+
+async def get_replay(call: Call) -> object:
+    """Admin: how far a replay has got, and its report once it is done."""
+    return await call.expire_and_read(replays.get_replay, call.id)
+
+
 # Routes are tried in order, so the two that every action uses come first.
 ENDPOINTS = [
     Endpoint("POST", "/v1/runs/{id}/actions", ask, Decision, ActionRequest, WaitQuery),
@@ -193,4 +206,6 @@ ENDPOINTS = [
     Endpoint("POST", "/v1/budgets/{id}/top-up", top_up_budget, AccountView, top_up.TopUpInput),
     Endpoint("GET", "/v1/report", get_report, Report, query=ReportQuery),
     Endpoint("GET", "/v1/policy/suggestion", suggest_policy, Suggestion, query=suggest.SuggestionQuery),
+    Endpoint("POST", "/v1/policy/replays", start_replay, replays.ReplayView, replays.ReplayInput, status=201),
+    Endpoint("GET", "/v1/policy/replays/{id}", get_replay, replays.ReplayView),
 ]

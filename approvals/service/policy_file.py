@@ -35,9 +35,9 @@ def load_policy(path: Path, text: str | None = None) -> LoadedPolicy:
 
 
 class PolicyFile:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, loaded: LoadedPolicy | None = None) -> None:
         self.path = path
-        self.in_force = load_policy(path)
+        self.in_force = loaded or load_policy(path)
         # Why the file as it now stands is not the policy in force.
         self.fault: str | None = None
         self._last_read = self.in_force.text

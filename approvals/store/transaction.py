@@ -1,7 +1,7 @@
 """Reading rows, and changing them as one unit of work."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, compress
 from operator import ne
@@ -116,9 +116,14 @@ class Reader(Generic[C]):
     def first(self, statement: SelectOfScalar[T]) -> T | None:
         return next(iter(self.all(statement.limit(1))), None)
 
-    def execute(self, statement: Executable) -> Result[*tuple[Any, ...]]:
+    def execute(self, statement: Executable, values: Mapping[str, Any] | None = None) -> Result[*tuple[Any, ...]]:
         """Any other statement. JSON columns come back as text."""
-        return self._connection.execute(statement)
+        return self._connection.execute(statement, values)
+
+    def forget(self) -> None:
+        """Lets go of the rows read so far, for a long read. Changes that have not been flushed are lost."""
+        self._records.clear()
+        self._stored.clear()
 
     def _fetch(self, shape: Shape, row_ids: Sequence[str], suffix: str) -> None:
         records = self._records[shape]
@@ -222,10 +227,10 @@ class Transaction(Reader[C]):
         self._records[shape][row_id] = None
         self._stored[shape].pop(row_id, None)
 
-    def execute(self, statement: Executable) -> Result[*tuple[Any, ...]]:
+    def execute(self, statement: Executable, values: Mapping[str, Any] | None = None) -> Result[*tuple[Any, ...]]:
         self.flush()
         self._job.wrote |= statement.is_dml
-        return super().execute(statement)
+        return super().execute(statement, values)
 
     def begin_job(self) -> None:
         self._job = _JobWrites()

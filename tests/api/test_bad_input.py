@@ -1,6 +1,7 @@
 import json
 import socket
 
+from tests.policies import policy
 from tests.service.jobs import RISKY, count_events
 
 AMOUNTS = [-1, "-0.01", "NaN", "1e400", "8,50", True, [1], 10**30]
@@ -22,6 +23,7 @@ WRONG = {
     "settle": {"outcome": ["ok", None], "cost_usd": AMOUNTS, "tokens": COUNTS, "retry_after": [-1, "soon"]},
     "finish": {"reason": ["time_limit"], "note": TEXTS},
     "approve": {"add_usd": AMOUNTS, "add_tokens": [*COUNTS, 5], "comment": TEXTS},
+    "replays": {"policy": [*TEXTS, None, "", "[profiles.a]\nmax_actions = -1"], "days": COUNTS, "profile": ["absent"]},
     "grant": {"limits": [1, {"max_time": "1y"}, {"max_cost_usd": -1}, {"max_calls": 1}], "reason": TEXTS},
 }
 
@@ -41,6 +43,7 @@ def test_a_bad_field_is_refused_by_name_and_changes_nothing(start):
         "finish": (job.agent, job.path, {}),
         "approve": (job.person, f"/v1/cards/{job.ask(**RISKY)['card']['id']}", {}),
         "grant": (job.person, job.path, {}),
+        "replays": (job.person, "/v1/policy", {"policy": policy()}),
     }
     before = job.view(), count_events(job)
     for verb, (api, path, sound) in targets.items():

@@ -1,3 +1,4 @@
+from tests.policies import policy
 from tests.service.jobs import RISKY, count_events, gist
 
 
@@ -26,6 +27,8 @@ def test_every_post_has_one_effect_however_often_it_is_sent_and_refuses_another_
     twice(job.person, f"{job.path}/decline", {}, {"reason": "x"})
     twice(job.person, f"{job.path}/grant", {}, {"reason": "x"})
     twice(job.person, "/v1/budgets/whole_team/top-up", {"add_usd": 1, "reason": "x"}, {"add_usd": 2, "reason": "x"})
+    replay = {"policy": policy(), "until": "2001-01-01"}
+    twice(job.person, "/v1/policy/replays", replay, replay | {"days": 1})
 
     routes = job.agent.get("/openapi.json")["paths"]
     assert tried == {path for path, methods in routes.items() if "post" in methods and path.startswith("/v1")}

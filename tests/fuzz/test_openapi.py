@@ -36,6 +36,8 @@ class ValidInputs:
         # Chance seldom makes a top-up that fits its budget.
         if case.path.endswith("/top-up") and isinstance(case.body, dict) and self._dice.random() < 0.5:
             case.body = {"add_usd": 1, "reason": case.body.get("reason")}
+        if case.path.endswith("/replays") and isinstance(case.body, dict) and self._dice.random() < 0.5:
+            case.body = {"policy": policy(), "task_class": "none"}
         # To wait for a minute when asked to is no hang.
         with suppress(ValueError, TypeError, KeyError):
             if 0 < parse_duration(case.query["wait"]) <= 60_000:
@@ -45,6 +47,8 @@ class ValidInputs:
         self._ids.pop(path, None)
 
     def _new_id(self, path):
+        if path.startswith("/v1/policy/replays"):
+            return Api(self._server.url, self._server.approver.token).post("/v1/policy/replays", policy=policy())["id"]
         run = self._agent.open()
         allowed = self._agent.ask(run, max_cost_usd="1")
         pending = self._agent.ask(run, "deploy", effect="write", environment="production")

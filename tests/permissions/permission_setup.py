@@ -191,6 +191,15 @@ class Targets:
         ].items
         return next(entry.id for entry in entries if entry.card_id == self.card)
 
+    @property
+    def policy(self):
+        return policy()
+
+    @cached_property
+    def replay(self):
+        admin = Api(self._server.url, self._server.approver.token)
+        return admin.post("/v1/policy/replays", policy=self.policy, until="2001-01-01")["id"]
+
     @cached_property
     def user(self):
         return self._server.add_person(f"{self.name}@example.com", role="viewer").person.user_id

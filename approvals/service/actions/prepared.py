@@ -104,13 +104,16 @@ class PreparedRequest:
         self.intent = interpret(policy, self.profile, self.request, now_ms)
         self.intent.secrets = secret_identifiers(self._keyring, self.intent)
         self.labels = action_labels(self._keyring, self.intent)
-        amount_names = [rule.payout_from for rule in self.intent.rules.values() if rule.payout_from]
-        identity = self.intent.repeat_check and self._keyring.digest(*identity_of(self.request, amount_names))
-        self._writes_id = identity and ids.summary_id(self.run_id, ids.WRITES, identity)
+        self._writes_id = self.intent.repeat_check and self.identity_id()
         # A card shows the intent, so one that was masked under another policy is out of date.
         vars(self).pop("card", None)
         self.kept = self._sealed(policy, now_ms) if self.profile.keep_requests else None
         self.policy = policy
+
+    def identity_id(self) -> str:
+        """Of the summary of the writes that are identical to it."""
+        amount_names = [rule.payout_from for rule in self.intent.rules.values() if rule.payout_from]
+        return ids.summary_id(self.run_id, ids.WRITES, self._keyring.digest(*identity_of(self.request, amount_names)))
 
     def _sealed(self, policy: Policy, now_ms: int) -> Sealed | None:
         known_by = [self._operation_id, self._writes_id, self._loop_id]

@@ -36,6 +36,7 @@ class Replay(Table, table=True):
 
     id: Id
     started_by: str
+    policy: str
     # When its process was last heard from.
     heard_ms: Int
     done: Int = 0

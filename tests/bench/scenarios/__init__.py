@@ -17,6 +17,7 @@ NAMES = [
     "slack",
     "gateway",
     "audit",
+    "replay",
     "startup",
     "hook",
     "commands",

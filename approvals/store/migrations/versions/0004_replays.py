@@ -24,7 +24,7 @@ def upgrade() -> None:
     op.create_table(
         "replays",
         sa.Column("id", ID, primary_key=True),
-        sa.Column("started_by", sa.String(), nullable=False),
+        *(sa.Column(name, sa.String(), nullable=False) for name in ("started_by", "policy")),
         *(sa.Column(name, sa.BigInteger(), nullable=False) for name in ("heard_ms", "done", "total")),
         sa.Column("report", sa.Text()),
         sa.Column("fault", sa.String()),

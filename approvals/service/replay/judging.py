@@ -1,0 +1,86 @@
+"""Judging one recorded request again, and putting both answers in the same terms."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from approvals.enforcer.codes import CARD_REASONS
+from approvals.service.actions.judge import ActionJudge
+from approvals.service.context import Tx
+from approvals.service.replay.recording import Step
+from approvals.service.replay.report import ALLOWED, Answer
+from approvals.service.replay.requests import ReplayedRequest
+from approvals.service.runs.holds import card_of
+from approvals.store import ids
+from approvals.store.tables.runs import Action, Run
+
+# Where the numbers begin of actions that the recorded run did not have.
+_SPARE_SERIALS = 16**7
+
+
+class _Judge(ActionJudge):
+    def again(self, request: ReplayedRequest, own: Action | None) -> Action:
+        if request.denial and not self.run.stop_reason:
+            return self._deny(request.denial)
+        action = self.resolve(own, may_wait=False)
+        assert not isinstance(action, str), "only a request that may wait, or is large, is ever put off"
+        return action
+
+
+def judge_again(
+    tx: Tx, run: Run, request: ReplayedRequest, recorded: Action, before: Answer, own: Action | None
+) -> Action:
+    judge = _Judge(tx, run, request)
+    history = judge.history
+    if recorded.need and recorded.need.unpriced:
+        # What a tool had lately cost may come from runs that are not replayed.
+        history.recent_cost = recorded.need.cost.amount
+    if not request.is_kept and request.intent.writes and not _was_a_repeat(before):
+        # Whether earlier attempts had an idempotency token is not stored. This one's answer shows that they had.
+        for writes in history.all_writes():
+            writes.protected_digest = history.digest
+    with numbered_as(run, recorded.id, is_spare=own is not None):
+        return judge.again(request, own)
+
+
+@contextmanager
+def numbered_as(run: Run, recorded_id: str, *, is_spare: bool) -> Iterator[None]:
+    """A new action gets the recorded one's id, on which a retry's back-off depends, or else a spare one."""
+    serial, latest = ids.action_serial(recorded_id), run.action_serial
+    run.action_serial = serial - 1 + _SPARE_SERIALS * is_spare
+    yield
+    run.action_serial = max(latest, serial)
+
+
+def is_new_for(action: Action, recorded: Action) -> bool:
+    """As opposed to an earlier action, whose card the request has joined."""
+    return ids.action_serial(action.id) % _SPARE_SERIALS == ids.action_serial(recorded.id)
+
+
+def _was_a_repeat(answer: Answer) -> bool:
+    return any(reason in ("ambiguous_retry", "repeated_side_effect") for reason, _ in answer.reasons)
+
+
+def recorded_answer(step: Step, recorded: Action, details: dict[str, Any], *, in_shadow: bool) -> Answer:
+    """Between two policies that are both in shadow mode, what is compared is what each would have done."""
+    if step.kind == "card.filed":
+        return Answer("ask", tuple(details["reasons"].items()))
+    if step.kind == "action.denied":
+        return Answer("deny", ((details["reason"], details.get("source", "")),))
+    return _allowed(recorded) if in_shadow else ALLOWED
+
+
+def answer_of(tx: Tx, action: Action, *, in_shadow: bool) -> Answer:
+    if action.denial:
+        return Answer("deny", ((action.denial.code, action.denial.source),))
+    if action.status == "pending":
+        return Answer("ask", tuple(card_of(tx, action.id).concerns.sources.items()))
+    return _allowed(action) if in_shadow else ALLOWED
+
+
+def _allowed(action: Action) -> Answer:
+    if not action.would_have:
+        return ALLOWED
+    # Shadow mode notes codes alone, and `unknown_tool` and `over_budget` are taken for cards, as they are by default.
+    reasons = tuple((code, "") for code in action.would_have)
+    return Answer("ask" if action.would_have[0] in CARD_REASONS else "deny", reasons)

@@ -1,0 +1,45 @@
+"""A replay's own process, so that it takes no turn from agents. It reads its orders, and writes lines of JSON."""
+
+import gc
+import os
+import pickle
+import sys
+import time
+from pathlib import Path
+
+import msgspec
+
+from approvals.service.installation.ownership import open_as_it_is
+from approvals.service.policy_file import load_policy
+from approvals.service.replay.replayer import replay
+
+_SECONDS_BETWEEN_LINES = 0.25
+
+
+class _Progress:
+    def __init__(self) -> None:
+        self._next_at = 0.0
+
+    def __call__(self, done: int, total: int) -> None:
+        if done == total or time.monotonic() >= self._next_at:
+            self._next_at = time.monotonic() + _SECONDS_BETWEEN_LINES
+            _say(done=done, total=total)
+
+
+def _say(**news: object) -> None:
+    """Once the server has gone this fails, which ends the replay."""
+    sys.stdout.buffer.write(msgspec.json.encode(news) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def main() -> None:
+    os.nice(5)
+    environ, text, window, span = pickle.load(sys.stdin.buffer)
+    trial = load_policy(Path(), text)
+    with open_as_it_is(environ) as store, store.reading() as db:
+        gc.freeze()
+        _say(report=replay(db, trial, window, span, _Progress()))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+"""The policy that was in force reproduces its decisions. REPLAY_SEEDS sets how many seeds are tried."""
+
+import os
+
+import pytest
+
+from approvals.store import scratch
+from tests.replay.random_jobs import Traffic, job_policy
+from tests.replay.replaying import changes, replayed
+
+SEEDS = range(int(os.environ.get("REPLAY_SEEDS", "1")))
+PROFILES = {
+    "kept": {"keep_requests": "7d"},
+    "not kept": {},
+    "kept, with few cards and denials": {"keep_requests": "7d", "max_pending_cards": 1, "max_denials": 3},
+    "not kept, for a key's owner": {"approvers": ["owner", "platform"], "daily_cost_usd": 20},
+}
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("profile", PROFILES)
+def test_every_decision_comes_out_as_it_was_recorded(serve, monkeypatch, profile, seed):
+    text = job_policy(**PROFILES[profile])
+    server = serve(text)
+    Traffic(server, seed * len(PROFILES) + [*PROFILES].index(profile)).run(400)
+    report = replayed(server, text)
+
+    assert report.actions > 100
+    assert report.cards_after == report.cards_before > 10
+    found = changes(report)
+    # Without `keep_requests`, a card whose destination is a secret has lost it.
+    assert found == {} or ("not kept" in profile and found.keys() == {"not judged: masked"})
+
+    monkeypatch.setattr(scratch, "MOST_ROWS_IN_MEMORY", 30)
+    monkeypatch.setattr(scratch, "_TIDY_AFTER_ROWS", 20)
+    assert replayed(server, text) == report
