@@ -13,7 +13,7 @@ from approvals.values.text import inert_name, shorten, visible_line
 
 
 def reason_titles(card: CardView) -> str:
-    return visible_line(", ".join(wording.reason_titles(card).values()))
+    return visible_line(", ".join(wording.reason_titles(card).values())) or "Edited"
 
 
 def card_line(card: CardView) -> str:

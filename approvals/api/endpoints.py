@@ -6,7 +6,7 @@ from approvals.api.endpoint import Call, Endpoint, WaitQuery
 from approvals.asgi.tracing import trace_id_of
 from approvals.enforcer.requests import ActionRequest, Settlement
 from approvals.service.actions import authorize, resolve, settle, withdraw
-from approvals.service.cards import answer, top_up
+from approvals.service.cards import answer, standing, top_up
 from approvals.service.edits.approve import approve_drafted
 from approvals.service.edits.draft import ApprovalWithChanges, draft_edit
 from approvals.service.grants import grant, handoff
@@ -24,6 +24,7 @@ from approvals.service.insights.views import Report, Suggestion
 from approvals.service.insights.window import ReportQuery
 from approvals.service.permissions.callers import Person
 from approvals.service.queries import account_page, budgets, cards, handoff_work, run_search, runs
+from approvals.service.queries.standing import StandingQuery, get_standing, list_standing
 from approvals.service.replay import jobs as replays
 from approvals.service.runs import cancel, decline, finish, open_run
 from approvals.service.views.accounts import AccountView
@@ -33,6 +34,7 @@ from approvals.service.views.common import Page
 from approvals.service.views.handoff import Handoff, Work
 from approvals.service.views.run_list import RunList
 from approvals.service.views.runs import OpenedRun, OwnKey, RunView
+from approvals.service.views.standing import StandingView
 
 
 async def ask(call: Call) -> object:
@@ -139,6 +141,16 @@ async def deny_card(call: Call) -> object:
     return await cards.add_earlier_writes(call.service, call.caller, card)
 
 
+async def list_standing_approvals(call: Call) -> object:
+    """Person: the standing approvals and remembered entries that are in force, newest first."""
+    return await call.expire_and_read(list_standing, call.query)
+
+
+async def revoke_standing_approval(call: Call) -> object:
+    """Person: end a standing approval now, or forget a remembered entry."""
+    return await call.write(standing.revoke_standing, again=get_standing)
+
+
 async def list_budgets(call: Call) -> object:
     """Person: the accounts of every budget in its present period, soonest to run out first."""
     return await call.expire_and_read(budgets.list_accounts, call.query)
@@ -195,6 +207,8 @@ ENDPOINTS = [
     Endpoint("GET", "/v1/cards/{id}", get_card, CardView),
     Endpoint("POST", "/v1/cards/{id}/approve", approve_card, CardView, ApprovalWithChanges),
     Endpoint("POST", "/v1/cards/{id}/deny", deny_card, CardView, Denial),
+    Endpoint("GET", "/v1/standing", list_standing_approvals, Page[StandingView], query=StandingQuery),
+    Endpoint("POST", "/v1/standing/{id}/revoke", revoke_standing_approval, StandingView),
     Endpoint("GET", "/v1/budgets", list_budgets, Page[AccountView], query=budgets.BudgetQuery),
     Endpoint(
         "GET",

@@ -13,6 +13,7 @@ COMMANDS = {
     "serve": "Run the server.",
     "demo": "Try it out: a real server on scratch data, with a sample agent.",
     "cards": "List, show, approve and deny cards.",
+    "standing": "List and revoke standing approvals, and what is remembered.",
     "runs": "List, show, cancel and grant runs.",
     "budgets": "List, show and top up shared budgets.",
     "report": "Show where the budget goes.",

@@ -7,10 +7,12 @@ import click
 import msgspec
 
 from approvals.cli.output import json_option, note, print_facts, print_json, print_table, whole_seconds
-from approvals.cli.remote import Json, ListsByDefault, call, fetch_list, limit_option, path_of
+from approvals.cli.remote import Json, ListsByDefault, call, fetch_list, limit_option, path_of, stated
 from approvals.service.views import wording
 from approvals.service.views.accounts import AccountView
 from approvals.service.views.cards import CardView
+from approvals.service.views.edits import names_another_amount
+from approvals.service.views.standing import scope_facts
 from approvals.values import text
 
 _STATUSES = ["pending", "approved", "denied", "expired", "cancelled", "ended", "all"]
@@ -52,7 +54,15 @@ def show(card: str, as_json: bool) -> None:
 
 @command.command()
 @click.argument("card")
-@click.option("--comment", help="Kept with the decision.")
+@click.option("--comment", help="Reaches the agent. It does not change the action.")
+@click.option(
+    "--set",
+    "changes",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Change an argument, such as amount=50 or lines.0.qty=2.",
+)
+@click.option("--in-full", is_flag=True, help="Pay in full, though the comment names another amount.")
 @click.option(
     "--add-usd",
     metavar="AMOUNT",
@@ -60,10 +70,34 @@ def show(card: str, as_json: bool) -> None:
 )
 @click.option("--add-tokens", metavar="N", help="Also add this many tokens.")
 @click.option("--remember", is_flag=True, help="Do not ask this profile about this recipient or tool again.")
+@click.option(
+    "--for", "length", metavar="TIME", help="Also allow actions like it for this long, such as 1h, or for the run: run."
+)
+@click.option("--max-uses", metavar="N", help="With --for: the most further uses.")
+@click.option("--max-usd", metavar="AMOUNT", help="With --for: the most further dollars, in costs and payouts.")
 @json_option
-def approve(card: str, as_json: bool, **answer: object) -> None:
-    """Let the action go ahead once, exactly as `cards show` shows it."""
-    _print_outcome(call("POST", path_of("card", card) + "/approve", answer), as_json)
+def approve(card: str, as_json: bool, changes: tuple[str, ...], in_full: bool, **answer: object) -> None:
+    """Let the action go ahead once: as `cards show` shows it, or with changes. That also shows what --for covers."""
+    path = path_of("card", card)
+    terms = stated({"for": answer.pop("length"), **{name: answer.pop(name) for name in ("max_uses", "max_usd")}})
+    if terms and "for" not in terms:
+        raise click.UsageError("--max-uses and --max-usd need --for.")
+    if not all("=" in change for change in changes):
+        raise click.UsageError("--set takes NAME=VALUE, such as amount=50.")
+    if answer["comment"] and not (changes or in_full or answer["add_usd"]):
+        _refuse_an_edit_by_comment(msgspec.convert(call("GET", path), CardView), str(answer["comment"]))
+    arguments = {name.strip(): value for name, _, value in (change.partition("=") for change in changes)}
+    _print_outcome(
+        call("POST", path + "/approve", answer | {"arguments": arguments or None, "standing": terms or None}), as_json
+    )
+
+
+def _refuse_an_edit_by_comment(card: CardView, comment: str) -> None:
+    if card.can_edit and not card.edited_by and names_another_amount(card.action, comment, in_dollars=True):
+        raise click.ClickException(
+            f"a comment changes nothing, so this would pay {wording.dollars(card.action.payout_usd)}. "
+            "Change the amount with --set NAME=VALUE, or add --in-full"
+        )
 
 
 @command.command()
@@ -79,7 +113,16 @@ def _print_outcome(document: Json, as_json: bool) -> None:
     if as_json:
         print_json(document)
     else:
-        click.echo(wording.outcome_line(msgspec.convert(document, CardView)))
+        card = msgspec.convert(document, CardView)
+        moved = f"The edited action is on {card.id}." * (card.status == "pending" and bool(card.edited_by))
+        lines = [wording.outcome_line(card), wording.edit_line(card), moved, wording.remembered_line(card)]
+        click.echo("\n".join(filter(None, lines)))
+        if card.standing:
+            print_facts(dict(_scope(card)))
+
+
+def _scope(card: CardView) -> dict[str, str]:
+    return scope_facts(card.standing_scope, card.asker.key, card.profile) if card.standing_scope else {}
 
 
 def _time_left(card: CardView) -> str:
@@ -126,6 +169,7 @@ def _facts(card: CardView) -> dict[str, object]:
         **wording.asker_facts(card),
         "Run": f"{card.run_id} (profile {card.profile})",
         "The agent claims": (card.justification or "").splitlines(),
+        "--for covers": [f"{label}: {value}" for label, value in _scope(card).items() if card.status == "pending"],
         "Expires": f"{card.expires_at:%Y-%m-%d %H:%M:%S} UTC{waiting}",
         "Page": card.url,
     }

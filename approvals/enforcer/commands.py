@@ -31,6 +31,9 @@ class Commands(Struct):
     touched: list[Destination] = field(default_factory=list)
     # How each environment that is only a variable's name was typed.
     variables: dict[str, str] = field(default_factory=dict)
+    # Each program with its subcommand, and those of them that are behind a finding, an environment or a place above.
+    programs: set[str] = field(default_factory=set)
+    asking_programs: set[str] = field(default_factory=set)
 
     @property
     def are_too_many(self) -> bool:
@@ -54,21 +57,26 @@ class CommandReader:
             command = _as_command(argument)
             if command is None:
                 self._found.findings[_NO_COMMAND] = ""
+                self._found.asking_programs.add("")
                 continue
             reading = read_command(self._policy.shell_table, command, self._context.directory, self._context.home)
             self._found.findings |= reading.findings
             self._found.variables |= reading.variables
-            for name in filter(self._policy.is_production_environment, reading.environments):
-                self._found.production_environments[name] = reading.environments[name]
-            for place, marked in reading.places.items():
-                self._place(place, marked)
+            environments = list(filter(self._policy.is_production_environment, reading.environments))
+            self._found.production_environments |= {name: reading.environments[name] for name in environments}
+            places = [place for place, marked in reading.places.items() if self._place(place, marked)]
+            self._found.programs.update(*reading.programs.values())
+            self._found.asking_programs.update(
+                *map(reading.programs_behind, (*reading.findings, *environments, *places))
+            )
         # Every verdict goes through these, and a command can name a hundred thousand.
         if len(self._found.touched) > MAX_PLACES:
             self._found.touched = list(islice(filter(self._profile.blocked.touch, self._found.touched), 1))
         return self._found
 
-    def _place(self, place: Place, marked: str) -> None:
-        found, writes = self._found, place.access == "write"
+    def _place(self, place: Place, marked: str) -> bool:
+        """Whether it could be a reason to ask."""
+        found, writes, guarded = self._found, place.access == "write", []
         scope = self._profile.write if writes else self._profile.read
         try:
             typed = real = parse_destination(place.text)
@@ -79,11 +87,13 @@ class CommandReader:
             real, spellings = self._links.as_in_scope(typed, scope), self._links.all_spellings([typed])
             found.touched += spellings
             if writes:
-                found.findings |= dict.fromkeys(guarded_files(self._policy, spellings), marked)
+                guarded = guarded_files(self._policy, spellings)
+                found.findings |= dict.fromkeys(guarded, marked)
         if writes and real.host:
             found.writes.setdefault(real, marked)
         elif not (scope.admit(real) or self._needs_no_scope(place, real, scope.patterns)):
             (found.writes if writes else found.reads_outside_scope).setdefault(real, marked)
+        return bool(guarded) or real in (found.writes if writes else found.reads_outside_scope)
 
     def _needs_no_scope(self, place: Place, real: Destination, patterns: Sequence[str]) -> bool:
         if place.area == "temporary":

@@ -7,8 +7,9 @@ from approvals.enforcer.ledger import Need
 
 MOST_WHYS_PER_REASON = 5
 LONGEST_MARK = 2000
-# The `source` of the denial with which a card ends, once a person's edit of its action has a card of its own.
-REPLACED = "replaced"
+# The `source` of the denial with which a card ends unanswered: a person's edit of its action has a card of its own,
+# or a standing approval has come to cover it.
+REPLACED, COVERED = "replaced", "covered"
 
 
 class Allow(Struct, frozen=True):

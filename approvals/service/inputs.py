@@ -3,12 +3,13 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import AfterValidator, Field, ValidationError
+from pydantic import AfterValidator, Field, PlainValidator, ValidationError
 
 from approvals.enforcer.codes import CardStatus
 from approvals.enforcer.policy.model import LimitsInput
 from approvals.enforcer.requests import RecipientsField
 from approvals.errors import Invalid
+from approvals.values.durations import DAY_MS, parse_duration
 from approvals.values.fields import (
     AnyCase,
     Count,
@@ -80,10 +81,33 @@ class Denial(Input):
     comment: Annotated[Prose, Field(max_length=2000), PersonsWords] | None = None
 
 
+def _length(value: object) -> int | Literal["run"]:
+    if isinstance(value, str) and value.strip().lower() == "run":
+        return "run"
+    try:
+        length_ms = parse_duration(value)
+    except ValueError:
+        raise ValueError('must be "run", or a duration such as "30m" or "1h"') from None
+    if not 0 < length_ms <= DAY_MS:
+        raise ValueError("must be more than zero, and at most a day")
+    return length_ms
+
+
+class Standing(Input):
+    """`max_uses` and `max_usd` are beyond the card's own action. `max_usd` counts costs and payouts together."""
+
+    length: Annotated[int | Literal["run"], PlainValidator(_length, json_schema_input_type=str | float)] = Field(
+        alias="for"
+    )
+    max_uses: Annotated[Count, Field(ge=1)] | None = None
+    max_usd: Usd | None = None
+
+
 class Approval(Denial):
     add_usd: Usd | None = None
     add_tokens: Count | None = None
     remember: bool = False
+    standing: Standing | None = None
 
 
 class Grant(Input):

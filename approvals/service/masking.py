@@ -9,6 +9,7 @@ from pydantic import BaseModel
 from approvals.enforcer.edits import as_sent
 from approvals.enforcer.intent import Intent
 from approvals.enforcer.requests import Settlement
+from approvals.enforcer.standing import Scope, scope_of
 from approvals.enforcer.verdicts import LONGEST_MARK, Concerns, Deny, Why
 from approvals.keyring import Keyring
 from approvals.service.inputs import Finishing, Opening
@@ -160,6 +161,19 @@ def masked_concerns(intent: Intent, concerns: Concerns) -> Concerns:
         unplaced_tool=concerns.unplaced_tool and intent.stored_form(concerns.unplaced_tool),
         why=[_masked_why(why) for why in concerns.why if why.reason in concerns.sources],
     )
+
+
+def masked_scope(keyring: Keyring, intent: Intent, concerns: Concerns) -> Scope | None:
+    """Like a card's reasons, it is short and needs the verdict."""
+    if (scope := scope_of(intent, concerns)) is None:
+        return None
+
+    def stored(value: Any) -> Any:
+        if isinstance(value, list):
+            return [*map(stored, value)]
+        return value and (intent.secrets.get(value) or stored_identifier(keyring, value, None))
+
+    return Scope(*map(stored, msgspec.structs.astuple(scope)))
 
 
 def masked_denial(denial: Deny) -> Deny:

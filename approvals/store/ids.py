@@ -60,6 +60,10 @@ def card_id_of(action_id: str) -> str:
     return f"card_{stem(action_id)}"
 
 
+def standing_id_of(card_id: str) -> str:
+    return f"std_{stem(card_id)}"
+
+
 def summary_id(run_id: str, kind: str, digest: str) -> str:
     """What was written belongs to the whole task, and the other summaries to one run."""
     return f"{task_stem(run_id) if kind in (OPERATION, WRITES) else stem(run_id)}/{kind}{digest}"

@@ -17,12 +17,12 @@ from approvals.web import (
     insights,
     links,
     protection,
-    remembered,
     runs,
     sign_in,
     signed_in,
     slack_link,
     sso,
+    standing,
 )
 
 BLUEPRINTS = (
@@ -38,7 +38,7 @@ BLUEPRINTS = (
     runs.pages,
     budgets.pages,
     decisions.pages,
-    remembered.pages,
+    standing.pages,
     audit.pages,
 )
 

@@ -8,24 +8,58 @@ from flask.typing import ResponseReturnValue
 from approvals.errors import Conflict, Forbidden, Invalid, Refusal
 from approvals.service.cards.answer import approve_card, deny_card
 from approvals.service.cards.top_up import Addition, top_up_shown
-from approvals.service.inputs import Approval, Denial, invalid, parse_form
+from approvals.service.edits.approve import approve_changes
+from approvals.service.edits.draft import ApprovalWithChanges, fields_to_edit
+from approvals.service.inputs import Approval, Denial, Standing, invalid, parse_form
 from approvals.service.notifications.deliveries import retry_card_deliveries
 from approvals.service.queries.card_page import card_page
 from approvals.service.views.accounts import use_line
+from approvals.service.views.cards import CardView
+from approvals.service.views.edits import edit_fields, faults_by_field, names_another_amount, typed_changes
 from approvals.web.arguments import lay_out_arguments
-from approvals.web.current import expire_and_read, is_live_refresh, posted, write
+from approvals.web.current import account, expire_and_read, is_live_refresh, posted, service, write
 
 pages = Blueprint("cards", __name__, url_prefix="/cards/<card_id>")
 
 
 @pages.get("")
 def show(card_id: str) -> ResponseReturnValue:
-    return _page(card_id, None)
+    return _page(card_id, None, request.args.get("answer"))
 
 
 @pages.post("/approve")
 def approve(card_id: str) -> ResponseReturnValue:
+    if (comment := request.form.get("comment")) and "in_full" not in request.form:
+        page = expire_and_read(card_page, card_id, with_arguments=False)
+        if page.card.can_edit and page.speaks_for_the_profile and _reads_as_an_edit(page.card, comment):
+            return _page(card_id, None, "edit", in_doubt=True)
     return _attempt(card_id, lambda: write(approve_card, card_id, _approval()))
+
+
+def _reads_as_an_edit(card: CardView, comment: str) -> bool:
+    """Someone who adds budget, or who is seconding an edit, may well name another amount."""
+    return not (request.form.get("add_usd") or card.edited_by) and names_another_amount(card.action, comment[:2000])
+
+
+@pages.post("/edit")
+def edit(card_id: str) -> ResponseReturnValue:
+    def change() -> CardView:
+        changes = typed_changes(expire_and_read(fields_to_edit, card_id), request.form)
+        approval = parse_form(ApprovalWithChanges, {"arguments": changes, "comment": request.form.get("comment")})
+        return approve_changes(service(), account().person, card_id, approval)
+
+    return _attempt(card_id, change, "edit")
+
+
+@pages.post("/standing")
+def give_standing(card_id: str) -> ResponseReturnValue:
+    def give() -> CardView:
+        terms = parse_form(Standing, {name: request.form.get(name) for name in ("for", "max_uses", "max_usd")})
+        return write(
+            approve_card, card_id, parse_form(Approval, {"standing": terms, "comment": request.form.get("comment")})
+        )
+
+    return _attempt(card_id, give, "standing")
 
 
 @pages.post("/top-up")
@@ -50,17 +84,17 @@ def retry(card_id: str) -> ResponseReturnValue:
     return _back_to(card_id)
 
 
-def _attempt(card_id: str, answer: Callable[[], object]) -> ResponseReturnValue:
+def _attempt(card_id: str, answer: Callable[[], CardView | None], form: str | None = None) -> ResponseReturnValue:
     """A refused answer shows the card again, with the reason and with what the person typed."""
     try:
-        answer()
+        answered = answer()
     except (Conflict, Forbidden, Invalid) as refusal:
-        return _page(card_id, refusal), refusal.status
-    return _back_to(card_id)
+        return _page(card_id, refusal, form), refusal.status
+    return _back_to(answered.id if answered else card_id)
 
 
 def _approval() -> Approval:
-    typed = {name: request.form.get(name) for name in Approval.model_fields}
+    typed = {name: request.form.get(name) for name in ("comment", "add_usd", "add_tokens")}
     if "once" in request.form:
         typed |= {"add_usd": None, "add_tokens": None}
     approval = parse_form(Approval, {**typed, "remember": "remember" in request.form})
@@ -73,15 +107,25 @@ def _back_to(card_id: str) -> ResponseReturnValue:
     return redirect(url_for(".show", card_id=card_id), 303)
 
 
-def _page(card_id: str, refusal: Refusal | None) -> str:
+def _page(card_id: str, refusal: Refusal | None, form: str | None, *, in_doubt: bool = False) -> str:
+    """`form` is `edit` or `standing`, to show in place of the usual answers."""
     # Arguments never change and can be large, so a live refresh goes without them.
     page = expire_and_read(card_page, card_id, with_arguments=not is_live_refresh())
+    card, faults = page.card, refusal.fields if refusal else {}
+    offered = {"edit": card.can_edit, "standing": card.standing_scope and not (page.has_approved or page.needs_admin)}
+    offers = [name for name in offered if offered[name] and page.speaks_for_the_profile]
+    form = form if form in offers else None
+    fields = edit_fields(card.action) if form == "edit" else []
     return render_template(
         "pages/card.html",
         page=page,
         card=page.card,
         arguments=lay_out_arguments(page.card),
         refusal=refusal,
-        errors=refusal.fields if refusal else {},
-        source=url_for(".show", card_id=card_id),
+        errors={name.removeprefix("standing."): fault for name, fault in faults_by_field(fields, faults).items()},
+        source=url_for(".show", card_id=card_id, answer=form),
+        form=form,
+        offers=offers,
+        fields=fields,
+        in_doubt=in_doubt,
     )

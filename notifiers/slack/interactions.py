@@ -21,6 +21,7 @@ T = TypeVar("T")
 _PATIENCE_SECONDS = 1.5
 _STILL_WORKING = "Still working on it. The card will show the outcome."
 _MONEY_FIELDS = ("add_usd", "max_cost_usd")
+_MENDED_BY_EDITING = ("invalid_request", "unchanged", "edit_refused", "needs_admin")
 
 log = logging.getLogger(__name__)
 
@@ -151,8 +152,10 @@ def _form_reply(refusal: Refusal | None, view: Json) -> Json | None:
     if refusal is None:
         return None
     inputs = list(view["state"]["values"])
-    faults = {name.removeprefix("limits."): f"This {fault}." for name, fault in refusal.fields.items()}
-    if refusal.code == "needs_admin":
+    faults = {name.rpartition(".")[2]: f"This {fault}." for name, fault in refusal.fields.items()}
+    if view["callback_id"] == "edit" and faults.keys().isdisjoint(inputs) and refusal.code in _MENDED_BY_EDITING:
+        faults = {inputs[0]: refusal.message}
+    elif refusal.code == "needs_admin":
         faults = dict.fromkeys(_MONEY_FIELDS, refusal.message)
     elif isinstance(refusal, Unavailable):
         faults = {inputs[-1]: refusal.message}

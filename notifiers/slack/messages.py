@@ -83,7 +83,7 @@ def _pending(card: CardView, like_cards: str, action: list[Json], is_whole: bool
 
 
 def _reasons(card: CardView) -> Json:
-    room = _REASONS_ROOM // sum(1 + bool(why.marked) for why in card.why)
+    room = _REASONS_ROOM // max(1, sum(1 + bool(why.marked) for why in card.why))
     elements = []
     for why, part in wording.reasons_with_parts(card):
         title, text = literal(f"{wording.why_title(why)}: ", bold=True), fit(visible_line(why.text), room)
@@ -137,6 +137,10 @@ def _approve_buttons(card: CardView) -> list[Json]:
     if card.can_remember:
         remembering = blocks.confirmation("Approve and stop asking?", f"{warning or ''} {remember_line(card)}".strip())
         buttons.append(button("Approve and remember", "remember", card.id, confirm=remembering))
+    if card.can_edit:
+        buttons.insert(1, button("Edit", "edit", card.id))
+    if card.standing_scope:
+        buttons.append(button("Allow for a while", "standing", card.id))
     return buttons
 
 

@@ -1,17 +1,29 @@
 """The forms. Each input's block is named after the field of the service's input that it fills."""
 
+from approvals.enforcer.standing import Scope
 from approvals.service.views.accounts import TOP_UP_LABELS, TOP_UP_REASON_HINT, AccountView, account_title, use_line
 from approvals.service.views.cards import CardView
+from approvals.service.views.edits import edit_fields
 from approvals.service.views.handoff import Handoff
 from approvals.service.views.runs import LimitsView, RunView
-from approvals.service.views.wording import agreement_line, limits_as_typed, money_facts, shared_budget_lines
+from approvals.service.views.standing import LENGTHS, scope_facts
+from approvals.service.views.wording import (
+    agreement_line,
+    has_an_amount,
+    limits_as_typed,
+    money_facts,
+    shared_budget_lines,
+    standing_caveat,
+)
 from approvals.values.money import parse_usd, show_usd
 from approvals.values.text import visible_line
 
 from ..wording import handoff_facts, run_facts
-from .blocks import Json, labelled, modal, notice, plain, rich, text_input
+from .blocks import Json, labelled, modal, notice, plain, rich, size, text_input
 from .messages import production_warning, remember_line
 
+# Slack's own limit on what a text input holds.
+_LONGEST_INPUT = 3000
 _LIMIT_LABELS = {
     "max_cost_usd": "Budget in dollars",
     "max_time": "Time, such as 30m or 1h",
@@ -47,11 +59,48 @@ def budget_form(card: CardView, ceiling_hint: str) -> Json:
         text_input("add_usd", label, initial=card.suggested_add_usd, hint=hint, optional=counts_tokens),
         *([text_input("add_tokens", "Tokens to add to the run")] if counts_tokens else []),
         *([_remember(card)] if card.can_remember else []),
-        _comment("It goes with the approval."),
+        _comment(
+            "It does not change what is approved: for that, use Edit."
+            if card.can_edit
+            else "It goes with the approval."
+        ),
     ]
     return _form(
         "Add to payouts" if is_for_payouts else "Approve and add budget", "add_budget", card.id, "Approve", fields
     )
+
+
+def edit_form(card: CardView) -> Json:
+    inputs = [
+        text_input(one.name, one.label, initial=one.text, hint=one.hint, multiline=one.rows > 1)
+        for one in edit_fields(card.action)
+        if size(one.text) <= _LONGEST_INPUT
+    ]
+    terms = (
+        "The agent may run only the edited action, which is judged again. Masked and very long values stay as they are."
+    )
+    notices = [notice(line) for line in (production_warning(card), terms) if line]
+    fields = [_summary(card), *notices, *inputs, _comment("It goes with the approval.")]
+    return _form("Edit and approve", "edit", card.id, "Approve with changes", fields)
+
+
+def standing_form(card: CardView, scope: Scope) -> Json:
+    options = [{"text": plain(label), "value": length} for length, label in LENGTHS.items()]
+    hour = next(option for option in options if option["value"] == "1h")
+    lengths = {"type": "static_select", "action_id": "for", "options": options, "initial_option": hour}
+    dollars = text_input("max_usd", "Most further dollars", hint="Costs and payouts together.")
+    fields = [
+        notice(
+            f"{production_warning(card) or ''} This action is approved, and so are later ones within this scope:".strip()
+        ),
+        rich(labelled(scope_facts(scope, card.asker.key, card.profile), 20_000)),
+        notice(standing_caveat(card)),
+        {"type": "input", "block_id": "for", "label": plain("For"), "element": lengths},
+        text_input("max_uses", "Most further uses"),
+        *([dollars] if has_an_amount(card) else []),
+        _comment("It goes with the approval."),
+    ]
+    return _form("Allow for a while", "standing", card.id, "Approve and allow", fields)
 
 
 def top_up_form(card: CardView, account: AccountView) -> Json:
@@ -88,10 +137,13 @@ def outcome_view(text: str) -> Json:
 
 def entered_values(view: Json) -> dict[str, object]:
     entries = {name: entry for name, block in view["state"]["values"].items() for entry in block.values()}
-    return {
-        name: bool(entry.get("selected_options")) if entry["type"] == "checkboxes" else entry.get("value")
-        for name, entry in entries.items()
-    }
+    return {name: _entered(entry) for name, entry in entries.items()}
+
+
+def _entered(entry: Json) -> object:
+    if entry["type"] == "checkboxes":
+        return bool(entry.get("selected_options"))
+    return (entry.get("selected_option") or entry).get("value")
 
 
 def _form(title: str, callback_id: str, target_id: str, submit: str, fields: list[Json]) -> Json:

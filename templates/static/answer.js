@@ -17,12 +17,17 @@
   });
 
   // A comment is kept for this tab until it has been sent, so that it outlasts signing in again.
-  const draft = `comment ${document.body.dataset.source}`;
+  const draft = `comment ${document.body.dataset.source.split("?")[0]}`;
   const comment = () => document.getElementById("comment");
   const outcome = () => document.getElementById("outcome");
   if (!outcome().hidden) sessionStorage.removeItem(draft);
   else if (comment()) comment().value ||= sessionStorage.getItem(draft) ?? "";
   document.addEventListener("input", ({ target }) => target === comment() && sessionStorage.setItem(draft, target.value));
+
+  // A live refresh leaves out the arguments, which someone else's edit has just changed.
+  document.addEventListener("replacing", ({ target, detail: fresh }) => {
+    if ("edited" in fresh.dataset && !("edited" in target.dataset) && !isSending) location.reload();
+  });
 
   // When the card ends under someone's hands, the outcome comes into view, with what they had typed.
   let isSending = false;

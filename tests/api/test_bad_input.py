@@ -22,8 +22,20 @@ WRONG = {
     },
     "settle": {"outcome": ["ok", None], "cost_usd": AMOUNTS, "tokens": COUNTS, "retry_after": [-1, "soon"]},
     "finish": {"reason": ["time_limit"], "note": TEXTS},
-    "approve": {"add_usd": AMOUNTS, "add_tokens": [*COUNTS, 5], "comment": TEXTS},
     "replays": {"policy": [*TEXTS, None, "", "[profiles.a]\nmax_actions = -1"], "days": COUNTS, "profile": ["absent"]},
+    "approve": {
+        "add_usd": AMOUNTS,
+        "add_tokens": [*COUNTS, 5],
+        "comment": TEXTS,
+        "arguments": [1, "a", [1], {"a": "\0"}],
+        "standing": [
+            1,
+            {},
+            *({"for": length} for length in (0, -1, "2d", "ever", True)),
+            {"for": "1h", "max_uses": 0},
+            {"for": "1h", "max_usd": 5},
+        ],
+    },
     "grant": {"limits": [1, {"max_time": "1y"}, {"max_cost_usd": -1}, {"max_calls": 1}], "reason": TEXTS},
 }
 

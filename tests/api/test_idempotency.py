@@ -20,6 +20,8 @@ def test_every_post_has_one_effect_however_often_it_is_sent_and_refuses_another_
     twice(job.agent, f"/v1/actions/{allowed['action_id']}/settle", {"outcome": "unknown"}, {"outcome": "failed"})
     for verb in ("approve", "deny"):
         twice(job.person, f"/v1/cards/{job.ask(verb, **RISKY)['card']['id']}/{verb}", {}, {"comment": "x"})
+    given = job.approve(job.ask("again", **RISKY), standing={"for": "run"})["standing"]
+    twice(job.person, f"/v1/standing/{given['id']}/revoke", {})
     twice(job.agent, f"/v1/actions/{job.ask(**RISKY)['action_id']}/withdraw", {})
     twice(job.person, f"{job.path}/revoke-token", {})
     twice(job.person, f"{job.path}/cancel", {})

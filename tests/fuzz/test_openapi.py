@@ -54,6 +54,8 @@ class ValidInputs:
         pending = self._agent.ask(run, "deploy", effect="write", environment="production")
         if path.endswith(("/handoff", "/grant", "/decline")):
             self._agent.post(f"/v1/runs/{run['id']}/finish", reason="needs_help")
+        if path.startswith("/v1/standing"):
+            return self._server.approver.approve(pending["card"], standing={"for": "run"})["standing"]["id"]
         if path.startswith("/v1/budgets"):
             return "everyone"
         if path.startswith("/v1/actions"):

@@ -13,7 +13,7 @@ from approvals.service.people_and_keys.keys import list_keys, revoke_key
 from approvals.service.people_and_keys.people import remove_user
 from approvals.service.people_and_keys.slack_people import linking_url
 from approvals.service.permissions.callers import Operator
-from approvals.service.queries.remembered_search import RememberedSearch, search_remembered
+from approvals.service.queries.standing import StandingQuery, list_standing
 from approvals.store.tables.audit import Event
 from approvals.testing import TestServer
 from tests.connections.http_setup import add_connection
@@ -186,9 +186,7 @@ class Targets:
     @cached_property
     def remembered(self):
         self._server.approver.approve(self._asked["card"], remember=True)
-        entries = self._server.service.read(search_remembered, self._server.approver.person, RememberedSearch())[
-            0
-        ].items
+        entries = self._server.service.read(list_standing, self._server.approver.person, StandingQuery()).items
         return next(entry.id for entry in entries if entry.card_id == self.card)
 
     @property

@@ -1,10 +1,10 @@
 import pytest
 
 from approvals.errors import Forbidden
-from approvals.service.cards.remembered import forget
+from approvals.service.cards.standing import revoke_standing
 from approvals.service.people_and_keys import keys, people
 from approvals.service.permissions.callers import Operator
-from approvals.service.queries.remembered_search import RememberedSearch, search_remembered
+from approvals.service.queries.standing import StandingQuery, list_standing
 from tests.http import Api
 from tests.policies import policy
 from tests.service.jobs import RISKY, count_events, put_in_force
@@ -77,14 +77,14 @@ def test_what_is_remembered_holds_for_the_profile_until_it_is_revoked(start):
     job.approve(job.ask("novel", **asked), remember=True)
     assert start().gets("novel", **asked) == "allow"
 
-    entries = service.read(search_remembered, person, RememberedSearch())[0].items
-    assert {(entry.value, entry.remembered_by) for entry in entries} == {
+    entries = service.read(list_standing, person, StandingQuery()).items
+    assert {(entry.value, entry.given_by) for entry in entries} == {
         (value, "approver@example.com") for value in ("novel", "kept@new.test")
     }
     with pytest.raises(Forbidden):
-        service.write(forget, job.server.add_person("viewer@example.com", role="viewer").person, entries[0].id)
+        service.write(revoke_standing, job.server.add_person("viewer@example.com", role="viewer").person, entries[0].id)
     for entry in entries:
-        service.write(forget, person, entry.id)
+        service.write(revoke_standing, person, entry.id)
     assert start().gets("novel", **asked) == "ask new_recipient unknown_tool"
 
 

@@ -167,7 +167,7 @@ def test_a_remembered_recipient_is_listed_until_it_is_revoked(server, agent, adm
     assert "will ask about dana@northwind.test again" in words(admin.post(revoke))
     assert "new_recipient" in asked()["reasons"]
     again = admin.post(revoke)
-    assert (again.status_code, "That had already been revoked." in words(again)) == (200, True)
+    assert (again.status_code, "That had already ended." in words(again)) == (200, True)
 
 
 def test_a_failed_notification_shows_on_its_card_and_retry_delivers_it(serve):

@@ -55,6 +55,17 @@ class Call:
     def is_judged_by_words(self) -> bool:
         return self.rule.names is not None or self.rule.verbs is not None
 
+    @property
+    def title(self) -> str:
+        """The program and its subcommand, such as `git push`, `npm run deploy` or `aws s3 rm`."""
+        operands = self.arguments.operands
+        words = [operand.text for operand in operands[: self._covered] if not operand.doubtful]
+        words += [name for name in self._selected(self.rule.names)[:8] if program_name(name) != self.program]
+        rest = [operand.text for operand in operands[self._covered : self._covered + 8]] if self.rule.verbs else []
+        rest = [word for word in rest if _SUBCOMMAND.fullmatch(word)]
+        verb_at = next((index for index, word in enumerate(rest) if self._table.verb(word)), 0)
+        return " ".join(dict.fromkeys([self.program, *words, *rest[: verb_at + 1]]))
+
     def has(self, role: str) -> bool:
         return role in self._roles
 

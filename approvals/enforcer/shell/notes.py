@@ -30,6 +30,7 @@ class Notes:
         self.level = Level.READ
 
     def judge(self, call: Call, verdicts: list[Verdict], addresses: list[str]) -> None:
+        self.reading.programs.setdefault(self._outermost, set()).add(call.title)
         self.level = max([self.level, *(verdict.level for verdict in verdicts)])
         changes = self.level >= Level.UNKNOWN
         others = [find_host(address) for address in addresses if not self.is_local(address)]
@@ -97,7 +98,12 @@ class Notes:
         self.level = Level.WRITE
         self._note(self.reading.findings, finding, with_pipeline=with_pipeline)
 
+    @property
+    def _outermost(self) -> str:
+        return self.open_commands[:2][-1].text
+
     def _note(self, notes: dict[Key, str], key: Key, *, with_pipeline: bool = False) -> None:
+        self.reading.found_in.setdefault(key, set()).add(self._outermost)
         if key in notes:
             return
         if len(notes) >= MAX_PLACES:

@@ -31,3 +31,10 @@ class Reading(Struct):
     environments: dict[str, str] = field(default_factory=dict)
     # Those of the environments that are only a variable's name, each as it was typed: `$PROD_URL` for `prod_url`.
     variables: dict[str, str] = field(default_factory=dict)
+    # The outermost commands in which each finding, place and environment occurs, and the programs that those run.
+    found_in: dict[object, set[str]] = field(default_factory=dict)
+    programs: dict[str, set[str]] = field(default_factory=dict)
+
+    def programs_behind(self, found: object) -> set[str]:
+        """An empty name stands for what no program does, such as a bare redirection."""
+        return {name for command in self.found_in.get(found, {""}) for name in self.programs.get(command, {""})}

@@ -9,7 +9,7 @@ from approvals.enforcer.intent import Intent
 from approvals.enforcer.model_room import lowered_output
 from approvals.enforcer.repeats import DOUBT_CLEARED
 from approvals.enforcer.requests import ActionRequest, Settlement
-from approvals.enforcer.verdicts import REPLACED, Deny
+from approvals.enforcer.verdicts import COVERED, REPLACED, Deny
 from approvals.errors import CallerGone, Conflict
 from approvals.service.actions.bulky import interpret_bulky
 from approvals.service.actions.edited import edits_to_compare, recognise_edit, what_to_send
@@ -146,8 +146,8 @@ def _answer(
     if own and own.denial and own.denial.code == "held":
         # `held` says nothing of the request itself, so a repeat is decided afresh.
         own = None
-    if own and own.denial and own.denial.source in (DOUBT_CLEARED, REPLACED):
-        # Its card has ended unanswered. It has yet to take its turn among identical writes, or waits on another card.
+    if own and own.denial and own.denial.source in (DOUBT_CLEARED, REPLACED, COVERED):
+        # Its card has ended unanswered. The request has yet to get an answer of its own.
         own = None
     if own and own.denial and own.denial.code == "already_done" and own.operation != prepared.labels.operation:
         # It had joined the card of an identical write, whose success is not its own.

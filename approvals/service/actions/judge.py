@@ -2,8 +2,11 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from approvals.enforcer.accounts import check_accounts, source_of
 from approvals.enforcer.blocks import forbidden
+from approvals.enforcer.card_reasons import find_concerns
 from approvals.enforcer.codes import RefusalReason
 from approvals.enforcer.decide import decide, need_of
 from approvals.enforcer.history import EVERY_TOOL, Asked, History
@@ -11,7 +14,7 @@ from approvals.enforcer.holders import holders
 from approvals.enforcer.ledger import Need
 from approvals.enforcer.limits import within_denial_limit
 from approvals.enforcer.repeats import already_done, is_overtaken
-from approvals.enforcer.verdicts import Allow, Ask, Deny, Stop
+from approvals.enforcer.verdicts import Allow, Ask, Deny, Stop, Verdict
 from approvals.service.actions import summaries
 from approvals.service.actions.edited import need_within_card
 from approvals.service.actions.held import void_passed_by, with_holders
@@ -24,10 +27,11 @@ from approvals.service.budgets.notices import tell_budget_denies, tell_limit_rea
 from approvals.service.budgets.tool_costs import recent_cost
 from approvals.service.cards.file_card import file_card
 from approvals.service.cards.model_cards import approval_to_claim, card_to_join
-from approvals.service.cards.remembered import is_remembered
+from approvals.service.cards.standing import is_remembered
+from approvals.service.cards.standing_uses import count_use, standing_that_covers
 from approvals.service.context import Tx
 from approvals.service.events import record
-from approvals.service.masking import masked_denial
+from approvals.service.masking import masked_denial, masked_scope
 from approvals.service.notifications.announce import announce
 from approvals.service.runs.deadline import offer_grant_if_still_asking
 from approvals.service.runs.denials import count_denial, deny_held_action
@@ -37,6 +41,7 @@ from approvals.service.runs.stop import stop_run
 from approvals.service.runs.tree import need_in, with_runs_above
 from approvals.service.runs.unheld import note_held
 from approvals.store import ids
+from approvals.store.tables.cards import StandingApproval
 from approvals.store.tables.runs import Action, Run
 
 # What must happen before the request is judged again: holds are freed, or it is masked for a card.
@@ -219,9 +224,27 @@ class ActionJudge:
         """Whether it is worth comparing with the cards of other model calls."""
         return self.intent.kind == "model" and bool(self.run.ledger.holds) and not self.prepared.is_large
 
+    def _verdict(self) -> tuple[Verdict, StandingApproval | None]:
+        """With the standing approval that allows it, if one does."""
+        tx, intent = self.tx, self.intent
+        verdict = decide(self.profile, self.state, self.history, intent, tx.now_ms)
+        is_crowded_out = isinstance(verdict, Deny | Stop) and verdict.source in ("max_pending_cards", "max_denials")
+        if not (isinstance(verdict, Ask) or is_crowded_out):
+            return verdict, None
+        need = need_of(intent, self.history)
+        concerns = find_concerns(self.profile, self.state, self.history, intent, need, tx.now_ms)
+        scope = masked_scope(tx.context.keyring, intent, concerns)
+        if scope and (standing := standing_that_covers(tx, self.levels[0], scope, need)):
+            waiving = replace(intent, waived=intent.waived | set(scope.reasons))
+            # One approval is one execution, but a standing one is for more.
+            covered = decide(self.profile, self.state, replace(self.history, approval_used=False), waiving, tx.now_ms)
+            if isinstance(covered, Allow):
+                return covered, standing
+        return verdict, None
+
     def _decide(self, *, may_wait: bool, same_card: str | None) -> Action | NotYet:
         tx, run = self.tx, self.run
-        verdict = decide(self.profile, self.state, self.history, self.intent, tx.now_ms)
+        verdict, standing = self._verdict()
         in_the_way = [same_card] if same_card else []
         if same_card and isinstance(verdict, Ask):
             verdict = with_holders(Deny("held", counts=False), self.levels[0], [same_card])
@@ -247,6 +270,8 @@ class ActionJudge:
             action.would_have = list(verdict.would_have) or None
             for level in self.levels if self.profile.shadow else ():
                 level.shadow = True
+            if standing:
+                count_use(tx, standing, action, verdict.need)
             return self._allow(action, verdict.need)
         join_accounts(tx, self.levels[0], action, self.accounts, verdict.concerns.accounts)
         file_card(tx, run, self.profile, action, self.intent, verdict, self.prepared.digest, self.prepared.card)
@@ -315,6 +340,7 @@ class ActionJudge:
             action,
             need=need,
             card=action.card_id,
+            standing=action.standing_id,
             would_have=action.would_have,
             on_top_above=action.on_top_above,
         )

@@ -13,6 +13,7 @@ from approvals.service.actions.doubts import clear_doubt
 from approvals.service.actions.rows import own_action
 from approvals.service.budgets.booking import settle_in_accounts
 from approvals.service.budgets.tool_costs import note_cost
+from approvals.service.cards.standing_uses import count_overrun
 from approvals.service.context import Tx
 from approvals.service.events import record
 from approvals.service.idempotency import IdempotencyKey, once
@@ -166,6 +167,8 @@ def book(tx: Tx, run: Run, action: Action, settlement: Settlement, charge: Charg
             level.ledger.model_calls.awaited = False
             tx.wake(level.id)
     settle_in_accounts(tx, levels[0], action, need, charge)
+    if action.standing_id:
+        count_overrun(tx, action.standing_id, need, charge, before)
     if need.unpriced and charge.cost is not None and (settlement.cost_usd is not None or settlement.usage):
         note_cost(tx, run.profile, action.name, charge.cost)
     action.reference = settlement.reference or action.reference

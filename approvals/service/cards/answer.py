@@ -1,7 +1,9 @@
 """A person's answer to a card."""
 
 from approvals.enforcer.accounts import Use, passed_limit
+from approvals.enforcer.codes import ABOUT_THE_RUN
 from approvals.enforcer.policy.budgets import budget_of
+from approvals.enforcer.standing import amount_of
 from approvals.enforcer.verdicts import Deny
 from approvals.errors import Conflict, Forbidden, NotFound, Refusal
 from approvals.service.cards.approve import count_vote
@@ -9,9 +11,15 @@ from approvals.service.cards.denied_repeats import count_denied_repeat
 from approvals.service.cards.top_up import add_to_account
 from approvals.service.context import Db, Tx
 from approvals.service.events import recording_refusal
-from approvals.service.inputs import MAX_SCREEN_ROWS, Approval, Denial, invalid
+from approvals.service.inputs import MAX_SCREEN_ROWS, Approval, Denial, Standing, invalid
 from approvals.service.permissions.access import as_user, not_found
-from approvals.service.permissions.approvers import added_by_approving, amount_refusal, budget_refusal, card_refusal
+from approvals.service.permissions.approvers import (
+    added_by_approving,
+    amount_refusal,
+    budget_refusal,
+    card_refusal,
+    edit_refusal,
+)
 from approvals.service.permissions.callers import Caller, door_of
 from approvals.service.runs.deadline import current_run
 from approvals.service.runs.denials import deny_held_action
@@ -21,7 +29,7 @@ from approvals.service.views.cost_impact import held_need
 from approvals.service.views.wording import DOUBT_REMAINS, outcome_line, short_accounts
 from approvals.store import ids
 from approvals.store.tables.accounts import Account
-from approvals.store.tables.cards import Card, Vote
+from approvals.store.tables.cards import Card, Terms, Vote
 from approvals.store.tables.people import User
 from approvals.store.tables.runs import Action, Run
 
@@ -42,15 +50,26 @@ def approve_card(tx: Tx, caller: Caller, card_id: str, approval: Approval) -> Ca
     if approval.add_usd and card.concerns.sources.get("over_budget") == "daily_payout_usd":
         raise invalid({"add_usd": "would not raise the day's limit on payouts, which is what ran out. Leave it out"})
 
+    terms = approval.standing and _terms(tx, user, card, approval.standing)
     added = approval.add_usd or 0
     if added and card.concerns.adds_to_accounts:
         _top_up_accounts(tx, caller, user, card, approval)
         added = 0
     if card.status == "pending":
         comment, tokens = approval.comment or None, approval.add_tokens or 0
-        vote = Vote(user.id, user.email, tx.now_ms, comment, added, tokens, approval.remember)
+        vote = Vote(user.id, user.email, tx.now_ms, comment, added, tokens, approval.remember, terms)
         count_vote(tx, run, card, vote, door_of(caller))
     return card_view(tx, card)
+
+
+def _terms(db: Db, user: User, card: Card, standing: Standing) -> Terms:
+    if refusal := _why_no_standing(db, user, card):
+        raise refusal
+    if standing.max_usd is not None and amount_of(held_need(db, card)[1]) is None:
+        raise invalid(
+            {"standing.max_usd": "would let nothing through, since this action states no amount. Leave it out"}
+        )
+    return Terms(None if standing.length == "run" else standing.length, standing.max_uses, standing.max_usd)
 
 
 def _top_up_accounts(tx: Tx, caller: Caller, user: User, card: Card, approval: Approval) -> None:
@@ -103,6 +122,27 @@ def answer_refusal(db: Db, caller: Caller, card_id: str) -> Refusal | None:
 def approval_refusal(db: Db, caller: Caller, card_id: str) -> Refusal | None:
     """As `answer_refusal`, for an approval: someone who may deny a card may still not add what it needs."""
     return answer_refusal(db, caller, card_id) or _amount_refusal(db, as_user(db, caller), db.require(Card, card_id), 0)
+
+
+def editing_refusal(db: Db, caller: Caller, card_id: str) -> Refusal | None:
+    """As `answer_refusal`, for an edit. Someone who may not add what it needs may still lower that."""
+    if refusal := answer_refusal(db, caller, card_id):
+        return refusal
+    card = db.require(Card, card_id)
+    fixed = None if card.editable else Conflict("not_editable", "This card has no arguments that can be edited.")
+    return edit_refusal(db, as_user(db, caller), card) or fixed
+
+
+def standing_refusal(db: Db, caller: Caller, card_id: str) -> Refusal | None:
+    """As `approval_refusal`, for a standing approval."""
+    return approval_refusal(db, caller, card_id) or _why_no_standing(db, as_user(db, caller), db.require(Card, card_id))
+
+
+def _why_no_standing(db: Db, user: User, card: Card) -> Refusal | None:
+    is_about_the_run = ABOUT_THE_RUN.issuperset(card.concerns.sources)
+    why = "it never covers a budget or a repeat" if is_about_the_run else "what this action reaches cannot be listed"
+    unscoped = None if card.scope else invalid({"standing": f"cannot be given on this card: {why}"})
+    return edit_refusal(db, user, card) or unscoped
 
 
 def account_to_top_up(db: Db, caller: Caller, card: CardView) -> AccountView | None:

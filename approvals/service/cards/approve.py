@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from approvals.enforcer.card_reasons import accept
 from approvals.enforcer.codes import Door
-from approvals.service.cards.remembered import remember
+from approvals.service.cards.standing import give_standing, remember
 from approvals.service.context import Tx
 from approvals.service.events import record
 from approvals.service.notifications.announce import announce, refresh
@@ -58,3 +58,4 @@ def _approve(tx: Tx, run: Run, card: Card, via: Door) -> None:
     end_card(tx, run, card, "approved", **{f"added_{meter}": amount for meter, amount in added.items()})
     if all(vote.remember for vote in card.votes):
         remember(tx, card, card.decided_by)
+    give_standing(tx, run, card)

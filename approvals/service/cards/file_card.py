@@ -13,7 +13,7 @@ from approvals.enforcer.verdicts import Ask
 from approvals.service.budgets.booking import hold_in_accounts, join_accounts
 from approvals.service.context import Tx
 from approvals.service.events import record
-from approvals.service.masking import MaskedCard, masked_concerns
+from approvals.service.masking import MaskedCard, masked_concerns, masked_scope
 from approvals.service.notifications.announce import announce
 from approvals.service.runs.holds import end_hold, refresh_other_cards, stop_asking_accounts
 from approvals.service.runs.tree import need_in, root_of, with_runs_above
@@ -53,7 +53,10 @@ def file_card(
         created_ms=tx.now_ms,
         expires_ms=run.deadline_ms,
         concerns=masked_concerns(intent, ask.concerns),
+        scope=masked_scope(tx.context.keyring, intent, ask.concerns),
         question=question,
+        # A model call's card does not show its prompt.
+        editable=intent.kind != "model" and isinstance(masked.arguments, dict) and bool(masked.arguments),
         quorum=profile.quorum_for(ask.concerns.sources),
         escalates_ms=None
         if profile.escalate_after is None or not ask.concerns.is_for_the_profile
@@ -82,7 +85,7 @@ def refile_card(
     stop_asking_accounts(tx, card)
     join_accounts(tx, root_of(tx, run), action, accounts, ask.concerns.accounts)
     card.question = replace(card.question, action=masked.action, cost_impact=_hold(tx, run, action, ask))
-    card.concerns = masked_concerns(intent, ask.concerns)
+    card.concerns, card.scope = masked_concerns(intent, ask.concerns), None
     tx.require_for_update(CardArguments, card.id).arguments = masked.arguments
 
 

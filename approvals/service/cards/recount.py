@@ -3,6 +3,7 @@
 from sqlalchemy import ColumnElement
 from sqlmodel import col, select
 
+from approvals.service.cards.standing_uses import end_lapsed_standing
 from approvals.service.context import Tx
 from approvals.service.notifications.announce import INBOX_TOPIC, refresh
 from approvals.store.tables.cards import Card
@@ -16,6 +17,7 @@ def voted_on_by(user: User) -> ColumnElement[bool]:
 
 def recount_votes(tx: Tx, user: User) -> None:
     """Redraws open pages and posted messages. Nothing has happened to the cards, so no event is announced."""
+    end_lapsed_standing(tx, user)
     voted = select(Card.id, Card.run_id).where(Card.status == "pending", voted_on_by(user))
     for card_id, run_id in tx.execute(voted).all():
         tx.wake(INBOX_TOPIC)

@@ -9,7 +9,7 @@ from copy import copy, deepcopy
 from approvals.enforcer.codes import STOP_REASONS, denial_message
 from approvals.enforcer.decide import decide
 from approvals.enforcer.verdicts import REPLACED, Allow, Ask, Concerns, Deny, Stop
-from approvals.errors import Conflict, Refusal
+from approvals.errors import Conflict, Invalid, Refusal
 from approvals.service.actions.judge import ActionJudge
 from approvals.service.budgets.booking import join_accounts, without_hold
 from approvals.service.cards.answer import approve_card, card_to_answer
@@ -33,6 +33,14 @@ from approvals.store.tables.runs import Action, EditedCall, Run
 def approve(service: Service, caller: Caller, card_id: str, approval: ApprovalWithChanges) -> CardView:
     """With or without changes."""
     draft = service.read(draft_edit, caller, card_id, approval) if approval.arguments else None
+    return service.write(approve_drafted, caller, card_id, approval, draft)
+
+
+def approve_changes(service: Service, caller: Caller, card_id: str, approval: ApprovalWithChanges) -> CardView:
+    """For an edit form. Whoever sends one did not mean to approve the action as it stands."""
+    draft = service.read(draft_edit, caller, card_id, approval) or Invalid(
+        "unchanged", "No value was changed. Change one, or go back and press Approve."
+    )
     return service.write(approve_drafted, caller, card_id, approval, draft)
 
 

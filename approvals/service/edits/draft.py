@@ -10,15 +10,16 @@ from approvals.enforcer.edits import followed_fields, is_in_cents
 from approvals.enforcer.intent import interpret
 from approvals.enforcer.policy.model import Policy
 from approvals.enforcer.requests import ActionRequest
-from approvals.errors import Conflict, Refusal
+from approvals.errors import Refusal
 from approvals.service.actions.prepared import NO_PROFILE, PreparedRequest
 from approvals.service.budgets.accounts import known_run
-from approvals.service.cards.answer import answer_refusal
+from approvals.service.cards.answer import editing_refusal
 from approvals.service.context import Db
 from approvals.service.inputs import Approval, invalid, parse
 from approvals.service.masking import has_mask
 from approvals.service.permissions.callers import Agent, Caller
-from approvals.service.views.edits import why_not_editable
+from approvals.service.views.cards import card_view
+from approvals.service.views.edits import EditField, edit_fields
 from approvals.store.tables.cards import Card, CardArguments, Edit
 from approvals.store.tables.runs import Run
 from approvals.values.changes import ChangeFault, changes_between, dotted, is_same, merged, pairs, with_typed
@@ -44,10 +45,15 @@ class Draft:
     edit: Edit | None
 
 
+def fields_to_edit(db: Db, caller: Caller, card_id: str) -> list[EditField]:
+    """For reading a form that was sent. There are none if the verb will refuse it, which it must record."""
+    return [] if editing_refusal(db, caller, card_id) else edit_fields(card_view(db, db.require(Card, card_id)).action)
+
+
 def draft_edit(db: Db, caller: Caller, card_id: str, approval: ApprovalWithChanges) -> Draft | Refusal | None:
     """None if nothing changes. A refusal is returned, for the verb to raise unless this is a repeat of its request."""
     try:
-        return (answer_refusal(db, caller, card_id) or _draft(db, card_id, approval)) if approval.arguments else None
+        return (editing_refusal(db, caller, card_id) or _draft(db, card_id, approval)) if approval.arguments else None
     except ChangeFault as fault:
         return invalid({safe_name(dotted(("arguments", *fault.path))): str(fault)})
     except Refusal as refusal:
@@ -56,8 +62,6 @@ def draft_edit(db: Db, caller: Caller, card_id: str, approval: ApprovalWithChang
 
 def _draft(db: Db, card_id: str, approval: ApprovalWithChanges) -> Draft | None:
     card, stored, policy = db.require(Card, card_id), db.require(CardArguments, card_id), db.context.policy
-    if why := why_not_editable(card, stored):
-        raise Conflict("not_editable", why)
     assert stored.request
     shown = unpacked(stored.arguments)
     asked = merged(shown, stored.edit.before) if stored.edit else shown

@@ -15,7 +15,7 @@ from approvals.service.insights.cells import card_cells, packed
 from approvals.service.insights.sample import Sample
 from approvals.service.insights.views import CardFigures
 from approvals.service.insights.window import Span
-from approvals.service.json_columns import inside
+from approvals.service.json_columns import OUTCOME, inside
 from approvals.service.live import IS_TOPMOST
 from approvals.service.queries.run_figures import number_inside
 from approvals.service.queries.run_filters import RunFilter, in_scope
@@ -123,7 +123,7 @@ def _tools(db: Db, runs: Subquery) -> list[ToolUse]:
 def _asked(db: Db, runs: Subquery) -> dict[tuple[str, str], Asked]:
     asked: defaultdict[tuple[str, str], Asked] = defaultdict(Asked)
     concerns = [inside(Card.concerns, name).as_string() for name in ("new_destinations", "sources")]
-    cards = select(inside(Card.question, "action", "name").as_string(), col(Card.status), *concerns)
+    cards = select(inside(Card.question, "action", "name").as_string(), OUTCOME, *concerns)
     cards = cards.join_from(runs, Card, and_(col(Card.run_id) >= runs.c.id, col(Card.run_id) < runs.c.end))
     for name, status, places, sources, count in _counted(db, cards):
         for reason, source in msgspec.json.decode(sources).items():

@@ -56,7 +56,7 @@ def _rules_for_every_call(profile: Profile, tool: str) -> list[ToolRule]:
 
 
 def _always_approved(asked: Asked) -> bool:
-    return asked.outcomes["approved"] >= ENOUGH_CARDS and not asked.outcomes["denied"]
+    return asked.outcomes["approved"] >= ENOUGH_CARDS and not (asked.outcomes["denied"] or asked.outcomes["edited"])
 
 
 def _about_asking(profile: Profile, tool: str, reason: str, asked: Asked) -> Advice:

@@ -9,7 +9,7 @@ from approvals.service.context import Db
 from approvals.service.live import LIVE_USERS
 from approvals.service.permissions.access import as_user
 from approvals.service.permissions.callers import Caller
-from approvals.store.tables.cards import Card
+from approvals.store.tables.cards import Card, StandingApproval
 from approvals.store.tables.people import User
 from approvals.store.tables.runs import Run
 from approvals.values.money import show_usd
@@ -103,8 +103,14 @@ def card_refusal(db: Db, user: User, card: Card) -> Forbidden | None:
 
 
 def edit_refusal(db: Db, user: User, card: Card) -> Forbidden | None:
-    """A shared budget's approvers answer for its money. What the action does is for the profile's to say."""
+    """A shared budget's approvers answer for its money. Only the profile's may edit, or give a standing approval."""
     return approver_refusal(db, user, card.profile, owner_of(db, card), escalated=card.escalated)
+
+
+def revoke_refusal(db: Db, user: User, standing: StandingApproval) -> Forbidden | None:
+    """Whoever gave it may take it back, even if the card reached them only by escalation."""
+    owner = owner_of(db, db.require(Card, standing.card_id))
+    return None if user.id in (standing.givers or ()) else cancel_refusal(db, user, standing.profile, owner)
 
 
 def amount_refusal(db: Db, user: User, profile_name: str, amount: int | None) -> Forbidden | None:

@@ -6,7 +6,7 @@ from approvals.enforcer.ledger import METERS, MeterName
 from approvals.enforcer.policy.budgets import budget_of
 from approvals.service.context import Db
 from approvals.service.permissions.approvers import approver_refusal, budget_refusal, card_refusal, owner_of
-from approvals.store.tables.cards import Card, Vote
+from approvals.store.tables.cards import Card, StandingApproval, Vote
 from approvals.store.tables.people import User
 
 
@@ -40,6 +40,17 @@ def counted_votes(db: Db, card: Card) -> list[Vote]:
     if card.status != "pending":
         return card.votes
     return [vote for vote in card.votes if card_refusal(db, db.require(User, vote.user_id), card) is None]
+
+
+def why_standing_lapsed(db: Db, standing: StandingApproval) -> str | None:
+    """It holds only while all who gave it may decide, and are as many as its reasons need."""
+    card, profile = db.require(Card, standing.card_id), db.context.policy.profiles.get(standing.profile)
+    givers = [db.require(User, user_id) for user_id in standing.givers or ()]
+    for giver in givers:
+        if approver_refusal(db, giver, card.profile, owner_of(db, card), escalated=card.escalated):
+            return f"{giver.email} may no longer decide for {card.profile}."
+    is_short = profile and standing.scope and profile.quorum_for(standing.scope.reasons) > len(givers)
+    return "The policy now asks for more approvals." if is_short else None
 
 
 def meter_to_add_to(card: Card) -> Literal["cost", "payout"]:

@@ -6,8 +6,9 @@ from itertools import islice
 import msgspec
 from sqlmodel import col, select
 
+from approvals.enforcer.codes import ABOUT_THE_RUN, CardReason
 from approvals.service.context import Db
-from approvals.service.json_columns import inside
+from approvals.service.json_columns import OUTCOME, inside
 from approvals.store.tables.cards import Card
 from approvals.values.durations import DAY_MS
 
@@ -15,6 +16,16 @@ _DAYS = 30
 # Only so many of the profile's cards are looked at, so the cost does not grow with the store.
 _MOST_SEARCHED = 1000
 _MOST_COUNTED = 20
+# After so many approvals, with no denial or edit, the card says what would end the asking.
+_HABIT = 3
+_POLICY_CHANGES: dict[CardReason, str] = {
+    "over_budget": "raise {source}",
+    "new_destination": "add where it goes to {source}",
+    "new_recipient": "add the recipient to {source}",
+    "unknown_tool": "give the tool a rule",
+    "policy_rule": "change {source}",
+}
+_ENDED_BY_A_WAIVER = ("production_write", "external_message", "destructive", "publishes")
 
 
 def like_cards_line(db: Db, card: Card) -> str:
@@ -29,7 +40,7 @@ def like_cards_line(db: Db, card: Card) -> str:
         .subquery()
     )
     same_tool = (
-        select(Card.status, inside(Card.concerns, "sources").as_string())
+        select(OUTCOME, inside(Card.concerns, "sources").as_string())
         .join_from(newest, Card, newest.c.id == Card.id)
         .where(col(Card.status) != "cancelled")
         .where(inside(Card.question, "action", "name").as_string() == card.question.action.name)
@@ -40,5 +51,20 @@ def like_cards_line(db: Db, card: Card) -> str:
         status for status, sources in db.execute(same_tool).all() if msgspec.json.decode(sources).keys() == reasons
     )
     counts = Counter(islice(alike, _MOST_COUNTED))
-    answers = [f"{counts[status]} {status}" for status in ("approved", "denied", "expired") if counts[status]]
-    return f"Cards like this lately: {', '.join(answers)}." if answers else ""
+    answers = [f"{counts[status]} {status}" for status in ("approved", "edited", "denied", "expired") if counts[status]]
+    is_a_habit = counts["approved"] >= _HABIT and not (counts["denied"] or counts["edited"])
+    advice = f" {_how_to_stop_asking(card)}" if is_a_habit else ""
+    return f"Cards like this lately: {', '.join(answers)}.{advice}".strip() if answers else ""
+
+
+def _how_to_stop_asking(card: Card) -> str:
+    sources = card.concerns.sources
+    changes = [change.format(source=sources[reason]) for reason, change in _POLICY_CHANGES.items() if reason in sources]
+    waivers = [f'"{reason}"' for reason in sources if reason in _ENDED_BY_A_WAIVER]
+    if len(changes) + len(waivers) < len(sources):
+        return ""
+    changes += [f"give it a rule with waive = [{', '.join(waivers)}]"] if waivers else []
+    rule = f"an admin can {' and '.join(changes)} in the policy."
+    if card.scope and ABOUT_THE_RUN.isdisjoint(sources):
+        return f"To be asked less, allow it for a while, or {rule}"
+    return f"To stop these cards, {rule}"

@@ -33,6 +33,7 @@ class ActionView(Struct):
     reason: RefusalReason | None
     would_have: list[Reason]
     card_id: str | None
+    standing_id: str | None
     created_at: datetime
     settled_at: datetime | None
     outcome: Outcome | None
@@ -103,6 +104,7 @@ def action_view(action: Action, run: Run) -> ActionView:
         reason=action.denial.code if action.denial else None,
         would_have=action.would_have or [],
         card_id=action.card_id,
+        standing_id=action.standing_id,
         created_at=to_datetime(action.created_ms),
         settled_at=optional_time(action.settled_ms),
         outcome=charge.outcome if charge else None,

@@ -12,7 +12,8 @@ from approvals.enforcer.accounts import suggested_top_up
 from approvals.enforcer.codes import STOP_REASONS, ApprovalUse, CardReason, CardStatus, Door
 from approvals.enforcer.policy.budgets import budget_of
 from approvals.enforcer.repeats import DOUBT_CLEARED
-from approvals.enforcer.verdicts import REPLACED, Why
+from approvals.enforcer.standing import Scope
+from approvals.enforcer.verdicts import COVERED, REPLACED, Why
 from approvals.service.context import Db
 from approvals.service.permissions.approvers import added_by_approving, is_above_ceiling
 from approvals.service.permissions.quorum import agreed_additions, counted_votes, meter_to_add_to, quorum_of
@@ -20,10 +21,11 @@ from approvals.service.views.accounts import AccountView, account_title, account
 from approvals.service.views.common import optional_time
 from approvals.service.views.cost_impact import held_need, present_impact
 from approvals.service.views.earlier_writes import EarlierWrite, earlier_writes
-from approvals.service.views.edits import EditView, why_not_editable
+from approvals.service.views.edits import EditView
+from approvals.service.views.standing import StandingView, standing_view, terms_words
 from approvals.store import ids
 from approvals.store.tables.accounts import Account
-from approvals.store.tables.cards import Card, CardArguments
+from approvals.store.tables.cards import Card, CardArguments, StandingApproval, Vote
 from approvals.store.tables.question import Question
 from approvals.store.tables.runs import Action, Run
 from approvals.values.money import NANOS_PER_USD, format_usd
@@ -38,6 +40,8 @@ class VoteView(Struct):
     add_usd: str
     add_tokens: int
     remember: bool
+    # The terms on which they would give a standing approval, in words.
+    standing: str | None
 
 
 class CardView(Question):
@@ -65,11 +69,16 @@ class CardView(Question):
     new_recipients: list[str]
     new_tool: str | None
     can_remember: bool
+    # What a standing approval would cover, if one can be given, and the one that was given.
+    standing_scope: Scope | None
+    standing: StandingView | None
     can_edit: bool
     edited_by: str | None
     edit: EditView | None
     # The card to which its action moved, if an edit needed more approvals.
     replaced_by: str | None
+    # It was cancelled because of that, or because a standing approval came to cover it.
+    was_superseded: bool
     created_at: datetime
     expires_at: datetime
     quorum: int
@@ -123,15 +132,18 @@ def card_view(db: Db, card: Card, *, with_arguments: bool = True) -> CardView:
         new_recipients=card.concerns.new_recipients,
         new_tool=card.question.action.name if card.concerns.is_about_the_tool else None,
         can_remember="new_recipient" in card.concerns.sources or card.concerns.is_about_the_tool,
-        can_edit=bool(card.status == "pending" and stored and not why_not_editable(card, stored)),
+        standing_scope=card.scope,
+        standing=standing_view(db, None, db.require(StandingApproval, card.standing_id)) if card.standing_id else None,
+        can_edit=card.status == "pending" and card.editable,
         edited_by=card.edited_by,
         edit=EditView(stored.edit.arguments, stored.edit.before) if stored and stored.edit else None,
         replaced_by=card.replaced_by,
+        was_superseded=_was_superseded(db, card),
         created_at=to_datetime(card.created_ms),
         expires_at=to_datetime(card.expires_ms),
         quorum=quorum_of(db, card),
         approved_by=[vote.email for vote in votes],
-        votes=[VoteView(v.email, v.comment, format_usd(v.add_cost), v.add_tokens, v.remember) for v in votes],
+        votes=[*map(_vote_view, votes)],
         needs_admin=needs_admin,
         adds_to=adds_to,
         suggested_add_usd=_suggested_addition(db, card, on_top),
@@ -147,6 +159,11 @@ def card_view(db: Db, card: Card, *, with_arguments: bool = True) -> CardView:
         approval=card.approval,
         arguments_purged=with_arguments and stored is None,
     )
+
+
+def _vote_view(vote: Vote) -> VoteView:
+    standing = terms_words(vote.standing) if vote.standing else None
+    return VoteView(vote.email, vote.comment, format_usd(vote.add_cost), vote.add_tokens, vote.remember, standing)
 
 
 def _sub_agent(db: Db, card: Card) -> str | None:
@@ -200,6 +217,11 @@ def _suggested_top_ups(db: Db, card: Card, accounts: list[AccountView]) -> dict[
     }
 
 
+def _was_superseded(db: Db, card: Card) -> bool:
+    action = db.get(Action, ids.action_id_of(card.id)) if card.status == "cancelled" else None
+    return bool(action and action.denial and action.denial.source in (REPLACED, COVERED))
+
+
 def cancellation_of(db: Db, card: Card) -> tuple[str | None, str | None]:
     """A sentence, and the person behind it if there was one."""
     if card.status != "cancelled":
@@ -211,6 +233,6 @@ def cancellation_of(db: Db, card: Card) -> tuple[str | None, str | None]:
     denial = action.denial if action else None
     if denial is None:
         return None, None
-    if denial.code == "cancelled" or denial.source in (DOUBT_CLEARED, REPLACED):
+    if denial.code == "cancelled" or denial.source in (DOUBT_CLEARED, REPLACED, COVERED):
         return denial.detail or "The agent withdrew it.", None
     return f"When the agent asked again, the action was refused ({denial.code.replace('_', ' ')}).", None

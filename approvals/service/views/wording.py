@@ -8,7 +8,7 @@ import re
 from collections.abc import Mapping
 from decimal import Decimal
 
-from approvals.enforcer.codes import CARD_REASONS, STOP_REASONS
+from approvals.enforcer.codes import ABOUT_THE_RUN, CARD_REASONS, STOP_REASONS
 from approvals.enforcer.reason_words import PAYS_OUT, listed
 from approvals.enforcer.verdicts import Why, general_why
 from approvals.service.views.accounts import AccountView, account_title, use_line
@@ -16,7 +16,9 @@ from approvals.service.views.action_parts import action_parts, command_of
 from approvals.service.views.actions import ActionView
 from approvals.service.views.cards import CardView, VoteView
 from approvals.service.views.earlier_writes import EarlierWrite
+from approvals.service.views.edits import changes_in_words
 from approvals.service.views.runs import LimitsView, RunView, Spend
+from approvals.service.views.standing import until_words
 from approvals.store.tables.question import MoneyImpact, RecentCall
 from approvals.values.durations import parse_duration, show_duration
 from approvals.values.money import rounded_usd, to_nanos
@@ -255,6 +257,7 @@ def action_facts(card: CardView) -> dict[str, str]:
     """Every field that the approval binds to and that is set, but for the name and the arguments."""
     action, new = card.action, set(card.new_recipients)
     facts = {
+        "Edited": edit_line(card),
         "Effect": action.effect if action.kind == "tool" else f"{action.effect} ({action.kind})",
         "Destination": ", ".join(filter(None, [action.destination, *action.other_destinations])),
         "Runs in": (action.shell or {}).get("directory"),
@@ -272,6 +275,12 @@ def action_facts(card: CardView) -> dict[str, str]:
         "Marked as": ", ".join(mark for mark in ("reflection", "repeat") if getattr(action, mark)),
     }
     return visible_facts(facts)
+
+
+def edit_line(card: CardView) -> str:
+    if not card.edited_by:
+        return ""
+    return f"{card.edited_by} changed {changes_in_words(card.edit) if card.edit else 'its arguments'}."
 
 
 _PACKED_BYTES_SHOWN = 60_000
@@ -317,12 +326,15 @@ def outcome_line(card: CardView) -> str:
     if card.status == "expired":
         lack = f"it had only {progress_words(card)} at" if card.votes else "nobody answered before"
         return f"Expired: {lack} the run's deadline, so it was denied automatically."
+    if card.status == "cancelled" and card.was_superseded:
+        return card.cancelled_because or ""
     if card.status == "cancelled":
         cause = f"{card.cancelled_by} stopped its run." if card.cancelled_by else card.cancelled_because
         ending = "This card released nothing." if "ambiguous_retry" in card.reasons else "Nothing was done."
         return " ".join(filter(None, ["Cancelled.", cause, ending]))
     added = _amounts(card, card.added_usd, card.added_tokens)
-    line = f"{card.status.capitalize()} by {card.decided_by} {_VIA[card.decided_via or 'api']}"
+    verb = "Approved with changes" if card.status == "approved" and card.edited_by else card.status.capitalize()
+    line = f"{verb} by {card.decided_by} {_VIA[card.decided_via or 'api']}"
     line += f", adding {added}." if added else "."
     is_about_a_doubt = card.status == "denied" and "ambiguous_retry" in card.reasons
     if is_about_a_doubt and any(write.outcome == "unknown" for write in card.earlier_writes):
@@ -349,8 +361,38 @@ def answer_lines(card: CardView) -> list[str]:
     ]
 
 
+def standing_caveat(card: CardView) -> str:
+    """What to know before giving a standing approval."""
+    titles = [title for reason, title in reason_titles(card).items() if reason in ABOUT_THE_RUN]
+    still = f"It does not cover “{'” or “'.join(titles)}”, so actions like this one may still ask. " if titles else ""
+    everyone = " Every approver must ask for it, and the narrowest terms apply." * (card.quorum > 1)
+    return f"{still}Budgets and blocks still apply, and a repeated payment, message or production write still asks.{everyone}"
+
+
+def has_an_amount(card: CardView) -> bool:
+    """Whether a standing approval can be limited in dollars."""
+    impact = card.cost_impact
+    return not impact.unbounded and (impact.payout or impact).needs_usd not in (None, "0.00")
+
+
 def remembered_line(card: CardView) -> str:
-    """What came of Remember, if anyone asked for it."""
+    """What came of Remember or of a standing approval, if anyone asked for one."""
+    return " ".join(filter(None, [_what_was_remembered(card), _standing_line(card)]))
+
+
+def _standing_line(card: CardView) -> str:
+    given = card.standing
+    if given is None:
+        was_wanted = card.status == "approved" and any(vote.standing for vote in card.votes)
+        return "No standing approval was given, because not every approver asked for one." * was_wanted
+    if given.ended_because:
+        return f"The standing approval that came with it has ended. {given.ended_because}"
+    limits = [counted(given.max_uses, "use")] if given.max_uses else []
+    limits += [dollars(given.max_usd)] if given.max_usd else []
+    return f"Actions like it are allowed {until_words(given)}" + (f", up to {' and '.join(limits)}." if limits else ".")
+
+
+def _what_was_remembered(card: CardView) -> str:
     wishes = [vote.remember for vote in card.votes]
     if not (card.status == "approved" and card.can_remember and any(wishes)):
         return ""
@@ -362,7 +404,8 @@ def remembered_line(card: CardView) -> str:
 
 def vote_line(card: CardView, vote: VoteView) -> str:
     added = _amounts(card, vote.add_usd, vote.add_tokens)
-    wishes = " and ".join(filter(None, [added and f"add {added}", "remember it" * vote.remember]))
+    standing = vote.standing and f"allow actions like it {vote.standing}"
+    wishes = " and ".join(filter(None, [added and f"add {added}", "remember it" * vote.remember, standing]))
     line = f"{vote.by} approved, and would {wishes}" if wishes else f"{vote.by} approved"
     return visible_prose(f"{line}: “{' '.join(vote.comment.split())}”" if vote.comment else f"{line}.")
 

@@ -7,9 +7,18 @@ from sqlalchemy import ForeignKeyConstraint, Index
 from sqlmodel import AutoString, Field
 
 from approvals.enforcer.codes import ApprovalUse, CardStatus, Door
+from approvals.enforcer.standing import Scope
 from approvals.enforcer.verdicts import Concerns
 from approvals.store.tables.columns import Id, Int, JsonText, OptionalInt, OptionalRef, PackedJsonText, Ref, Table
 from approvals.store.tables.question import Question
+
+
+class Terms(Struct, frozen=True):
+    """Of a standing approval. With no `for_ms` it lasts for the run."""
+
+    for_ms: int | None
+    max_uses: int | None
+    max_amount: int | None
 
 
 class Vote(Struct, frozen=True):
@@ -21,6 +30,7 @@ class Vote(Struct, frozen=True):
     add_cost: int
     add_tokens: int
     remember: bool
+    standing: Terms | None = None
 
 
 class Card(Table, table=True):
@@ -57,9 +67,13 @@ class Card(Table, table=True):
     decided_via: Door | None = Field(default=None, sa_type=AutoString)
     comment: str | None = None
     approval: ApprovalUse | None = Field(default=None, sa_type=AutoString)
+    editable: bool = False
     # Who changed the arguments that it shows, and the card to which they moved if they needed more approvals.
     edited_by: str | None = None
     replaced_by: OptionalRef = None
+    # What a standing approval would cover, if one can be given, and the one that was.
+    scope: Scope | None = Field(default=None, sa_type=JsonText)
+    standing_id: OptionalRef = None
 
 
 class SentRequest(Struct, frozen=True):
@@ -88,15 +102,31 @@ class CardArguments(Table, table=True):
     edit: Edit | None = Field(default=None, sa_type=JsonText)
 
 
-class Remembered(Table, table=True):
-    """A recipient or tool that a profile no longer asks about."""
+class StandingApproval(Table, table=True):
+    """An approval that outlasts its card: of a `recipient` or `tool` for a whole profile, or of an `action`'s scope."""
 
-    __tablename__ = "remembered"
+    __tablename__ = "standing_approvals"
+    __table_args__ = (Index("standing_by_key", "key_id", "ends_ms"),)
 
     id: Id
     profile: str
     kind: str
+    # The recipient, or the tool.
     value: str
-    remembered_by: str
-    remembered_ms: Int
+    given_by: str
+    given_ms: Int
     card_id: Ref
+
+    # For the kind `action` alone. `givers` are users' ids, and `run_id` is the topmost run if it lasts for one.
+    scope: Scope | None = Field(default=None, sa_type=JsonText)
+    givers: list[str] | None = Field(default=None, sa_type=JsonText)
+    key_id: OptionalRef = None
+    run_id: OptionalRef = None
+    max_uses: OptionalInt = None
+    max_amount: OptionalInt = None
+    uses: Int = 0
+    used_amount: Int = 0
+
+    ends_ms: OptionalInt = None
+    # Set if it ended before its time.
+    ended_because: str | None = None

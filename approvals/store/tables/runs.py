@@ -139,7 +139,11 @@ class Action(Table, table=True):
     """`pending` and `approved` while it has a hold; then `allowed` and `settled`, or `denied`."""
 
     __tablename__ = "actions"
-    __table_args__ = (partial_index("actions_being_relayed", "id", where=BEING_RELAYED), CLUSTERED)
+    __table_args__ = (
+        partial_index("actions_by_standing", "standing_id", "created_ms", where="standing_id IS NOT NULL"),
+        partial_index("actions_being_relayed", "id", where=BEING_RELAYED),
+        CLUSTERED,
+    )
 
     id: Id
     status: ActionStatus = Field(sa_type=AutoString)
@@ -151,6 +155,8 @@ class Action(Table, table=True):
     operation: str | None = None
     model: str | None = None
     card_id: OptionalRef = None
+    # The standing approval under which it was allowed.
+    standing_id: OptionalRef = None
     need: Need | None = Field(default=None, sa_type=JsonText)
     denial: Deny | None = Field(default=None, sa_type=JsonText)
     would_have: list[Reason] | None = Field(default=None, sa_type=JsonText)

@@ -1,0 +1,80 @@
+"""Using a standing approval, within its limits and for as long as its givers may decide."""
+
+from sqlmodel import col, select
+
+from approvals.enforcer.ledger import Charge, Need
+from approvals.enforcer.standing import Scope, amount_of
+from approvals.service.context import Tx
+from approvals.service.events import record_admin
+from approvals.service.permissions.approvers import approver_refusal
+from approvals.service.permissions.quorum import why_standing_lapsed
+from approvals.store.tables.cards import StandingApproval
+from approvals.store.tables.people import User
+from approvals.store.tables.runs import Action, Run
+from approvals.values.money import MOST_STORED
+
+
+def standing_that_covers(tx: Tx, root: Run, scope: Scope, need: Need) -> StandingApproval | None:
+    """Locked. Of several, the one that ends soonest."""
+    of_the_tool = select(StandingApproval).where(
+        StandingApproval.key_id == root.key_id,
+        col(StandingApproval.ends_ms) > tx.now_ms,
+        StandingApproval.profile == root.profile,
+        StandingApproval.value == scope.tool,
+    )
+    for found in tx.all(of_the_tool.order_by(col(StandingApproval.ends_ms), col(StandingApproval.id))):
+        if not (found.scope and found.scope.covers(scope) and found.run_id in (None, root.id)):
+            continue
+        standing = tx.require_for_update(StandingApproval, found.id)
+        if standing.ended_because or _end_if_lapsed(tx, standing) or not has_room(standing, amount_of(need), 1):
+            continue
+        # A key's owner can change, and an earlier owner's word does not hold for the new one's runs.
+        givers = [tx.require(User, user_id) for user_id in standing.givers or ()]
+        if not any(approver_refusal(tx, giver, root.profile, root.owner, escalated=True) for giver in givers):
+            return standing
+    return None
+
+
+def has_room(standing: StandingApproval, amount: int | None, uses: int) -> bool:
+    """An amount that nobody knows could be anything."""
+    most = standing.max_amount
+    fits = most is None or (amount is not None and standing.used_amount + amount <= most)
+    return fits and (standing.max_uses is None or standing.uses + uses <= standing.max_uses)
+
+
+def count_use(tx: Tx, standing: StandingApproval, action: Action, need: Need) -> None:
+    action.standing_id = standing.id
+    standing.uses += 1
+    standing.used_amount = min(standing.used_amount + (amount_of(need) or 0), MOST_STORED)
+    if standing.uses == standing.max_uses:
+        end_standing(tx, standing, "All of its uses were taken.")
+
+
+def count_overrun(tx: Tx, standing_id: str, need: Need, charge: Charge, before: Charge | None) -> None:
+    """A use counts at what it reserved, or at what it was charged if that is more."""
+    now, earlier = (
+        max(amount_of(need) or 0, (one.cost or 0) + (one.payout or 0) if one else 0) for one in (charge, before)
+    )
+    if now != earlier:
+        standing = tx.require_for_update(StandingApproval, standing_id)
+        standing.used_amount = min(standing.used_amount + now - earlier, MOST_STORED)
+
+
+def end_lapsed_standing(tx: Tx, user: User) -> None:
+    """For someone whose rights have changed. Getting them back revives nothing."""
+    theirs = col(StandingApproval.givers).contains(f'"{user.id}"', autoescape=True)
+    for found in tx.all(select(StandingApproval).where(col(StandingApproval.ends_ms) > tx.now_ms, theirs)):
+        if not (standing := tx.require_for_update(StandingApproval, found.id)).ended_because:
+            _end_if_lapsed(tx, standing)
+
+
+def _end_if_lapsed(tx: Tx, standing: StandingApproval) -> bool:
+    if why := why_standing_lapsed(tx, standing):
+        end_standing(tx, standing, why)
+    return bool(why)
+
+
+def end_standing(tx: Tx, standing: StandingApproval, why: str, *, by: str | None = None) -> None:
+    standing.ends_ms, standing.ended_because = tx.now_ms, why
+    kind = "standing.ended" if standing.scope else "remembered.revoked"
+    record_admin(tx, kind, id=standing.id, profile=standing.profile, by=by, reason=None if by else why)
