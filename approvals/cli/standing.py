@@ -7,13 +7,13 @@ import msgspec
 
 from approvals.cli.output import json_option, note, print_json, print_table
 from approvals.cli.remote import ListsByDefault, call, fetch_list, limit_option
-from approvals.service.views.standing import StandingView, until_words, use_words
+from approvals.service.views.standing import StandingView, revoked_line, until_words, use_words
 from approvals.values.text import shorten, visible_line
 
 
 @click.group("standing", cls=ListsByDefault)
 def command() -> None:
-    """List and revoke standing approvals and what is remembered, as the person whose token is in APPROVALS_USER_TOKEN."""
+    """List and revoke standing approvals and what is remembered, as the person in APPROVALS_USER_TOKEN."""
 
 
 @command.command("list")
@@ -41,7 +41,7 @@ def revoke(standing_id: str, as_json: bool) -> None:
     if as_json:
         print_json(document)
     else:
-        click.echo(visible_line(f"The profile {document['profile']} will ask about {document['value']} again."))
+        click.echo(revoked_line(msgspec.convert(document, StandingView)))
 
 
 def _row(entry: StandingView) -> list[object]:

@@ -1,4 +1,4 @@
-"""The standing-approval rule: what one covers. Within its scope it waives its reasons, as a rule in the policy would."""
+"""What a standing approval covers. Within its scope it waives its reasons, as a rule in the policy would."""
 
 from msgspec import Struct
 

@@ -6,7 +6,7 @@ from flask.typing import ResponseReturnValue
 from approvals.errors import Conflict
 from approvals.service.cards.standing import revoke_standing
 from approvals.service.queries.standing import StandingQuery, list_standing
-from approvals.values.fields import safe_name
+from approvals.service.views.standing import revoked_line
 from approvals.web.current import asked, expire_and_read, write
 
 pages = Blueprint("standing", __name__, url_prefix="/remembered")
@@ -25,5 +25,5 @@ def revoke(remembered_id: str) -> ResponseReturnValue:
     except Conflict as ended:
         flash(ended.message, "info")
     else:
-        flash(f"The profile {entry.profile} will ask about {safe_name(entry.value)} again.", "good")
+        flash(revoked_line(entry), "good")
     return redirect(url_for(".index"), 303)

@@ -153,7 +153,7 @@ def production_warning(card: CardView) -> str | None:
 def remember_line(card: CardView) -> str:
     what = " or ".join(["the new recipients"] * bool(card.new_recipients) + ["this tool"] * bool(card.new_tool))
     everyone = " Every approver must ask for that." * (card.quorum > 1)
-    return f"No run of this profile will ask about {what} again.{everyone}"
+    return f"No run of this profile will ask about {what} again (of this key, if you answer as its owner).{everyone}"
 
 
 def _offer_blocks(snapshot: Snapshot, handoff: Handoff) -> list[Json]:

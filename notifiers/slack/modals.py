@@ -89,10 +89,9 @@ def standing_form(card: CardView, scope: Scope) -> Json:
     hour = next(option for option in options if option["value"] == "1h")
     lengths = {"type": "static_select", "action_id": "for", "options": options, "initial_option": hour}
     dollars = text_input("max_usd", "Most further dollars", hint="Costs and payouts together.")
+    lead = [production_warning(card), "This approves the action, and later ones within this scope:"]
     fields = [
-        notice(
-            f"{production_warning(card) or ''} This action is approved, and so are later ones within this scope:".strip()
-        ),
+        notice(" ".join(filter(None, lead))),
         rich(labelled(scope_facts(scope, card.asker.key, card.profile), 20_000)),
         notice(standing_caveat(card)),
         {"type": "input", "block_id": "for", "label": plain("For"), "element": lengths},

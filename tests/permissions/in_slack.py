@@ -5,6 +5,13 @@ from functools import partial
 from tests.notifiers.channel_setup import message_of
 from tests.waiting import eventually
 
+_TYPED = {
+    "grant": {"reason": "Go on"},
+    "top_up": {"reason": "Go on", "add_usd": "1"},
+    "edit": {"value-0": "Changed"},
+    "standing": {"for": "run"},
+}
+
 
 class SlackAction:
     def __init__(self, setup, action):
@@ -36,7 +43,7 @@ class SlackAction:
 
     def _submit(self, member, target_id):
         """As from a form that they opened while they still could."""
-        typed = {"grant": {"reason": "Go on"}, "top_up": {"reason": "Go on", "add_usd": "1"}}.get(self._name, {})
+        typed = _TYPED.get(self._name, {})
         values = {name: {name: {"type": "plain_text_input", "value": value}} for name, value in typed.items()}
         view = {"id": "V1", "callback_id": self._name, "private_metadata": target_id, "state": {"values": values}}
         user = {"id": member.id, "team_id": member.record["team_id"]}

@@ -156,7 +156,8 @@ class Targets:
 
     @cached_property
     def _asked(self):
-        return self._agent.ask(self.opened, "send", effect="message", recipients=[f"{self.name}@customer.test"])
+        message = {"recipients": [f"{self.name}@customer.test"], "arguments": {"text": "Hello"}}
+        return self._agent.ask(self.opened, "send", effect="message", **message)
 
     @property
     def pending_action(self):
@@ -197,6 +198,10 @@ class Targets:
     def replay(self):
         admin = Api(self._server.url, self._server.approver.token)
         return admin.post("/v1/policy/replays", policy=self.policy, until="2001-01-01")["id"]
+
+    @cached_property
+    def standing(self):
+        return self._server.approver.approve(self._asked["card"], standing={"for": "run"})["standing"]["id"]
 
     @cached_property
     def user(self):

@@ -69,7 +69,7 @@ class ActionJudge:
         history = summaries.read_history(tx, self.summary_ids)
         history.digest, history.tool = self.prepared.digest, self.prepared.labels.name
         history.is_remembered = lambda kind, value: any(
-            is_remembered(tx, run.profile, kind, spelling) for spelling in self.intent.spellings(value)
+            is_remembered(tx, run, kind, spelling) for spelling in self.intent.spellings(value)
         )
         if run.status == "running":
             history.accounts = [(key, account_for_update(tx, key)) for key in self.accounts]

@@ -50,7 +50,7 @@ def approve_card(tx: Tx, caller: Caller, card_id: str, approval: Approval) -> Ca
     if approval.add_usd and card.concerns.sources.get("over_budget") == "daily_payout_usd":
         raise invalid({"add_usd": "would not raise the day's limit on payouts, which is what ran out. Leave it out"})
 
-    terms = approval.standing and _terms(tx, user, card, approval.standing)
+    terms = _terms(tx, user, card, approval.standing) if approval.standing else None
     added = approval.add_usd or 0
     if added and card.concerns.adds_to_accounts:
         _top_up_accounts(tx, caller, user, card, approval)

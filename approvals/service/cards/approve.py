@@ -57,5 +57,5 @@ def _approve(tx: Tx, run: Run, card: Card, via: Door) -> None:
     accept(run_state(tx, run), card.concerns, "read" if action.effect == "read" else "write")
     end_card(tx, run, card, "approved", **{f"added_{meter}": amount for meter, amount in added.items()})
     if all(vote.remember for vote in card.votes):
-        remember(tx, card, card.decided_by)
+        remember(tx, run, card, card.decided_by)
     give_standing(tx, run, card)

@@ -1,4 +1,4 @@
-"""Approvals that outlast their card: a recipient or tool remembered for a profile, and actions allowed for a while."""
+"""Approvals that outlast their card: a recipient or tool that is remembered, and actions allowed for a while."""
 
 from sqlmodel import col, select
 
@@ -6,11 +6,11 @@ from approvals.enforcer.codes import ABOUT_THE_RUN
 from approvals.enforcer.standing import amount_of
 from approvals.enforcer.verdicts import COVERED, Deny
 from approvals.errors import Conflict
-from approvals.service.cards.standing_uses import end_standing, has_room
+from approvals.service.cards.standing_uses import end_standing, has_room, is_for_run
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin, recording_refusal
 from approvals.service.permissions.access import as_user, not_found
-from approvals.service.permissions.approvers import approver_refusal, edit_refusal, revoke_refusal
+from approvals.service.permissions.approvers import answers_only_as_owner, edit_refusal, revoke_refusal
 from approvals.service.permissions.callers import Caller
 from approvals.service.runs.deadline import enforce_deadline
 from approvals.service.runs.holds import release_hold
@@ -25,27 +25,33 @@ from approvals.store.tables.runs import Run
 _MOST_WAITING = 200
 
 
-def _remembered_id(db: Db, profile: str, kind: str, value: str) -> str:
-    return f"mem_{db.context.keyring.digest(profile, kind, value)}"
+def _remembered_id(db: Db, run: Run, kind: str, value: str, for_key: bool) -> str:
+    return f"mem_{db.context.keyring.digest(run.profile, kind, value, *[run.key_id] * for_key)}"
 
 
-def is_remembered(db: Db, profile: str, kind: str, value: str) -> bool:
-    entry = db.get(StandingApproval, _remembered_id(db, profile, kind, value))
-    return entry is not None and entry.ends_ms is None
+def is_remembered(db: Db, run: Run, kind: str, value: str) -> bool:
+    # Only a key that has an owner can have entries of its own.
+    choices = (False, True) if run.owner else (False,)
+    entries = (db.get(StandingApproval, _remembered_id(db, run, kind, value, for_key)) for for_key in choices)
+    return any(entry and entry.ends_ms is None for entry in entries)
 
 
-def remember(tx: Tx, card: Card, by: str) -> None:
+def remember(tx: Tx, run: Run, card: Card, by: str) -> None:
+    """For the whole profile, unless one of the approvals was that of the key's owner alone."""
+    for_key = any(answers_only_as_owner(tx, tx.require(User, vote.user_id), card) for vote in card.votes)
+    card.remembered_for_key = for_key
     entries = [("recipient", recipient) for recipient in card.concerns.new_recipients]
     if card.concerns.is_about_the_tool:
         entries.append(("tool", card.question.action.name))
     for kind, value in entries:
-        row_id = _remembered_id(tx, card.profile, kind, value)
+        row_id = _remembered_id(tx, run, kind, value, for_key)
         if (entry := tx.get_for_update(StandingApproval, row_id)) and entry.ends_ms is None:
             continue
         entry = entry or _add(tx, row_id, card, kind, value, by)
         entry.given_by, entry.given_ms, entry.card_id = by, tx.now_ms, card.id
-        entry.ends_ms = entry.ended_because = None
-        record_admin(tx, "remembered.added", id=row_id, profile=card.profile, card=card.id, by=by)
+        entry.ends_ms, entry.ended_because, entry.escalated = None, None, card.escalated
+        entry.key_id, entry.owner = (run.key_id, run.owner) if for_key else (None, None)
+        record_admin(tx, "remembered.added", id=row_id, profile=card.profile, key=entry.key_id, card=card.id, by=by)
 
 
 def give_standing(tx: Tx, run: Run, card: Card) -> None:
@@ -56,7 +62,8 @@ def give_standing(tx: Tx, run: Run, card: Card) -> None:
         return
     root, by = root_of(tx, run), ", ".join(vote.email for vote in votes)
     given = _add(tx, ids.standing_id_of(card.id), card, "action", card.scope.tool, by)
-    given.scope, given.key_id, given.givers = card.scope, run.key_id, [vote.user_id for vote in votes]
+    given.scope, given.givers, given.escalated = card.scope, [vote.user_id for vote in votes], card.escalated
+    given.key_id, given.owner = run.key_id, run.owner
     given.run_id = root.id if any(one.for_ms is None for one in terms) else None
     given.ends_ms = min(root.deadline_ms if one.for_ms is None else tx.now_ms + one.for_ms for one in terms)
     given.max_uses = min((one.max_uses for one in terms if one.max_uses is not None), default=None)
@@ -95,10 +102,8 @@ def _end_covered_cards(tx: Tx, given: StandingApproval) -> None:
         if card.status != "pending" or card.edited_by or not ABOUT_THE_RUN.isdisjoint(card.concerns.sources):
             continue
         amount = amount_of(run.ledger.holds[action_id].need)
-        givers = [tx.require(User, user_id) for user_id in given.givers or ()]
-        is_theirs = not any(approver_refusal(tx, one, card.profile, run.owner, escalated=True) for one in givers)
         fits = has_room(given, None if amount is None else total + amount, uses + 1)
-        if fits and is_theirs and given.run_id in (None, root_of(tx, run).id):
+        if fits and is_for_run(given, root_of(tx, run)):
             uses, total = uses + 1, total + (amount or 0)
             release_hold(tx, run, action_id, denial)
 

@@ -23,16 +23,16 @@ def standing_that_covers(tx: Tx, root: Run, scope: Scope, need: Need) -> Standin
         StandingApproval.value == scope.tool,
     )
     for found in tx.all(of_the_tool.order_by(col(StandingApproval.ends_ms), col(StandingApproval.id))):
-        if not (found.scope and found.scope.covers(scope) and found.run_id in (None, root.id)):
+        if not (found.scope and found.scope.covers(scope) and is_for_run(found, root)):
             continue
         standing = tx.require_for_update(StandingApproval, found.id)
-        if standing.ended_because or _end_if_lapsed(tx, standing) or not has_room(standing, amount_of(need), 1):
-            continue
-        # A key's owner can change, and an earlier owner's word does not hold for the new one's runs.
-        givers = [tx.require(User, user_id) for user_id in standing.givers or ()]
-        if not any(approver_refusal(tx, giver, root.profile, root.owner, escalated=True) for giver in givers):
+        if not (standing.ended_because or _end_if_lapsed(tx, standing)) and has_room(standing, amount_of(need), 1):
             return standing
     return None
+
+
+def is_for_run(standing: StandingApproval, root: Run) -> bool:
+    return standing.run_id in (None, root.id) and standing.owner == root.owner
 
 
 def has_room(standing: StandingApproval, amount: int | None, uses: int) -> bool:
@@ -66,6 +66,15 @@ def end_lapsed_standing(tx: Tx, user: User) -> None:
     for found in tx.all(select(StandingApproval).where(col(StandingApproval.ends_ms) > tx.now_ms, theirs)):
         if not (standing := tx.require_for_update(StandingApproval, found.id)).ended_because:
             _end_if_lapsed(tx, standing)
+
+
+def end_standing_of_key(tx: Tx, key_id: str) -> None:
+    """A key that is created again may be someone else's."""
+    ends_ms = col(StandingApproval.ends_ms)
+    in_force = select(StandingApproval).where(StandingApproval.key_id == key_id, ends_ms.is_(None) | (ends_ms > tx.now_ms))
+    for found in tx.all(in_force):
+        if not (standing := tx.require_for_update(StandingApproval, found.id)).ended_because:
+            end_standing(tx, standing, "Its key was revoked.")
 
 
 def _end_if_lapsed(tx: Tx, standing: StandingApproval) -> bool:

@@ -7,6 +7,7 @@ from pydantic import Field
 from sqlmodel import col, func, select
 
 from approvals.errors import Conflict, NotFound
+from approvals.service.cards.standing_uses import end_standing_of_key
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
 from approvals.service.inputs import invalid
@@ -123,6 +124,7 @@ def revoke_key(tx: Tx, manager: Manager, name: str) -> int:
     """Ends the key's tokens and its run tokens for good. Returns how many runs it cancelled."""
     by, key = require_admin(tx, manager), _existing(tx, name)
     key.revoked_ms = tx.now_ms
+    end_standing_of_key(tx, key.id)
     cancelled = cancel_live_runs(tx, by, col(Run.key_id) == key.id)
     record_admin(tx, "key.revoked", key=key.id, by=by)
     return cancelled

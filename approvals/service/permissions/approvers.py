@@ -108,9 +108,16 @@ def edit_refusal(db: Db, user: User, card: Card) -> Forbidden | None:
 
 
 def revoke_refusal(db: Db, user: User, standing: StandingApproval) -> Forbidden | None:
-    """Whoever gave it may take it back, even if the card reached them only by escalation."""
-    owner = owner_of(db, db.require(Card, standing.card_id))
-    return None if user.id in (standing.givers or ()) else cancel_refusal(db, user, standing.profile, owner)
+    """People may revoke what they could give, so a key's owner may not touch what holds for the whole profile."""
+    if user.role == "admin":
+        return None
+    return approver_refusal(db, user, standing.profile, standing.owner, escalated=standing.escalated)
+
+
+def answers_only_as_owner(db: Db, user: User, card: Card) -> bool:
+    """Then their word holds for their own key, and not for the profile's other keys."""
+    has_no_other_right = approver_refusal(db, user, card.profile, None, escalated=card.escalated) is not None
+    return has_no_other_right and edit_refusal(db, user, card) is None
 
 
 def amount_refusal(db: Db, user: User, profile_name: str, amount: int | None) -> Forbidden | None:

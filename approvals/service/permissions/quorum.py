@@ -44,11 +44,11 @@ def counted_votes(db: Db, card: Card) -> list[Vote]:
 
 def why_standing_lapsed(db: Db, standing: StandingApproval) -> str | None:
     """It holds only while all who gave it may decide, and are as many as its reasons need."""
-    card, profile = db.require(Card, standing.card_id), db.context.policy.profiles.get(standing.profile)
+    profile = db.context.policy.profiles.get(standing.profile)
     givers = [db.require(User, user_id) for user_id in standing.givers or ()]
     for giver in givers:
-        if approver_refusal(db, giver, card.profile, owner_of(db, card), escalated=card.escalated):
-            return f"{giver.email} may no longer decide for {card.profile}."
+        if approver_refusal(db, giver, standing.profile, standing.owner, escalated=standing.escalated):
+            return f"{giver.email} may no longer decide for {standing.profile}."
     is_short = profile and standing.scope and profile.quorum_for(standing.scope.reasons) > len(givers)
     return "The policy now asks for more approvals." if is_short else None
 

@@ -13,7 +13,7 @@ from approvals.service.live import LIVE_KEYS
 from approvals.service.permissions.access import as_user, callers_run, existing_card
 from approvals.service.permissions.callers import Caller, Person
 from approvals.store.tables.accounts import Account
-from approvals.store.tables.cards import Card
+from approvals.store.tables.cards import Card, StandingApproval
 from approvals.store.tables.keys import AgentKey
 from approvals.store.tables.people import User
 from approvals.store.tables.runs import Run
@@ -41,6 +41,10 @@ class Visibility:
         budgets = [name for name, budget in self._policy.budgets.items() if self._is_in(budget.approvers)]
         asked = [asks_about(name, part) for name in budgets for part in ("accounts", "topped_up")]
         return or_(self._of(Card.profile, CARD_OWNER), *asked)
+
+    def standing(self) -> ColumnElement[bool]:
+        """A key's owner sees what holds for that key, but not what the whole profile remembers."""
+        return self._of(col(StandingApproval.profile), StandingApproval.owner)
 
     def accounts(self, budget: Budget) -> ColumnElement[bool]:
         """An account adds up runs, so it is shown to the budget's own people, and to whoever may see all of those."""

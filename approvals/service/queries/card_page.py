@@ -10,7 +10,7 @@ from approvals.service.cards.answer import account_to_top_up, answer_refusal, ap
 from approvals.service.context import Db
 from approvals.service.notifications.deliveries import DeliveryView, card_deliveries
 from approvals.service.permissions.access import as_user
-from approvals.service.permissions.approvers import ceiling_hint, edit_refusal, owner_of
+from approvals.service.permissions.approvers import answers_only_as_owner, ceiling_hint, edit_refusal, owner_of
 from approvals.service.permissions.callers import Caller
 from approvals.service.permissions.quorum import counted_votes
 from approvals.service.permissions.visibility import sees_account, sees_run, visible_card
@@ -37,6 +37,7 @@ class CardPage:
     has_approved: bool
     # This person may edit it, or give a standing approval, if the card allows that.
     speaks_for_the_profile: bool
+    answers_only_as_owner: bool
     to_top_up: AccountView | None
     approvers: list[str]
     escalate_to: list[str]
@@ -65,6 +66,7 @@ def card_page(db: Db, caller: Caller, card_id: str, *, with_arguments: bool) -> 
         ceiling_hint=ceiling_hint(db, caller, card.profile),
         has_approved=any(vote.user_id == user.id for vote in counted_votes(db, card)),
         speaks_for_the_profile=refusal is None and edit_refusal(db, user, card) is None,
+        answers_only_as_owner=answers_only_as_owner(db, user, card),
         approvers=_approvers(db, card),
         escalate_to=[*((profile and profile.escalate_to) or ())],
         escalates_ms=card.escalates_ms if (card.escalates_ms or 0) < card.expires_ms else None,

@@ -6,6 +6,7 @@ from sqlmodel import col, or_, select
 
 from approvals.service.context import Db
 from approvals.service.inputs import PageQuery
+from approvals.service.live import RUN_IS_LIVE
 from approvals.service.masking import stored_filters
 from approvals.service.permissions.access import as_user
 from approvals.service.permissions.callers import Caller
@@ -14,7 +15,7 @@ from approvals.service.queries.matching import SearchText, has_words
 from approvals.service.queries.paging import page_of, shown
 from approvals.service.views.common import Page
 from approvals.service.views.standing import StandingView, standing_view
-from approvals.store.tables.cards import Card, StandingApproval
+from approvals.store.tables.cards import StandingApproval
 from approvals.store.tables.runs import Run
 from approvals.values.fields import AnyCase
 
@@ -29,11 +30,13 @@ def list_standing(db: Db, caller: Caller, query: StandingQuery) -> Page[Standing
     user, query, table = as_user(db, caller), stored_filters(db.context.keyring, query), StandingApproval
     found = select(table).where(
         has_words(query.q, table.value, table.profile, table.given_by),
-        select(Card.id).where(Card.id == table.card_id, Visibility(db, user).cards()).exists(),
+        Visibility(db, user).standing(),
     )
     if query.status == "active":
-        has_stopped = select(Run.id).where(Run.id == table.run_id, Run.status == "stopped").exists()
-        found = found.where(or_(col(table.ends_ms).is_(None), col(table.ends_ms) > db.now_ms), ~has_stopped)
+        is_live = select(Run.id).where(Run.id == table.run_id, RUN_IS_LIVE).exists()
+        found = found.where(
+            or_(col(table.ends_ms).is_(None), col(table.ends_ms) > db.now_ms), or_(col(table.run_id).is_(None), is_live)
+        )
     return shown(page_of(db, found, query, table.given_ms, newest_first=True), lambda one: standing_view(db, user, one))
 
 

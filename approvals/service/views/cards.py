@@ -69,6 +69,8 @@ class CardView(Question):
     new_recipients: list[str]
     new_tool: str | None
     can_remember: bool
+    # It was remembered for its key alone, since an approver answered only as that key's owner.
+    remembered_for_key: bool
     # What a standing approval would cover, if one can be given, and the one that was given.
     standing_scope: Scope | None
     standing: StandingView | None
@@ -132,6 +134,7 @@ def card_view(db: Db, card: Card, *, with_arguments: bool = True) -> CardView:
         new_recipients=card.concerns.new_recipients,
         new_tool=card.question.action.name if card.concerns.is_about_the_tool else None,
         can_remember="new_recipient" in card.concerns.sources or card.concerns.is_about_the_tool,
+        remembered_for_key=card.remembered_for_key,
         standing_scope=card.scope,
         standing=standing_view(db, None, db.require(StandingApproval, card.standing_id)) if card.standing_id else None,
         can_edit=card.status == "pending" and card.editable,

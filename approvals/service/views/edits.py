@@ -82,28 +82,15 @@ class EditField:
 
 def edit_fields(action: CardAction) -> list[EditField]:
     """One for each value that can be changed, which a masked one cannot."""
-    fields, room = [], _MOST_CHARACTERS
+    fields: list[EditField] = []
+    room = _MOST_CHARACTERS
     for path, value in islice(_values(action.arguments, ()), _MOST_FIELDS):
-        is_list = isinstance(value, list)
-        text = (
-            "\n".join(value)
-            if is_list
-            else value
-            if isinstance(value, str)
-            else ""
-            if value is None
-            else json.dumps(value)
-        )
+        is_list, text = isinstance(value, list), _as_text(value)
         if len(text) <= room and not has_mask([path, value]):
             room -= len(text)
             is_number = type(value) in (int, float) and value >= 0
-            hint = (
-                "One on each line."
-                if is_list
-                else "In cents, or with a $ in dollars."
-                if _is_cents(action, value)
-                else None
-            )
+            in_cents = "In cents, or with a $ in dollars." if _is_cents(action, value) else None
+            hint = "One on each line." if is_list else in_cents
             fields.append(EditField(f"value-{len(fields)}", path, visible(text), is_list, is_number, hint))
     return fields
 
@@ -125,6 +112,12 @@ def typed_changes(fields: Sequence[EditField], typed: Mapping[str, object]) -> d
 def faults_by_field(fields: Sequence[EditField], faults: Mapping[str, str]) -> dict[str, str]:
     names = {f"arguments.{dotted(field.path)}": field.name for field in fields}
     return {names.get(name, name): fault for name, fault in faults.items()}
+
+
+def _as_text(value: Any) -> str:
+    if isinstance(value, list):
+        return "\n".join(value)
+    return value or "" if isinstance(value, str | None) else json.dumps(value)
 
 
 def _values(value: Any, path: Path) -> Iterator[tuple[Path, Any]]:

@@ -13,13 +13,13 @@ from approvals.service.permissions.approvers import revoke_refusal
 from approvals.service.permissions.quorum import why_standing_lapsed
 from approvals.service.views.common import optional_time, optional_usd
 from approvals.store import ids
-from approvals.store.tables.cards import StandingApproval, Terms
+from approvals.store.tables.cards import Card, StandingApproval, Terms
 from approvals.store.tables.keys import AgentKey
 from approvals.store.tables.people import User
 from approvals.store.tables.runs import Action, Run
 from approvals.values.durations import show_duration
 from approvals.values.money import format_usd, parse_usd, show_usd
-from approvals.values.text import counted, visible_line
+from approvals.values.text import counted, shorten, visible_line
 
 _USES_SHOWN = 10
 
@@ -36,7 +36,8 @@ class Use(Struct):
 class StandingView(Struct):
     """`kind` is `action` for a standing approval, and `recipient` or `tool` for something remembered.
 
-    `value` is the tool or the recipient. `ended_because` is null while it is in force.
+    `value` is the tool or the recipient. `key` is null if it holds for the whole profile, and `ended_because` while
+    it is in force.
     """
 
     id: str
@@ -48,7 +49,7 @@ class StandingView(Struct):
     scope: Scope | None
     given_by: str
     given_at: datetime
-    card_id: str
+    card_id: str | None
     ends_at: datetime | None
     ended_because: str | None
     max_uses: int | None
@@ -72,7 +73,7 @@ def standing_view(db: Db, user: User | None, entry: StandingApproval) -> Standin
         scope=entry.scope,
         given_by=entry.given_by,
         given_at=to_datetime(entry.given_ms),
-        card_id=entry.card_id,
+        card_id=entry.card_id if db.get(Card, entry.card_id) else None,
         ends_at=optional_time(entry.ends_ms),
         ended_because=ended,
         max_uses=entry.max_uses,
@@ -87,7 +88,7 @@ def standing_view(db: Db, user: User | None, entry: StandingApproval) -> Standin
 def why_ended(db: Db, entry: StandingApproval) -> str | None:
     if entry.ended_because or entry.ends_ms is None:
         return entry.ended_because
-    if entry.run_id and db.require(Run, entry.run_id).status == "stopped":
+    if entry.run_id and not ((run := db.get(Run, entry.run_id)) and run.status != "stopped"):
         return "Its run has stopped."
     return "Its time is up." if entry.ends_ms <= db.now_ms else why_standing_lapsed(db, entry)
 
@@ -124,6 +125,11 @@ def use_words(view: StandingView) -> str:
     return uses + (
         f", {show_usd(parse_usd(view.used_usd))} of {show_usd(parse_usd(view.max_usd))}" if view.max_usd else ""
     )
+
+
+def revoked_line(view: StandingView) -> str:
+    whose = f"the key {view.key}" if view.key else f"the profile {view.profile}"
+    return visible_line(f"Revoked. Runs of {whose} will ask about {shorten(view.value, 100)} again.")
 
 
 def until_words(view: StandingView) -> str:

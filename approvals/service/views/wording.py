@@ -366,7 +366,8 @@ def standing_caveat(card: CardView) -> str:
     titles = [title for reason, title in reason_titles(card).items() if reason in ABOUT_THE_RUN]
     still = f"It does not cover “{'” or “'.join(titles)}”, so actions like this one may still ask. " if titles else ""
     everyone = " Every approver must ask for it, and the narrowest terms apply." * (card.quorum > 1)
-    return f"{still}Budgets and blocks still apply, and a repeated payment, message or production write still asks.{everyone}"
+    always = "Budgets and blocks still apply, and a repeated payment, message or production write still asks."
+    return still + always + everyone
 
 
 def has_an_amount(card: CardView) -> bool:
@@ -399,7 +400,11 @@ def _what_was_remembered(card: CardView) -> str:
     if not all(wishes):
         return "Nothing was remembered, because not every approver asked for that."
     subjects = [*card.new_recipients, *filter(None, [card.new_tool])]
-    return visible_line(f"Remembered {listed(subjects)} for the profile {card.profile}.")
+    return visible_line(f"Remembered {listed(subjects)} for {remembered_for(card, card.remembered_for_key)}.")
+
+
+def remembered_for(card: CardView, only_the_key: bool) -> str:
+    return f"the key {card.asker.key}" if only_the_key else f"the profile {card.profile}"
 
 
 def vote_line(card: CardView, vote: VoteView) -> str:

@@ -74,6 +74,8 @@ class Card(Table, table=True):
     # What a standing approval would cover, if one can be given, and the one that was.
     scope: Scope | None = Field(default=None, sa_type=JsonText)
     standing_id: OptionalRef = None
+    # What it had remembered holds for its key alone, and not for the whole profile.
+    remembered_for_key: bool = False
 
 
 class SentRequest(Struct, frozen=True):
@@ -103,7 +105,10 @@ class CardArguments(Table, table=True):
 
 
 class StandingApproval(Table, table=True):
-    """An approval that outlasts its card: of a `recipient` or `tool` for a whole profile, or of an `action`'s scope."""
+    """An approval that outlasts its card: of a `recipient`, a `tool`, or an `action`'s scope.
+
+    It needs neither its card nor its run, which may since have been deleted.
+    """
 
     __tablename__ = "standing_approvals"
     __table_args__ = (Index("standing_by_key", "key_id", "ends_ms"),)
@@ -116,11 +121,15 @@ class StandingApproval(Table, table=True):
     given_by: str
     given_ms: Int
     card_id: Ref
+    # Neither is set if it holds for the whole profile.
+    key_id: OptionalRef = None
+    owner: str | None = None
+    # Its card had escalated, so the people to whom cards escalate may give and revoke it.
+    escalated: bool = False
 
     # For the kind `action` alone. `givers` are users' ids, and `run_id` is the topmost run if it lasts for one.
     scope: Scope | None = Field(default=None, sa_type=JsonText)
     givers: list[str] | None = Field(default=None, sa_type=JsonText)
-    key_id: OptionalRef = None
     run_id: OptionalRef = None
     max_uses: OptionalInt = None
     max_amount: OptionalInt = None

@@ -15,7 +15,8 @@ def upgrade() -> None:
     op.add_column("runs", sa.Column("edits", sa.Text()))
     for name, kind in {"edited_by": sa.String(), "replaced_by": ID, "scope": sa.Text(), "standing_id": ID}.items():
         op.add_column("cards", sa.Column(name, kind))
-    op.add_column("cards", sa.Column("editable", sa.Boolean(), nullable=False, server_default=sa.false()))
+    for name in ("editable", "remembered_for_key"):
+        op.add_column("cards", sa.Column(name, sa.Boolean(), nullable=False, server_default=sa.false()))
     for name in ("request", "edit"):
         op.add_column("card_arguments", sa.Column(name, sa.Text()))
 
@@ -43,7 +44,8 @@ def _move_what_is_remembered() -> None:
         *(sa.Column(name, ID) for name in ("key_id", "run_id")),
         *(sa.Column(name, sa.BigInteger()) for name in ("max_uses", "max_amount", "ends_ms")),
         *(sa.Column(name, sa.BigInteger(), nullable=False) for name in ("uses", "used_amount")),
-        sa.Column("ended_because", sa.String()),
+        *(sa.Column(name, sa.String()) for name in ("owner", "ended_because")),
+        sa.Column("escalated", sa.Boolean(), nullable=False, server_default=sa.false()),
     )
     op.create_index("standing_by_key", "standing_approvals", ["key_id", "ends_ms"])
     op.execute(
