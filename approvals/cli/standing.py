@@ -8,7 +8,7 @@ import msgspec
 from approvals.cli.output import json_option, note, print_json, print_table
 from approvals.cli.remote import ListsByDefault, call, fetch_list, limit_option
 from approvals.service.views.standing import StandingView, revoked_line, until_words, use_words
-from approvals.values.text import shorten, visible_line
+from approvals.values.text import shorten
 
 
 @click.group("standing", cls=ListsByDefault)

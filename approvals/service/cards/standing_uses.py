@@ -6,7 +6,6 @@ from approvals.enforcer.ledger import Charge, Need
 from approvals.enforcer.standing import Scope, amount_of
 from approvals.service.context import Tx
 from approvals.service.events import record_admin
-from approvals.service.permissions.approvers import approver_refusal
 from approvals.service.permissions.quorum import why_standing_lapsed
 from approvals.store.tables.cards import StandingApproval
 from approvals.store.tables.people import User
@@ -26,7 +25,7 @@ def standing_that_covers(tx: Tx, root: Run, scope: Scope, need: Need) -> Standin
         if not (found.scope and found.scope.covers(scope) and is_for_run(found, root)):
             continue
         standing = tx.require_for_update(StandingApproval, found.id)
-        if not (standing.ended_because or _end_if_lapsed(tx, standing)) and has_room(standing, amount_of(need), 1):
+        if not _end_if_lapsed(tx, standing) and has_room(standing, amount_of(need), 1):
             return standing
     return None
 
@@ -60,27 +59,32 @@ def count_overrun(tx: Tx, standing_id: str, need: Need, charge: Charge, before: 
         standing.used_amount = min(standing.used_amount + now - earlier, MOST_STORED)
 
 
-def end_lapsed_standing(tx: Tx, user: User) -> None:
-    """For someone whose rights have changed. Getting them back revives nothing."""
-    theirs = col(StandingApproval.givers).contains(f'"{user.id}"', autoescape=True)
-    for found in tx.all(select(StandingApproval).where(col(StandingApproval.ends_ms) > tx.now_ms, theirs)):
-        if not (standing := tx.require_for_update(StandingApproval, found.id)).ended_because:
-            _end_if_lapsed(tx, standing)
+def end_lapsed_standing(tx: Tx, user: User | None = None) -> None:
+    """After a change to someone's rights, or to the policy. Getting a right back revives nothing."""
+    in_force = select(StandingApproval).where(col(StandingApproval.ends_ms) > tx.now_ms)
+    if user:
+        in_force = in_force.where(col(StandingApproval.givers).contains(f'"{user.id}"', autoescape=True))
+    for found in tx.all(in_force):
+        if why_standing_lapsed(tx, found):
+            _end_if_lapsed(tx, tx.require_for_update(StandingApproval, found.id))
 
 
 def end_standing_of_key(tx: Tx, key_id: str) -> None:
     """A key that is created again may be someone else's."""
     ends_ms = col(StandingApproval.ends_ms)
-    in_force = select(StandingApproval).where(StandingApproval.key_id == key_id, ends_ms.is_(None) | (ends_ms > tx.now_ms))
+    in_force = select(StandingApproval).where(
+        StandingApproval.key_id == key_id, ends_ms.is_(None) | (ends_ms > tx.now_ms)
+    )
     for found in tx.all(in_force):
         if not (standing := tx.require_for_update(StandingApproval, found.id)).ended_because:
             end_standing(tx, standing, "Its key was revoked.")
 
 
 def _end_if_lapsed(tx: Tx, standing: StandingApproval) -> bool:
-    if why := why_standing_lapsed(tx, standing):
+    """Whether it has ended, now or earlier."""
+    if not standing.ended_because and (why := why_standing_lapsed(tx, standing)):
         end_standing(tx, standing, why)
-    return bool(why)
+    return bool(standing.ended_because)
 
 
 def end_standing(tx: Tx, standing: StandingApproval, why: str, *, by: str | None = None) -> None:

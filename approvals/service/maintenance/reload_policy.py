@@ -2,6 +2,7 @@
 
 import logging
 
+from approvals.service.cards.standing_uses import end_lapsed_standing
 from approvals.service.context import Tx
 from approvals.service.events import record_admin
 from approvals.service.policy_file import LoadedPolicy
@@ -18,6 +19,7 @@ def reload_policy(service: Service) -> None:
     if edit := policy_file.edited():
         service.write(_record_edit, edit)
         policy_file.in_force = edit
+        service.write(end_lapsed_standing)
         log.info("Policy %s is now in force", edit.version)
     elif policy_file.fault and policy_file.fault != fault_before:
         log.error("Keeping policy %s, because the file is broken: %s", policy_file.in_force.version, policy_file.fault)
