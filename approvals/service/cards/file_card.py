@@ -24,6 +24,7 @@ from approvals.store import ids
 from approvals.store.tables.cards import Card, CardArguments, SentRequest
 from approvals.store.tables.question import Asker, CallsSoFar, CardAction, CostImpact, Question, RecentCall
 from approvals.store.tables.runs import Action, Run
+from approvals.values.packed_json import has_named_values
 
 RECENT_CALLS = 5
 
@@ -56,7 +57,7 @@ def file_card(
         scope=masked_scope(tx.context.keyring, intent, ask.concerns),
         question=question,
         # A model call's card does not show its prompt.
-        editable=intent.kind != "model" and isinstance(masked.arguments, dict) and bool(masked.arguments),
+        editable=intent.kind != "model" and has_named_values(masked.arguments),
         quorum=profile.quorum_for(ask.concerns.sources),
         escalates_ms=None
         if profile.escalate_after is None or not ask.concerns.is_for_the_profile

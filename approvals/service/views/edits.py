@@ -15,6 +15,7 @@ from approvals.service.masking import has_mask
 from approvals.store.tables.question import CardAction
 from approvals.values.changes import Path, dotted, is_same, number_in, pairs
 from approvals.values.money import parse_cents, parse_usd
+from approvals.values.packed_json import unpacked
 from approvals.values.text import shorten, visible, visible_line
 
 # A form has so many fields and characters at the most. Whatever is left out stays as it is.
@@ -84,7 +85,7 @@ def edit_fields(action: CardAction) -> list[EditField]:
     """One for each value that can be changed, which a masked one cannot."""
     fields: list[EditField] = []
     room = _MOST_CHARACTERS
-    for path, value in islice(_values(action.arguments, ()), _MOST_FIELDS):
+    for path, value in islice(_values(unpacked(action.arguments), ()), _MOST_FIELDS):
         is_list, text = isinstance(value, list), _as_text(value)
         if len(text) <= room and not has_mask([path, value]):
             room -= len(text)
