@@ -22,7 +22,7 @@ from tests.commands import clean_environment
 from tests.docs_examples import ROOT, blocks
 from tests.policies import policy
 
-DESCRIBED_IN_FULL = ("serve", "demo", "keys", "users", "cards", "runs", "budgets", "policy", "secret")
+DESCRIBED_IN_FULL = ("serve", "demo", "keys", "users", "cards", "standing", "runs", "budgets", "policy", "secret")
 
 
 def rows(page, heading):

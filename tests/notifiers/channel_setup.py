@@ -57,7 +57,7 @@ class ChannelSetup:
 
     def refusals(self):
         """The details of each refused attempt in the audit log, oldest first."""
-        query = EventQuery(run="admin", kind="access.refused")
+        query = EventQuery(run="admin", kind="access.refused", limit=100)
         return [each.event.details for each in self.server.service.read(search_events, Operator(), query).items][::-1]
 
     def drained(self, channel):

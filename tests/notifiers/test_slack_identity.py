@@ -58,7 +58,7 @@ def test_a_wrong_decider_is_refused_told_privately_and_logged_at_every_button(wi
         (code, "slack") for _, code in people for _ in presses
     ]
     assert people[0][0].id in people[0][0].ephemerals[0].plain_text
-    assert (setup.card(card)["status"], len(message.buttons), slack.views) == ("pending", 4, [])
+    assert (setup.card(card)["status"], len(message.buttons), slack.views) == ("pending", 5, [])
     assert setup.admin.get(f"/v1/runs/{expired['run_id']}")["successor_id"] is None
 
 

@@ -55,11 +55,7 @@ def test_it_covers_exactly_the_scope_that_its_card_showed_and_records_each_use(s
     assert [job.ask(**deploy(4, **{"max_cost_usd": 0} | other))["decision"] for other in outside] == ["pending"] * 9
     assert Job(job.server).gets(**deploy(5, max_cost_usd=0)) == ASKS
 
-    now = entry(job, given)
-    assert (now["uses"], {use["action_id"] for use in now["recent_uses"]}) == (
-        2,
-        {one["action_id"] for one in used[1:]},
-    )
+    assert {use["action_id"] for use in entry(job, given)["recent_uses"]} == {one["action_id"] for one in used[1:]}
     actions = job.person.get(f"{job.path}/actions")["items"]
     assert sum(action["standing_id"] == given["id"] for action in actions) == 2
     assert job.server.service.read(check_log).flaws == []

@@ -56,8 +56,7 @@ def file_card(
         concerns=masked_concerns(intent, ask.concerns),
         scope=masked_scope(tx.context.keyring, intent, ask.concerns),
         question=question,
-        # A model call's card does not show its prompt.
-        editable=intent.kind != "model" and has_named_values(masked.arguments),
+        editable=_shows_all_of(intent) and has_named_values(masked.arguments),
         quorum=profile.quorum_for(ask.concerns.sources),
         escalates_ms=None
         if profile.escalate_after is None or not ask.concerns.is_for_the_profile
@@ -69,6 +68,12 @@ def file_card(
     record(tx, run, "card.filed", card=card.id, name=action.name, digest=digest, need=ask.need, reasons=sources)
     announce(tx, run, "card.filed", card.id)
     return card
+
+
+def _shows_all_of(intent: Intent) -> bool:
+    """A model call's card has no prompt, and a connection's request may have a part that the rules cannot read."""
+    connection = intent.request.connection
+    return intent.kind != "model" and not (connection and connection.unreadable)
 
 
 def refile_card(
