@@ -169,11 +169,13 @@ class Traffic:
             self.people[0].post(f"{path}/deny")
         elif draw < 0.95:
             answer = dice.choice([{}, {}, {}, {"remember": True}, {"add_usd": "3", "comment": "Go on"}])
+            if dice.random() < 0.4 and self.people[0].get(path)["standing_scope"]:
+                answer = {"standing": {"for": "1h", "max_uses": 2}}
             changes = {"refund": {"amount": 12}, "deploy": {"version": 7}}.get(request["name"])
             if changes and dice.random() < 0.4:
                 answer, request = {"arguments": changes}, request | {"arguments": request["arguments"] | changes}
             card = self.people[0].post(f"{path}/approve", **answer)
             if card["status"] == "pending":
-                self.people[1].post(f"/v1/cards/{card['id']}/approve")
+                self.people[1].post(f"/v1/cards/{card['id']}/approve", standing=answer.get("standing"))
         self.server.clock.advance(0.01)
         task.ask(run, request)

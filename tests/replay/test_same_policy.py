@@ -5,6 +5,7 @@ import os
 import pytest
 
 from approvals.store import scratch
+from tests.http import Api
 from tests.replay.random_jobs import Traffic, job_policy
 from tests.replay.replaying import changes, replayed
 
@@ -26,6 +27,9 @@ def test_every_decision_comes_out_as_it_was_recorded(serve, monkeypatch, profile
     report = replayed(server, text)
 
     assert report.actions > 100
+    assert any(
+        entry["uses"] for entry in Api(server.url, server.approver.token).get("/v1/standing?status=all")["items"]
+    )
     assert report.cards_after == report.cards_before > 10
     found = changes(report)
     # Without `keep_requests`, a card whose destination is a secret has lost it.

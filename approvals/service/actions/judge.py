@@ -1,5 +1,6 @@
 """Judging a request that no earlier answer covers, and booking the verdict."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec.structs import replace
@@ -7,7 +8,7 @@ from msgspec.structs import replace
 from approvals.enforcer.accounts import check_accounts, source_of
 from approvals.enforcer.blocks import forbidden
 from approvals.enforcer.card_reasons import find_concerns
-from approvals.enforcer.codes import RefusalReason
+from approvals.enforcer.codes import CardReason, RefusalReason
 from approvals.enforcer.decide import decide, need_of
 from approvals.enforcer.history import EVERY_TOOL, Asked, History
 from approvals.enforcer.holders import holders
@@ -234,13 +235,15 @@ class ActionJudge:
         need = need_of(intent, self.history)
         concerns = find_concerns(self.profile, self.state, self.history, intent, need, tx.now_ms)
         scope = masked_scope(tx.context.keyring, intent, concerns)
-        if scope and (standing := standing_that_covers(tx, self.levels[0], scope, need)):
-            waiving = replace(intent, waived=intent.waived | set(scope.reasons))
-            # One approval is one execution, but a standing one is for more.
-            covered = decide(self.profile, self.state, replace(self.history, approval_used=False), waiving, tx.now_ms)
-            if isinstance(covered, Allow):
-                return covered, standing
-        return verdict, None
+        standing = standing_that_covers(tx, self.levels[0], scope, need) if scope else None
+        covered = self._allowed_despite(scope.reasons) if scope and standing else None
+        return (covered, standing) if covered else (verdict, None)
+
+    def _allowed_despite(self, reasons: Sequence[CardReason]) -> Allow | None:
+        waiving = replace(self.intent, waived=self.intent.waived | set(reasons))
+        # One approval is one execution, but a standing one is for more.
+        verdict = decide(self.profile, self.state, replace(self.history, approval_used=False), waiving, self.tx.now_ms)
+        return verdict if isinstance(verdict, Allow) else None
 
     def _decide(self, *, may_wait: bool, same_card: str | None) -> Action | NotYet:
         tx, run = self.tx, self.run

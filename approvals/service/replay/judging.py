@@ -1,10 +1,13 @@
 """Judging one recorded request again, and putting both answers in the same terms."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from approvals.enforcer.codes import CARD_REASONS
+from approvals.enforcer.codes import CARD_REASONS, CardReason
+from approvals.enforcer.decide import decide
+from approvals.enforcer.standing import Scope
+from approvals.enforcer.verdicts import Verdict
 from approvals.service.actions.judge import ActionJudge
 from approvals.service.context import Tx
 from approvals.service.replay.recording import Step
@@ -19,6 +22,13 @@ _SPARE_SERIALS = 16**7
 
 
 class _Judge(ActionJudge):
+    standing_reasons: Sequence[CardReason] = ()
+
+    def _verdict(self) -> tuple[Verdict, None]:
+        """A standing approval covers the actions that it did cover, for its own reasons."""
+        covered = self._allowed_despite(self.standing_reasons) if self.standing_reasons else None
+        return covered or decide(self.profile, self.state, self.history, self.intent, self.tx.now_ms), None
+
     def again(self, request: ReplayedRequest, own: Action | None) -> Action:
         if request.denial and not self.run.stop_reason:
             return self._deny(request.denial)
@@ -28,10 +38,16 @@ class _Judge(ActionJudge):
 
 
 def judge_again(
-    tx: Tx, run: Run, request: ReplayedRequest, recorded: Action, before: Answer, own: Action | None
+    tx: Tx,
+    run: Run,
+    request: ReplayedRequest,
+    recorded: Action,
+    before: Answer,
+    own: Action | None,
+    standing: Scope | None = None,
 ) -> Action:
     judge = _Judge(tx, run, request)
-    history = judge.history
+    history, judge.standing_reasons = judge.history, standing.reasons if standing else ()
     if recorded.need and recorded.need.unpriced:
         # What a tool had lately cost may come from runs that are not replayed.
         history.recent_cost = recorded.need.cost.amount

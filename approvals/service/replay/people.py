@@ -19,7 +19,7 @@ from approvals.service.permissions.callers import Person
 from approvals.service.permissions.quorum import meter_to_add_to
 from approvals.service.replay.recording import Step
 from approvals.store.tables.accounts import Account, TopUp
-from approvals.store.tables.cards import Card, Remembered, Vote
+from approvals.store.tables.cards import Card, StandingApproval, Vote
 from approvals.store.tables.people import User
 from approvals.store.tables.runs import Run
 
@@ -61,9 +61,9 @@ class People:
         """Whether something is remembered is read from its row's id alone."""
         tx = self._tx
         if step.kind == "remembered.revoked":
-            tx.delete(Remembered, row_id)
-        elif tx.get(Remembered, row_id) is None:
-            tx.add(Remembered, id=row_id, profile="", kind="", value="", remembered_by="", remembered_ms=0, card_id="")
+            tx.delete(StandingApproval, row_id)
+        elif tx.get(StandingApproval, row_id) is None:
+            tx.add(StandingApproval, id=row_id, profile="", kind="", value="", given_by="", given_ms=0, card_id="")
 
     def top_up(self, row: TopUp) -> None:
         """It holds if the budget is still there, and is still divided the same way."""

@@ -31,6 +31,7 @@ from approvals.service.runs.open_run import restart_run
 from approvals.service.runs.stop import stop_run
 from approvals.store import ids
 from approvals.store.scratch import Scratch
+from approvals.store.tables.cards import StandingApproval
 from approvals.store.tables.replays import PolicyVersion
 from approvals.store.tables.runs import Action, Run
 
@@ -180,7 +181,8 @@ class Replayer:
         before = recorded_answer(step, recorded, details, in_shadow=request.profile.shadow)
         if task.recorded.is_reported:
             self.findings.count_action(before)
-        action = judge_again(self._tx, run, request, recorded, before, None)
+        standing = self._db.get(StandingApproval, recorded.standing_id) if recorded.standing_id else None
+        action = judge_again(self._tx, run, request, recorded, before, None, standing.scope if standing else None)
         if self._note(task, run, request, recorded, before, action):
             if step.kind == "card.filed":
                 task.waiting[recorded.id] = request
