@@ -137,6 +137,7 @@ ROUTES = {
     "POST /admin/keys/{key}/resume": (ADMINS,),
     "POST /admin/keys/{key}/revoke": (ADMINS,),
     "GET /admin/policy": (ADMINS,),
+    "GET /admin/policy/versions": (ADMINS,),
     "GET /admin/policy/suggestions": (ADMINS,),
     "POST /admin/policy/suggestions": (ADMINS,),
     "GET /admin/policy/replays": (ADMINS,),

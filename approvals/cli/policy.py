@@ -6,6 +6,7 @@ import click
 
 from approvals.cli.output import note, print_table
 from approvals.cli.policy_explain import explain_command
+from approvals.cli.policy_history import history_command
 from approvals.cli.policy_replay import replay_command
 from approvals.cli.policy_suggest import suggest_command
 from approvals.enforcer.policy.budgets import Budget
@@ -16,7 +17,7 @@ from approvals.values.money import show_usd
 from approvals.values.text import counted
 
 
-@click.group("policy", commands=[explain_command, replay_command, suggest_command])
+@click.group("policy", commands=[explain_command, history_command, replay_command, suggest_command])
 def command() -> None:
     """Check, explain, replay and draft policies."""
 

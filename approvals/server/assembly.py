@@ -24,7 +24,7 @@ from approvals.server.readiness import Readiness
 from approvals.server.scheduler import start_scheduler
 from approvals.service.counters import Counters
 from approvals.service.maintenance.old_task_ids import mask_old_task_ids
-from approvals.service.maintenance.reload_policy import store_version
+from approvals.service.maintenance.reload_policy import sharing_policy
 from approvals.service.service import Service
 from approvals.settings import DEFAULT_PORT, OperationsSettings, load_settings
 from approvals.web import create_site
@@ -54,7 +54,6 @@ class Server:
             self.service = parts.enter_context(Service({**environ, "APPROVALS_PUBLIC_URL": public_url}, clock))
             self.service.counters = counters or self.service.counters
             mask_old_task_ids(self.service)
-            self.service.write(store_version, self.service.context.policy_file.in_force)
             parts.enter_context(self.service.store.serving())
             channels = parts.enter_context(Channels(self.service))
             bearers = Bearers(self.service, self.operations.rate_limit)
@@ -69,6 +68,8 @@ class Server:
             self._http.before_serving.append(relay.start)
             self._http.when_grace_is_over.append(self.service.store.wakeups.end_grace)
             self._http.after_draining.append(relay.close)
+            # Only now, so that a server that fails to start changes no other's policy.
+            parts.enter_context(sharing_policy(self.service, f"{socket.gethostname()}:{self.port}"))
             if scheduler:
                 parts.callback(start_scheduler(self.service).shutdown)
             self._parts = parts.pop_all()

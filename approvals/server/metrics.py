@@ -43,8 +43,9 @@ class Metrics(Collector):
         yield _decisions(totals)
         yield _requests(totals)
         yield _latency(totals)
-        yield _gauge("policy_info", "The policy in force.", "version", {policy_file.in_force.version: 1})
+        yield _gauge("policy_info", "The policy in force.", "version", {policy_file.followed_version: 1})
         yield _single("policy_broken", "1 while the policy file is broken.", policy_file.fault is not None)
+        yield _single("policy_differs", "1 while another server's newer file is in force.", policy_file.differs)
         try:
             gauges = self._service.read(read_gauges)
         except Unavailable:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from approvals.enforcer.policy.model import Policy
+from approvals.errors import Unavailable
 from approvals.keyring import Keyring
 from approvals.service.policy_file import PolicyFile
 from approvals.settings import Settings
@@ -23,6 +24,8 @@ class Context:
 
     @property
     def policy(self) -> Policy:
+        if self.policy_file.unreadable_version:
+            raise Unavailable("policy_unreadable", "This server's release cannot read the policy in force. Upgrade it.")
         return self.policy_file.in_force.policy
 
 

@@ -20,7 +20,7 @@ def record(tx: Tx, head: Run | Chain, kind: str, /, **details: Any) -> None:
     if tx.context.is_replay:
         return
     details = {name: value for name, value in details.items() if value is not None}
-    details["policy"] = tx.context.policy_file.in_force.version
+    details["policy"] = tx.context.policy_file.followed_version
     event_label = label(head.id, head.event_count + 1, tx.now_ms, kind)
     sealed = seal(tx.context.keyring, tx.now_ms, event_label, details)
     head.event_count += 1

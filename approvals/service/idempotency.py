@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeVar
 from approvals.errors import Conflict
 from approvals.keyring import Keyring
 from approvals.service.context import Tx
+from approvals.service.late_requests import take_room
 from approvals.service.permissions.callers import Caller, Person
 from approvals.service.service import Service
 from approvals.store import ids
@@ -63,13 +64,14 @@ def keep_held(tx: Tx, key: IdempotencyKey | None, action_id: str) -> None:
 
 def once(tx: Tx, key: IdempotencyKey | None, do: Callable[[], T], show: Callable[[str], T]) -> T:
     """Does the work, unless this request already has: then shows what it made."""
-    if key and key.run_id:
-        # With the run's lock in hand, a repeat that races the original finds its record.
-        tx.get_for_update(Run, key.run_id)
+    # With the run's lock in hand, a repeat that races the original finds its record.
+    run = tx.get_for_update(Run, key.run_id) if key and key.run_id else None
     if known := earlier_record(tx, key):
         return show(known.target_id)
+    events_before = run and run.event_count
     result = do()
-    keep_record(tx, key, result.id)
+    if run is None or run.event_count != events_before or ids.run_id_of(result.id) != run.id or take_room(run):
+        keep_record(tx, key, result.id)
     return result
 
 

@@ -1,4 +1,4 @@
-"""The policy in force, and keeping it in step with its file."""
+"""A process's policy file, and the policy in force, which may be another server's."""
 
 import hashlib
 from dataclasses import dataclass
@@ -37,10 +37,25 @@ def load_policy(path: Path, text: str | None = None) -> LoadedPolicy:
 class PolicyFile:
     def __init__(self, path: Path, loaded: LoadedPolicy | None = None) -> None:
         self.path = path
-        self.in_force = loaded or load_policy(path)
-        # Why the file as it now stands is not the policy in force.
+        # The file as it last was when it was sound.
+        self.own = self.in_force = loaded or load_policy(path)
+        # Set while the policy in force is one that only a later release can read.
+        self.unreadable_version: str | None = None
+        # Why the file as it now stands cannot be read.
         self.fault: str | None = None
-        self._last_read = self.in_force.text
+        self._last_read = self.own.text
+        # A server's name among the others, and what it has told them of this file.
+        self.server = ""
+        self.reported_ms = self.reporting_since_ms = 0
+        self.has_unreported_edit = self.has_warned = False
+
+    @property
+    def followed_version(self) -> str:
+        return self.unreadable_version or self.in_force.version
+
+    @property
+    def differs(self) -> bool:
+        return self.own.version != self.followed_version
 
     def edited(self) -> LoadedPolicy | None:
         """A sound new policy, once two looks in a row have found the same text: half of a file can be valid too."""
@@ -48,7 +63,7 @@ class PolicyFile:
             before, self._last_read = self._last_read, read_policy_text(self.path)
             if before != self._last_read:
                 return None
-            edit = None if before == self.in_force.text else load_policy(self.path, before)
+            edit = None if before == self.own.text else load_policy(self.path, before)
         except SetupError as error:
             self.fault = str(error)
             return None

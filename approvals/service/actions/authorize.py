@@ -23,6 +23,7 @@ from approvals.service.idempotency import IdempotencyKey, earlier_record, keep_h
 from approvals.service.inputs import invalid
 from approvals.service.kept_requests import keep
 from approvals.service.known_runs import KnownRun
+from approvals.service.late_requests import is_full
 from approvals.service.permissions.access import as_agent
 from approvals.service.permissions.callers import Caller
 from approvals.service.queries.cards import add_earlier_writes
@@ -167,7 +168,7 @@ def _answer(
         )
     if action.denial and action.denial.code == "held":
         keep_held(tx, prepared.key, action.id)
-    else:
+    elif run.event_count > events_before or not is_full(run):
         keep_record(tx, prepared.key, action.id, allowed=action.status == "allowed")
         if prepared.kept and run.event_count > events_before:
             keep(tx, run, action.id, action.status, prepared.kept)

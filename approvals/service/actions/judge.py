@@ -32,6 +32,7 @@ from approvals.service.cards.standing import is_remembered
 from approvals.service.cards.standing_uses import count_use, standing_that_covers
 from approvals.service.context import Tx
 from approvals.service.events import record
+from approvals.service.late_requests import take_room
 from approvals.service.masking import masked_denial, masked_scope
 from approvals.service.notifications.announce import announce
 from approvals.service.runs.deadline import offer_grant_if_still_asking
@@ -293,9 +294,13 @@ class ActionJudge:
             note_held(root, action, account_id)
         return action
 
+    @property
+    def _latest_action(self) -> Action | None:
+        return self.tx.get(Action, ids.action_id(self.run.id, self.run.action_serial))
+
     def _still_held(self, verdict: Deny | Stop) -> Action | None:
         """A client that waits asks again and again, which is one line in its run's history and not one each time."""
-        latest = self.tx.get(Action, ids.action_id(self.run.id, self.run.action_serial))
+        latest = self._latest_action
         asked = (self.prepared.labels.name, self.summary_ids, need_of(self.intent, self.history), verdict)
         return latest if latest and (latest.name, latest.summary_ids, latest.need, latest.denial) == asked else None
 
@@ -373,7 +378,12 @@ class ActionJudge:
         return action
 
     def _deny_after_stop(self, code: RefusalReason) -> Action:
-        action = self._deny(Deny(code, counts=False))
+        action = None
+        if not take_room(self.run):
+            # It gets the latest refusal again.
+            code, latest = self.run.stop_reason or code, self._latest_action
+            action = latest if latest and latest.denial == Deny(code, counts=False) else None
+        action = action or self._deny(Deny(code, counts=False))
         offer_grant_if_still_asking(self.tx, self.levels[0], action.id)
         return action
 

@@ -1,9 +1,11 @@
 """An agent ends its own run."""
 
+from approvals.errors import Conflict
 from approvals.service.context import Tx
 from approvals.service.events import record
 from approvals.service.idempotency import IdempotencyKey, write_once
 from approvals.service.inputs import Finishing
+from approvals.service.late_requests import take_room
 from approvals.service.masking import masked_finishing
 from approvals.service.permissions.access import as_agent, callers_run
 from approvals.service.permissions.callers import Caller
@@ -31,6 +33,8 @@ def _current_view(tx: Tx, caller: Caller, run_id: str) -> RunView:
 def _finish(tx: Tx, caller: Caller, run_id: str, finishing: Finishing) -> RunView:
     run = current_run(tx, as_agent(caller), run_id)
     if (note := finishing.note) and note != run.note:
+        if run.note and not take_room(run):
+            raise Conflict("run_stopped", "This run has had too many requests since it stopped to take another note.")
         run.note = note
         record(tx, run, "run.noted", note_digest=tx.context.keyring.digest(note))
     if run.status != "stopped":

@@ -1,6 +1,9 @@
 """Facts about the installation as a whole."""
 
-from approvals.store.tables.columns import Id, Table
+from sqlalchemy import BigInteger
+from sqlmodel import Field
+
+from approvals.store.tables.columns import Id, Int, Table
 
 
 class Fact(Table, table=True):
@@ -8,3 +11,16 @@ class Fact(Table, table=True):
 
     id: Id
     value: str
+
+
+class PolicyChange(Table, table=True):
+    """A version of the policy came into force, from this server's file."""
+
+    __tablename__ = "policy_changes"
+
+    number: int = Field(sa_type=BigInteger, primary_key=True, sa_column_kwargs={"autoincrement": False})
+    at_ms: Int
+    version: str
+    server: str
+    path: str
+    cause: str

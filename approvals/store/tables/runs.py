@@ -99,6 +99,8 @@ class Run(Table, table=True):
     needs_grant: bool = False
     declined_by: str | None = None
     decline_reason: str | None = None
+    # How many requests have been stored since it stopped.
+    late_requests: OptionalInt = None
 
     # For a child run: the runs that it is within, the topmost first.
     above: list[str] | None = Field(default=None, sa_type=JsonText)

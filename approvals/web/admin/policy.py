@@ -8,10 +8,13 @@ from approvals.enforcer.policy.warnings import policy_warnings
 from approvals.service.connections.manage import missing_connection_warnings
 from approvals.service.inputs import parse_form
 from approvals.service.insights.suggest import SuggestionQuery, suggest_policy
+from approvals.service.queries.policy_history import policy_history, policy_text
 from approvals.service.queries.policy_page import policy_in_force
 from approvals.service.replay.jobs import ReplayInput
 from approvals.web.admin.replays import to_replay
 from approvals.web.current import expire_and_read
+
+_MOST_VERSIONS = 200
 
 pages = Blueprint("policy", __name__, url_prefix="/policy")
 
@@ -21,6 +24,15 @@ def index() -> ResponseReturnValue:
     policy = expire_and_read(policy_in_force)
     missing = expire_and_read(missing_connection_warnings, policy.loaded.policy)
     return render_template("admin/policy.html", policy=policy, warnings=policy_warnings(policy.loaded.policy) + missing)
+
+
+@pages.get("/versions")
+def versions() -> ResponseReturnValue:
+    """With `version`, the text of that one."""
+    shown = request.args.get("version")
+    text = expire_and_read(policy_text, shown) if shown else None
+    changes = [] if shown else expire_and_read(policy_history, _MOST_VERSIONS)
+    return render_template("admin/policy_versions.html", changes=changes, most=_MOST_VERSIONS, shown=shown, text=text)
 
 
 @pages.get("/suggestions")

@@ -1,0 +1,18 @@
+"""An agent may go on calling a stopped run for ever. It is always answered, but only so much of that is stored."""
+
+from approvals.store.tables.runs import Run
+
+MAX_LATE_REQUESTS = 100
+
+
+def is_full(run: Run) -> bool:
+    return (run.late_requests or 0) >= MAX_LATE_REQUESTS
+
+
+def take_room(run: Run) -> bool:
+    """Whether a request that changes nothing may leave a record. If it may, and the run has stopped, it is counted."""
+    if is_full(run):
+        return False
+    if run.status == "stopped":
+        run.late_requests = (run.late_requests or 0) + 1
+    return True
