@@ -59,6 +59,22 @@ def test_the_manuals_first_example_settles_its_build(compiled_typescript, server
     assert (run["stop_reason"], run["spend"]["settled_usd"]) == ("completed", "6.20")
 
 
+def test_leaving_the_fields_out_is_named_before_anything_is_asked(compiled_typescript, server, person):
+    script = """
+    import { Client } from "agent-budget-approvals-client";
+    const [client, work, show] = [new Client(), () => {}, (error) => console.log(error.message.split("(")[0])];
+    await client.run(work).catch(show);
+    await client.run({}, async (run) => {
+      await run.action("build", work).catch(show);
+      await run.child("aide", work).catch(show);
+    });
+    """
+    with start(script, compiled_typescript, server) as agent:
+        assert re.findall(r"Call it as (.*)", agent.stdout.read()) == ["client.run", "run.action", "run.child"]
+    (run,) = person.get("/v1/runs")["items"]
+    assert person.get(f"/v1/runs/{run['id']}/actions")["items"] == []
+
+
 def test_the_manuals_agent_refunds_once_and_goes_on_after_a_grant(project, serve):
     server = serve(policy(max_model_calls=1, max_payout_usd=50))
     person = Api(server.url, server.approver.token)

@@ -1,7 +1,7 @@
 import { settle, withdraw } from "./action.js";
 import { Api } from "./api.js";
 import { attach, open } from "./lifecycle.js";
-import { inside, Run, type Work } from "./run.js";
+import { checkWork, inside, Run, type Work } from "./run.js";
 import type { Options } from "./settings.js";
 import type { RunFields, Schemas, Settlement } from "./types.js";
 
@@ -14,6 +14,7 @@ export class Client {
 
   /** Opens a run, calls `work` in it, and ends it. */
   async run<Result>(fields: RunFields, work: Work<Run, Result>): Promise<Result> {
+    checkWork(work, "client.run(fields, work)");
     return inside(await this.open(fields), work);
   }
 

@@ -7,6 +7,12 @@ import type { AskOptions, Handoff, RunData, Schemas, Waiting } from "./types.js"
 
 export type Work<Given, Result> = (given: Given) => Result | PromiseLike<Result>;
 
+/** Plain JavaScript can leave the fields out. That must fail before a person is asked, or an allow is used up. */
+export function checkWork(work: unknown, form: string): void {
+  if (typeof work !== "function")
+    throw new TypeError(`Call it as ${form}, with a function last. The fields may be {}.`);
+}
+
 /** One budget with one deadline. Any number of calls may share it at once. */
 export class Run {
   readonly #state: RunState;
@@ -40,6 +46,7 @@ export class Run {
 
   /** Calls `work` only once the action is allowed, and then settles the action unless `work` has. */
   async action<Result>(name: string, options: AskOptions, work: Work<Action, Result>): Promise<Result> {
+    checkWork(work, "run.action(name, fields, work)");
     const action = await this.ask(name, options);
     let result: Result;
     try {
@@ -63,6 +70,7 @@ export class Run {
 
   /** Calls `work` in a run within this one, for a sub-agent. What it uses counts in both. */
   async child<Result>(name: string, fields: ChildFields, work: Work<Run, Result>): Promise<Result> {
+    checkWork(work, "run.child(name, fields, work)");
     return inside(await this.openChild(name, fields), work);
   }
 
