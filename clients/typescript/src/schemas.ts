@@ -66,8 +66,9 @@ export interface components {
             model: string | null;
             status: "allowed" | "approved" | "denied" | "pending" | "settled";
             reason: ("action_limit" | "already_done" | "already_settled" | "blocked" | "cancelled" | "completed" | "cost_limit" | "daily_limit" | "degraded" | "denial_limit" | "denied" | "edited" | "expired" | "grant_lapsed" | "held" | "model_call_limit" | "needs_help" | "no_progress" | "over_budget" | "payout_limit" | "poll_limit" | "poll_too_soon" | "retry_limit" | "retry_too_soon" | "shared_budget" | "side_effect_limit" | "time_limit" | "token_limit" | "too_many_cards" | "tool_call_limit" | "tool_limit" | "unhandled_error" | "unknown_tool" | "unpriced_model") | null;
-            would_have: ("action_limit" | "already_done" | "already_settled" | "ambiguous_retry" | "blocked" | "cancelled" | "completed" | "cost_limit" | "daily_limit" | "degraded" | "denial_limit" | "denied" | "destructive" | "edited" | "expired" | "external_message" | "grant_lapsed" | "held" | "input_changed" | "model_call_limit" | "needs_help" | "new_destination" | "new_recipient" | "no_progress" | "over_budget" | "over_shared_budget" | "overrun" | "payout_limit" | "policy_rule" | "poll_limit" | "poll_too_soon" | "production_write" | "publishes" | "repeated_side_effect" | "retry_limit" | "retry_too_soon" | "shared_budget" | "side_effect_limit" | "time_limit" | "token_limit" | "too_many_cards" | "tool_call_limit" | "tool_limit" | "unbounded_cost" | "unhandled_error" | "unknown_tool" | "unpriced_model")[];
+            would_have: ("action_limit" | "already_done" | "already_settled" | "ambiguous_retry" | "blocked" | "cancelled" | "completed" | "cost_limit" | "daily_limit" | "degraded" | "denial_limit" | "denied" | "destructive" | "edited" | "expired" | "external_message" | "grant_lapsed" | "held" | "input_changed" | "model_call_limit" | "needs_help" | "new_destination" | "new_recipient" | "no_progress" | "over_budget" | "over_shared_budget" | "overrun" | "payout_limit" | "policy_rule" | "poll_limit" | "poll_too_soon" | "production_write" | "publishes" | "repeated_side_effect" | "retry_limit" | "retry_too_soon" | "shared_budget" | "side_effect_limit" | "time_limit" | "token_limit" | "too_many_cards" | "tool_call_limit" | "tool_limit" | "unbounded_cost" | "unhandled_error" | "unknown_tool" | "unpriced_model" | "unreadable_request")[];
             card_id: string | null;
+            standing_id: string | null;
             created_at: string;
             settled_at: string | null;
             outcome: ("failed" | "not_executed" | "succeeded" | "unknown") | null;
@@ -144,7 +145,7 @@ export interface components {
             action_id: string;
             trace_id: string | null;
             profile: string;
-            reasons: ("ambiguous_retry" | "destructive" | "external_message" | "input_changed" | "new_destination" | "new_recipient" | "over_budget" | "over_shared_budget" | "overrun" | "policy_rule" | "production_write" | "publishes" | "repeated_side_effect" | "unbounded_cost" | "unknown_tool")[];
+            reasons: ("ambiguous_retry" | "destructive" | "external_message" | "input_changed" | "new_destination" | "new_recipient" | "over_budget" | "over_shared_budget" | "overrun" | "policy_rule" | "production_write" | "publishes" | "repeated_side_effect" | "unbounded_cost" | "unknown_tool" | "unreadable_request")[];
             why: components["schemas"]["Why"][];
             earlier_writes: components["schemas"]["EarlierWrite"][];
             accounts: components["schemas"]["AccountView"][];
@@ -156,10 +157,14 @@ export interface components {
             new_recipients: string[];
             new_tool: string | null;
             can_remember: boolean;
+            remembered_for_key: boolean;
+            standing_scope: components["schemas"]["Scope"] | null;
+            standing: components["schemas"]["StandingView"] | null;
             can_edit: boolean;
             edited_by: string | null;
             edit: components["schemas"]["EditView"] | null;
             replaced_by: string | null;
+            was_superseded: boolean;
             created_at: string;
             expires_at: string;
             quorum: number;
@@ -231,7 +236,7 @@ export interface components {
             reference?: string | null;
             retry_after_ms?: number | null;
             held_by_card?: boolean;
-            would_have?: ("action_limit" | "already_done" | "already_settled" | "ambiguous_retry" | "blocked" | "cancelled" | "completed" | "cost_limit" | "daily_limit" | "degraded" | "denial_limit" | "denied" | "destructive" | "edited" | "expired" | "external_message" | "grant_lapsed" | "held" | "input_changed" | "model_call_limit" | "needs_help" | "new_destination" | "new_recipient" | "no_progress" | "over_budget" | "over_shared_budget" | "overrun" | "payout_limit" | "policy_rule" | "poll_limit" | "poll_too_soon" | "production_write" | "publishes" | "repeated_side_effect" | "retry_limit" | "retry_too_soon" | "shared_budget" | "side_effect_limit" | "time_limit" | "token_limit" | "too_many_cards" | "tool_call_limit" | "tool_limit" | "unbounded_cost" | "unhandled_error" | "unknown_tool" | "unpriced_model")[] | null;
+            would_have?: ("action_limit" | "already_done" | "already_settled" | "ambiguous_retry" | "blocked" | "cancelled" | "completed" | "cost_limit" | "daily_limit" | "degraded" | "denial_limit" | "denied" | "destructive" | "edited" | "expired" | "external_message" | "grant_lapsed" | "held" | "input_changed" | "model_call_limit" | "needs_help" | "new_destination" | "new_recipient" | "no_progress" | "over_budget" | "over_shared_budget" | "overrun" | "payout_limit" | "policy_rule" | "poll_limit" | "poll_too_soon" | "production_write" | "publishes" | "repeated_side_effect" | "retry_limit" | "retry_too_soon" | "shared_budget" | "side_effect_limit" | "time_limit" | "token_limit" | "too_many_cards" | "tool_call_limit" | "tool_limit" | "unbounded_cost" | "unhandled_error" | "unknown_tool" | "unpriced_model" | "unreadable_request")[] | null;
             max_output_tokens?: number | null;
         };
         EarlierWrite: {
@@ -414,6 +419,19 @@ export interface components {
             used: components["schemas"]["Used"];
             spend: components["schemas"]["Spend"];
         };
+        Scope: {
+            tool: string;
+            effect: "message" | "read" | "write";
+            reasons: ("ambiguous_retry" | "destructive" | "external_message" | "input_changed" | "new_destination" | "new_recipient" | "over_budget" | "over_shared_budget" | "overrun" | "policy_rule" | "production_write" | "publishes" | "repeated_side_effect" | "unbounded_cost" | "unknown_tool" | "unreadable_request")[];
+            rules: string[];
+            programs: string[];
+            destinations: string[];
+            recipients: string[];
+            environments: string[];
+            method: string | null;
+            credential: string | null;
+            model: string | null;
+        };
         Settlement: {
             outcome: "succeeded" | "failed" | "unknown" | "not_executed";
             cost_usd?: string | number | null;
@@ -448,6 +466,26 @@ export interface components {
             reserved_payout_usd: string;
             remaining_payout_usd: string;
         };
+        StandingView: {
+            id: string;
+            kind: string;
+            value: string;
+            profile: string;
+            key: string | null;
+            run_id: string | null;
+            scope: components["schemas"]["Scope"] | null;
+            given_by: string;
+            given_at: string;
+            card_id: string | null;
+            ends_at: string | null;
+            ended_because: string | null;
+            max_uses: number | null;
+            max_usd: string | null;
+            uses: number;
+            used_usd: string;
+            recent_uses: components["schemas"]["Use"][];
+            can_revoke: boolean;
+        };
         Usage: {
             input_tokens?: number;
             output_tokens?: number;
@@ -468,6 +506,11 @@ export interface components {
             inference_geo?: string | null;
             inner_calls?: components["schemas"]["Counts"][] | null;
         };
+        Use: {
+            action_id: string;
+            run_id: string;
+            at: string;
+        };
         Used: {
             actions: number;
             model_calls: number;
@@ -482,9 +525,10 @@ export interface components {
             add_usd: string;
             add_tokens: number;
             remember: boolean;
+            standing: string | null;
         };
         Why: {
-            reason: "ambiguous_retry" | "destructive" | "external_message" | "input_changed" | "new_destination" | "new_recipient" | "over_budget" | "over_shared_budget" | "overrun" | "policy_rule" | "production_write" | "publishes" | "repeated_side_effect" | "unbounded_cost" | "unknown_tool";
+            reason: "ambiguous_retry" | "destructive" | "external_message" | "input_changed" | "new_destination" | "new_recipient" | "over_budget" | "over_shared_budget" | "overrun" | "policy_rule" | "production_write" | "publishes" | "repeated_side_effect" | "unbounded_cost" | "unknown_tool" | "unreadable_request";
             text: string;
             marked?: string | null;
         };
