@@ -8,8 +8,9 @@ import click
 
 from tests.chaos.report import run_trial
 
-# They run together, so that one has the cores while another waits out a fault.
-TRIALS = ("sqlite", "postgresql", "postgresql", "postgresql")
+# They run together, so that one has the cores while another waits out a fault. More would crowd two cores, and the
+# checker cannot tell a server that is short of processor time from one that waits too long for its database.
+TRIALS = ("sqlite", "postgresql", "postgresql")
 
 
 @click.command(context_settings={"show_default": True})

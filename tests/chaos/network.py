@@ -14,6 +14,8 @@ from tests.chaos.load import PEOPLE
 
 MISHAPS = {None: 96, "hang-ups": 1, "dropped replies": 1, "doubled requests": 1, "late repeats": 1}
 
+_LONGEST_PAUSE_S = 0.5
+
 
 class Network:
     def __init__(self, journal, nodes, wall_clock, tokens, background):
@@ -67,10 +69,12 @@ class Network:
         give_up_at = time.monotonic() + PATIENCE_S
         await asyncio.sleep(delay)
         self._under_way.add(ticket := object())
+        pause_s = 0.1
         while (reply := await self._attempt(node, request, wait)) is None:
             assert time.monotonic() < give_up_at, f"no server answered {request}"
             node = self._nodes[self._nodes.index(node) - 1]
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(pause_s)
+            pause_s = min(2 * pause_s, _LONGEST_PAUSE_S)
         self._under_way.remove(ticket)
         return reply
 

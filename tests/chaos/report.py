@@ -2,6 +2,8 @@
 
 import shutil
 import tempfile
+import time
+import traceback
 from collections import Counter
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from tests.chaos.cluster import connect
 from tests.chaos.trial import trial
 
 _SHOWN = 5
+_FAULTS_A_LINE = 20
 _COUNTS = {
     "runs": "runs",
     "granted runs": "runs WHERE parent_id IS NOT NULL",
@@ -36,8 +39,18 @@ def run_trial(database, **size):
     folder = Path(tempfile.mkdtemp(prefix="approvals-chaos-"))
     name = f"{database}, seed {size['seed']}"
     click.echo(f"{name}, in {folder}")
-    with trial(database, folder, **size) as done:
-        counts, found, audit = _counts(done), findings(done), verify_audit(done.environ)
+    began = time.monotonic()
+
+    def show_progress(journal):
+        if len(journal.faults) % _FAULTS_A_LINE == 0:
+            click.echo(f"{name}: {len(journal.faults)} of {size['faults']} faults in {time.monotonic() - began:.0f} s")
+
+    try:
+        with trial(database, folder, after_each=show_progress, **size) as done:
+            counts, found, audit = _counts(done), findings(done), verify_audit(done.environ)
+    except Exception:
+        # The other trials still report.
+        return database, {}, f"{name}: FAILED to finish.\n{traceback.format_exc()}", False
     slowest = max(told.received - told.sent for told in [*done.journal.exchanges, *done.journal.visits])
     recovery = max((fault.served - fault.mended for fault in done.journal.faults), default=0)
     lines = [

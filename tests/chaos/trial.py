@@ -60,7 +60,7 @@ class Trial:
 
 
 @contextmanager
-def trial(database, folder, *, seed, actions, faults, longest_fault_s):
+def trial(database, folder, *, seed, actions, faults, longest_fault_s, after_each=lambda _journal: None):
     """At least so many actions and faults: on one server with "sqlite", or two with "postgresql"."""
     with ExitStack() as parts:
         postgres = parts.enter_context(Replicated()) if database == "postgresql" else None
@@ -81,8 +81,9 @@ def trial(database, folder, *, seed, actions, faults, longest_fault_s):
             with ThreadPoolExecutor(1) as browser:
                 browsing = browser.submit(visitor.browse)
                 try:
-                    storm = _storm(environ, journal, nodes, wall_clock, tokens, striker, seed, actions, faults)
-                    network = uvloop.run(storm)
+                    network = uvloop.run(
+                        _storm(environ, journal, nodes, wall_clock, tokens, striker, seed, actions, faults, after_each)
+                    )
                 finally:
                     visitor.leave()
             browsing.result()
@@ -113,7 +114,7 @@ def _rotate(environ, tokens, name):
     return Rotation(old_token, began, time.monotonic())
 
 
-async def _storm(environ, journal, nodes, wall_clock, tokens, striker, seed, actions, faults):
+async def _storm(environ, journal, nodes, wall_clock, tokens, striker, seed, actions, faults, after_each):
     tasks, numbers, calm = [], itertools.count(), asyncio.Event()
 
     async def agent():
@@ -145,6 +146,7 @@ async def _storm(environ, journal, nodes, wall_clock, tokens, striker, seed, act
             mended = time.monotonic()
             await network.served_again()
             journal.faults.append(Fault(name, began, mended, time.monotonic()))
+            after_each(journal)
         while progress() < actions or not network.seen.keys() >= SITUATIONS or not denied_on_a_page():
             assert progress() < actions + 20_000, f"the load never met {SITUATIONS - network.seen.keys() or 'a page'}"
             await after(50)
@@ -156,10 +158,13 @@ async def _storm(environ, journal, nodes, wall_clock, tokens, striker, seed, act
 def _let_everything_end(environ, wall_clock):
     """No request is sent, so the servers must end every run and empty the outbox by themselves."""
 
-    def all_stopped():
+    def unfinished():
         with connect(environ) as connection:
-            return not connection.execute(_UNFINISHED).fetchone()
+            return connection.execute(f"SELECT count(*) FROM ({_UNFINISHED}) AS work").fetchone()[0]
 
     wall_clock.step(max(wall_clock.offsets_ms) - wall_clock.offsets_ms[-1] + 2 * DAY_MS)
     with suppress(AssertionError):
-        eventually(all_stopped)
+        # For as long as they make progress. The checker reports whatever is left.
+        while left := unfinished():
+            eventually(lambda: unfinished() < left)
+            time.sleep(0.2)
