@@ -24,6 +24,7 @@ def pgbouncer(postgres, mode):
             f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
             f"auth_type = trust\nauth_file = users\npool_mode = {mode}\nserver_round_robin = 1\n"
+            "server_login_retry = 1\n"
         )
         with subprocess.Popen([PGBOUNCER, "--quiet", "settings.ini"], cwd=folder, **unprivileged()) as process:
             try:
