@@ -16,6 +16,7 @@ class LoopbackServer:
     """Serves `routes()` at `url` for the length of a `with` block. A crash in a handler fails the block."""
 
     tls: ssl.SSLContext | None = None
+    decompresses = True
 
     def routes(self) -> list[web.RouteDef]:
         raise NotImplementedError
@@ -73,7 +74,7 @@ class LoopbackServer:
     async def _listen(self) -> None:
         app = web.Application(client_max_size=32 << 20, middlewares=[self._watch])
         app.add_routes(self.routes())
-        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01)
+        self._runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01, auto_decompress=self.decompresses)
         await self._runner.setup()
         await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024, ssl_context=self.tls).start()
         self.port = self._runner.addresses[0][1]

@@ -29,6 +29,8 @@ class Received:
 class FakeUpstream(LoopbackServer):
     """`answer` takes aiohttp's request and returns a response, or what to send as JSON. It may be a coroutine."""
 
+    decompresses = False
+
     def __init__(self, *, signed_by=None):
         if signed_by:
             self.tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

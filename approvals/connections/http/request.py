@@ -108,6 +108,8 @@ def _merged(body: dict[str, Any] | list[Any], query: dict[str, Any], headers: di
     for name, value in (field for fields in others for field in fields.items()):
         if arguments.setdefault(name, value) != value:
             arguments[name], fault = [arguments[name], value], "says one thing in its query and another in its body"
+    if any(name.lower().startswith(HEADERS) for name in (*body, *query)):
+        fault = f"has a field named {HEADERS}, which rules would take for its headers"
     return arguments, fault
 
 
