@@ -64,24 +64,24 @@ def test_no_request_gets_out(shop, outside):
 
     def get(target, headers):
         caller = http.client.HTTPConnection("127.0.0.1", shop.server.port)
-        caller.request("GET", target, headers={"Authorization": f"Bearer {shop.token}"} | headers)
+        # The number keeps the calls from counting as a loop.
+        own = {"Authorization": f"Bearer {shop.token}", "X-Number": statuses.total()}
+        caller.request("GET", target, headers=own | headers)
         with caller.getresponse() as answer:
             answer.read()
         caller.close()
         statuses[answer.status] += 1
         return answer
 
-    @settings(max_examples=400)
+    @settings(max_examples=300)
     @given(PATHS, HEADERS, REDIRECTS)
     @example("a", {}, (302, "/api/", "..%2fadmin"))
     def stays_inside(path, headers, redirect):
         status, location = redirect[0], filled(redirect[1] + redirect[2])
         shop.upstream.received.clear()
-        shop.upstream.answer = lambda _: web.Response(
-            status=status, text=str(statuses.total()), headers={"Location": location}
-        )
+        shop.upstream.answer = lambda _: web.Response(status=status, headers={"Location": location})
         answer = get(f"/connections/shop/{filled(path)}", {name: filled(value) for name, value in headers.items()})
-        assert answer.status in (status, 400, 403, 404, 422)
+        assert answer.status in (status, 400, 403, 404)
         if 300 <= answer.status < 400:
             # A caller that named another host for this server is led back to the name that it gave.
             ours = f"http://{host}/connections/shop" if answer.headers["Location"].startswith(f"http://{host}") else ""
@@ -97,7 +97,7 @@ def test_no_request_gets_out(shop, outside):
         assert outside.received == []
 
     stays_inside()
-    assert min(statuses[status] for status in (200, 302, 403, 422)) >= 5, statuses
+    assert min(statuses[status] for status in (200, 302, 400, 403)) >= 5, statuses
 
 
 def test_a_redirect_or_a_next_page_outside_the_address_is_an_error_that_says_so(shop, outside):

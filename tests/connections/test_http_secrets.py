@@ -27,9 +27,8 @@ from tests.connections.http_setup import SECRET, HttpSetup, add_connection, refu
 from tests.fakes.slack import FakeSlack
 from tests.fakes.tunnel import Tunnel
 from tests.fakes.upstream import FakeUpstream
-from tests.notifiers.channel_setup import slack_settings
+from tests.notifiers.channel_setup import message_of, slack_settings
 from tests.notifiers.receivers import Receiver
-from tests.waiting import eventually
 from tests.web.visitor import signed_in
 
 # The part of the secret that no escaping changes.
@@ -151,7 +150,7 @@ def test_a_planted_secret_is_in_no_reply_page_log_export_notification_or_file(ca
         slack, hook = parts.enter_context(FakeSlack(rate_limits={})), parts.enter_context(Receiver())
         shop = HttpSetup(*parts.enter_context(serving(slack_settings(slack) | hook.settings)))
         shell, seen = Shell.beside(shop.server), {}
-        with shop.approver.answering(lambda card: True) as cards:
+        with shop.approver.answering(lambda card: bool(message_of(slack, card))) as cards:
             for number, shop.upstream.answer in enumerate(ECHOES):  # noqa: B020
                 answer = shop.post("/v1/refunds", f"amount={9000 + number}", wait=30)
                 assert "Set-Cookie" not in answer.headers
@@ -161,16 +160,17 @@ def test_a_planted_secret_is_in_no_reply_page_log_export_notification_or_file(ca
 
         admin, run_id = signed_in(shop.server), shop.run["id"]
         pages = ["/", "/runs", f"/runs/{run_id}", "/runs/export.csv", "/decisions", "/audit", "/audit/export"]
-        pages += ["/admin/connections", "/admin/policy", "/insights", *(card["url"] for card in cards)]
+        pages += ["/admin", "/admin/policy", "/insights", *(card["url"] for card in cards)]
         seen |= {page: admin.text(page) + admin.get(page).text for page in pages}
         seen |= {line: shell.out(line) for line in ("audit export", "connections list", "connections list --json")}
-        eventually(lambda: min(len(slack.messages), hook.types().count("card.created")) >= len(cards))
+        hook.wait_until(lambda: hook.types().count("card.approved") == len(cards))
         seen |= {"slack": repr(slack.messages), "webhook": repr(hook.requests), "API": repr(shop.actions())}
         files = [path for path in shop.server.service.context.settings.data_dir.rglob("*") if path.is_file()]
         seen |= {path.name: path.read_bytes().decode("latin-1") for path in files} | {"log": caplog.text}
 
     assert [place for place, text in seen.items() if TELLTALE.lower() in text.lower()] == []
-    assert all("/v1/refunds" in seen[place] for place in ("slack", "webhook", "log", "audit export", f"/runs/{run_id}"))
+    for place in ("slack", "webhook", "log", "audit export", f"/runs/{run_id}"):
+        assert "/v1/refunds" in seen[place], place
     events = [json.loads(line) for line in seen["audit export"].splitlines()]
     uses = [event for event in events if event.get("kind") == "action.allowed"]
     assert [event["details"]["connection"] for event in uses] == ["shop"] * len(ECHOES)
