@@ -162,16 +162,16 @@ def test_a_planted_secret_is_in_no_reply_page_log_export_notification_or_file(ca
         pages = ["/", "/runs", f"/runs/{run_id}", "/runs/export.csv", "/decisions", "/audit", "/audit/export"]
         pages += ["/admin", "/admin/policy", "/insights", *(card["url"] for card in cards)]
         seen |= {page: admin.text(page) + admin.get(page).text for page in pages}
-        seen |= {line: shell.out(line) for line in ("audit export", "connections list", "connections list --json")}
+        seen |= {line: shell.out(line) for line in ("audit export --details", "connections list", "connections list --json")}
         hook.wait_until(lambda: hook.types().count("card.approved") == len(cards))
         seen |= {"slack": repr(slack.messages), "webhook": repr(hook.requests), "API": repr(shop.actions())}
         files = [path for path in shop.server.service.context.settings.data_dir.rglob("*") if path.is_file()]
         seen |= {path.name: path.read_bytes().decode("latin-1") for path in files} | {"log": caplog.text}
 
     assert [place for place, text in seen.items() if TELLTALE.lower() in text.lower()] == []
-    for place in ("slack", "webhook", "log", "audit export", f"/runs/{run_id}"):
+    for place in ("slack", "webhook", "log", "audit export --details", f"/runs/{run_id}"):
         assert "/v1/refunds" in seen[place], place
-    events = [json.loads(line) for line in seen["audit export"].splitlines()]
+    events = [json.loads(line) for line in seen["audit export --details"].splitlines()]
     uses = [event for event in events if event.get("kind") == "action.allowed"]
     assert [event["details"]["connection"] for event in uses] == ["shop"] * len(ECHOES)
 
