@@ -6,6 +6,7 @@ import socket
 
 import pytest
 from aiohttp import web
+from urllib3.exceptions import ProtocolError
 
 from approvals.service.connections import manage
 from approvals.service.permissions.callers import Operator
@@ -112,7 +113,7 @@ def test_an_answer_streams_and_a_cancel_cuts_it_off_unfinished(shop):
     assert answer.read(13) == b"the beginning"
 
     shop.cancel()
-    with pytest.raises(Exception, match="Connection broken|ended prematurely"):
+    with pytest.raises(ProtocolError):
         answer.read()
     assert shop.outcomes() == ["failed"]
 

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import gzip
+import itertools
 import json
 import logging
 from contextlib import ExitStack
@@ -117,9 +118,12 @@ def test_botocore_signs_with_our_token_and_the_api_gets_a_signature_by_the_real_
 
 @given(st.lists(st.integers(0, 120), max_size=8))
 def test_an_echo_is_masked_wherever_the_answer_is_cut(cuts):
-    text, replacer = f"plant {SECRET}{SECRET} and {quote(SECRET, safe='')} planted".encode(), Replacer(masks_for([SECRET]))
+    text, replacer = (
+        f"plant {SECRET}{SECRET} and {quote(SECRET, safe='')} planted".encode(),
+        Replacer(masks_for([SECRET])),
+    )
     edges = [0, *sorted(cuts), len(text)]
-    shown = b"".join(replacer.feed(text[start:end]) for start, end in zip(edges, edges[1:], strict=False))
+    shown = b"".join(replacer.feed(text[start:end]) for start, end in itertools.pairwise(edges))
     assert shown + replacer.end() == b"plant " + b"*" * 2 * len(SECRET) + b" and " + b"*" * 32 + b" planted"
 
 
@@ -151,7 +155,7 @@ def test_a_planted_secret_is_in_no_reply_page_log_export_notification_or_file(ca
         shop = HttpSetup(*parts.enter_context(serving(slack_settings(slack) | hook.settings)))
         shell, seen = Shell.beside(shop.server), {}
         with shop.approver.answering(lambda card: bool(message_of(slack, card))) as cards:
-            for number, shop.upstream.answer in enumerate(ECHOES):  # noqa: B020
+            for number, shop.upstream.answer in enumerate(ECHOES):
                 answer = shop.post("/v1/refunds", f"amount={9000 + number}", wait=30)
                 assert "Set-Cookie" not in answer.headers
                 seen[f"reply {number}"] = f"{answer.reason} {answer.headers} {answer.data}"
@@ -162,7 +166,9 @@ def test_a_planted_secret_is_in_no_reply_page_log_export_notification_or_file(ca
         pages = ["/", "/runs", f"/runs/{run_id}", "/runs/export.csv", "/decisions", "/audit", "/audit/export"]
         pages += ["/admin", "/admin/policy", "/insights", *(card["url"] for card in cards)]
         seen |= {page: admin.text(page) + admin.get(page).text for page in pages}
-        seen |= {line: shell.out(line) for line in ("audit export --details", "connections list", "connections list --json")}
+        seen |= {
+            line: shell.out(line) for line in ("audit export --details", "connections list", "connections list --json")
+        }
         hook.wait_until(lambda: hook.types().count("card.approved") == len(cards))
         seen |= {"slack": repr(slack.messages), "webhook": repr(hook.requests), "API": repr(shop.actions())}
         files = [path for path in shop.server.service.context.settings.data_dir.rglob("*") if path.is_file()]
