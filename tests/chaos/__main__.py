@@ -6,6 +6,7 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 
 import click
 
+from tests.chaos.connections.trial import run_connection_trial
 from tests.chaos.report import run_trial
 
 # They run together, so that one has the cores while another waits out a fault. More would crowd two cores, and the
@@ -30,6 +31,9 @@ def main(seed, actions, faults, longest_fault_s, databases):
             pool.submit(run_trial, database, seed=seed + number, longest_fault_s=longest_fault_s, **size)
             for number, database in enumerate(databases)
         ]
+        # These start as the others end.
+        fewer = {"seed": seed, "faults": -(-size["faults"] // 3), "longest_fault_s": longest_fault_s}
+        trials += [pool.submit(run_connection_trial, database, **fewer) for database in totals]
         for done in as_completed(trials):
             database, counts, report, is_sound = done.result()
             totals[database].update(counts)

@@ -190,19 +190,21 @@ def test_an_api_with_another_authoritys_certificate_gets_nothing(shop, other):
 
 
 def test_an_outbound_proxy_carries_calls_and_sees_no_secret():
-    with Tunnel("jo:sesame") as proxy:
-        with serving({"APPROVALS_OUTBOUND_PROXY": f"jo:sesame@127.0.0.1:{proxy.port}"}) as servers:
-            shop, proxy.destination = HttpSetup(*servers), servers[1].port
-            assert shop.call("GET", "/a").status == 200
-            assert proxy.carried and TELLTALE.encode() not in proxy.carried
-            assert "Proxy-Authorization" not in shop.upstream.received[0].headers
+    with (
+        Tunnel("jo:sesame") as proxy,
+        serving({"APPROVALS_OUTBOUND_PROXY": f"jo:sesame@127.0.0.1:{proxy.port}"}) as servers,
+    ):
+        shop, proxy.destination = HttpSetup(*servers), servers[1].port
+        assert shop.call("GET", "/a").status == 200
+        assert proxy.carried and TELLTALE.encode() not in proxy.carried
+        assert "Proxy-Authorization" not in shop.upstream.received[0].headers
 
-            proxy.destination = None
-            answer = shop.post("/notes", "a=1")
-            assert refusal(answer) == (502, "upstream_unreachable") and b"sesame" not in answer.data
-            assert sorted(shop.outcomes()) == ["not_executed", "succeeded"]
-            direct = Shell.beside(shop.server, APPROVALS_OUTBOUND_NO_PROXY="localhost, 127.0.0.1")
-            assert "answered 200" in direct.out("connections check shop")
+        proxy.destination = None
+        answer = shop.post("/notes", "a=1")
+        assert refusal(answer) == (502, "upstream_unreachable") and b"sesame" not in answer.data
+        assert sorted(shop.outcomes()) == ["not_executed", "succeeded"]
+        direct = Shell.beside(shop.server, APPROVALS_OUTBOUND_NO_PROXY="localhost, 127.0.0.1")
+        assert "answered 200" in direct.out("connections check shop")
 
 
 @pytest.mark.parametrize(
