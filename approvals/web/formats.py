@@ -18,7 +18,7 @@ from approvals.service.notifications.deciders import is_away
 from approvals.service.permissions.approvers import groups_in_words
 from approvals.service.permissions.visibility import profiles_to_choose_from
 from approvals.service.queries.card_search import count_pending
-from approvals.service.views import accounts, wording
+from approvals.service.views import accounts, standing, wording
 from approvals.service.views.runs import Spend
 from approvals.values import text
 from approvals.values.durations import rough_duration
@@ -59,6 +59,7 @@ def install(app: Flask) -> None:
         codes=codes,
         groups_in_words=groups_in_words,
         wording=wording,
+        standing=standing,
         account_words=accounts,
         asset=_asset,
         is_live_refresh=is_live_refresh,
