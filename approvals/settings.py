@@ -24,7 +24,7 @@ from pydantic import (
 
 from approvals.errors import SetupError
 from approvals.resources import DEFAULT_POLICY
-from approvals.values.durations import parse_duration
+from approvals.values.durations import DAY_MS, parse_duration
 from approvals.values.fields import AnyCase, Count, DurationMs, describe_faults, field_faults
 
 SHORTEST_SECRET = 16
@@ -115,7 +115,15 @@ def parse_age(text: str) -> int:
         raise ValueError('must have a unit, such as "90d"')
     if re.search(r"\d ?m\b", text, re.IGNORECASE):
         raise ValueError('must say "min" for minutes, or days for months')
-    return parse_duration(text)
+    if re.search(r"\d ?(y|mo)", text, re.IGNORECASE):
+        raise ValueError('must be in days or weeks, such as "730d"')
+    return parse_duration(text, most_ms=36_600 * DAY_MS)
+
+
+def parse_run_age(text: str) -> int:
+    if (age_ms := parse_age(text)) < DAY_MS:
+        raise ValueError("must be at least 1d, since a stopped run can still be settled or granted a budget")
+    return age_ms
 
 
 class OperationsSettings(SettingsGroup):
@@ -125,6 +133,8 @@ class OperationsSettings(SettingsGroup):
     rate_limit: Annotated[Count, Field(ge=1)] | None = None
     trusted_proxies: Annotated[list[str], BeforeValidator(_networks)] = Field(default_factory=list)
     keep_arguments: Annotated[int, BeforeValidator(parse_age)] | None = None
+    keep_runs: Annotated[int, BeforeValidator(parse_run_age)] | None = None
+    archive_dir: UserPath | None = None
     shutdown_delay: DurationMs = 0
     shutdown_grace: DurationMs = 10_000
 

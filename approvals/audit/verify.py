@@ -24,12 +24,19 @@ class Verification:
     chains: int = 0
     events: int = 0
     kept_events: int = 0
+    deleted_runs: int = 0
+    dropped_checkpoints: int = 0
 
 
-def verify(records: Iterable[Numbered], public_key: str | None = None, kept: Iterable[Checkpoint] = ()) -> Verification:
+def verify(
+    records: Iterable[Numbered],
+    public_key: str | None = None,
+    kept: Iterable[Checkpoint] = (),
+    deletable_before_ms: int | None = None,
+) -> Verification:
     """With no public key and no kept checkpoint, the key that the log itself names is used."""
     verification = Verification()
-    with closing(CheckpointedHeads(public_key)) as checkpointed:
+    with closing(CheckpointedHeads(public_key, deletable_before_ms)) as checkpointed:
         try:
             for checkpoint in kept:
                 checkpointed.keep(checkpoint)
@@ -58,9 +65,11 @@ class _Reading:
             record = self._next()
         with self._going_on():
             checkpointed.require_all()
-        chains = Chains(checkpointed.marks(), checkpointed.kept_number)
+        chains = Chains(checkpointed.marks(), checkpointed.kept_number, checkpointed.dropped)
         self._read_end(self._read_chains(chains, record))
-        verification.newest_kept, verification.checkpoints = checkpointed.newest_kept, checkpointed.last_number
+        verification.newest_kept = checkpointed.newest_kept
+        verification.checkpoints = checkpointed.last_number - checkpointed.dropped
+        verification.deleted_runs, verification.dropped_checkpoints = checkpointed.deleted_runs, checkpointed.dropped
         verification.chains, verification.events = chains.head.position, chains.events
         verification.kept_events = chains.kept_events
 

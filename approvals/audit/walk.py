@@ -11,13 +11,13 @@ _NO_CHAIN = ChainStart(0, "", 0, b"")
 
 
 class Chains:
-    def __init__(self, marks: Iterator[CheckpointedHead], kept_number: int) -> None:
+    def __init__(self, marks: Iterator[CheckpointedHead], kept_number: int, dropped: int) -> None:
         self.head = _NO_CHAIN
         self.events = 0
         # The events that the checkpoints kept elsewhere vouch for.
         self.kept_events = 0
         self._marks, self._mark = marks, next(marks, None)
-        self._kept_number = kept_number
+        self._kept_number, self._dropped = kept_number, dropped
         self._number, self._hash = 0, b""
         self._signed = self._kept = 0
 
@@ -28,6 +28,8 @@ class Chains:
             raise BrokenLog(f"{head.chain} is repeated or out of order")
         if head.position != last.position + 1:
             raise BrokenLog(f"a whole chain is missing between {last.chain or 'the start'} and {head.chain}")
+        if (mark := self._mark) and mark.chain == head.chain and mark.events == 0:
+            raise BrokenLog(f"{head.chain} has been put back, since checkpoint {mark.checkpoint} deleted it")
         self.head, self._number, self._hash, self._signed, self._kept = head, 0, b"", 0, 0
 
     def add(self, event: Event) -> None:
@@ -73,8 +75,11 @@ class Chains:
             )
         if self._hash != head.hash:
             raise BrokenLog(f"{head.chain} was rewritten: its last event does not match its head")
-        if mark and (before is None or mark.chain < before):
-            raise BrokenLog(f"all of {mark.chain} is missing, though checkpoint {mark.checkpoint} signed it")
+        while (mark := self._mark) and (before is None or mark.chain < before):
+            # A kept checkpoint can be older than the log's first, and name runs whose deletion has itself been dropped.
+            if mark.events and mark.checkpoint > self._dropped:
+                raise BrokenLog(f"all of {mark.chain} is missing, though checkpoint {mark.checkpoint} signed it")
+            self._mark = next(self._marks, None)
 
     def _misplaced(self, event: Event) -> str:
         head, expected, found = self.head, self._number + 1, f"event {event.number} of {event.chain}"

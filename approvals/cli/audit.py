@@ -13,10 +13,12 @@ from approvals.audit.signing import Signer
 from approvals.audit.verify import Verification, verify
 from approvals.cli.local import open_service
 from approvals.cli.output import moment
+from approvals.clock import Clock
 from approvals.service.auditing.check import check_log
 from approvals.service.auditing.checkpoint import make_checkpoint
 from approvals.service.auditing.export import export_records
 from approvals.service.auditing.rows import all_checkpoints, latest_checkpoint
+from approvals.settings import parse_age
 from approvals.values.text import counted, visible_line
 
 _TEXT_FILE = click.File(encoding="utf-8-sig", errors="replace")
@@ -73,14 +75,20 @@ def _public_key(context: click.Context, option: click.Parameter, typed: str | No
 @click.option(
     "--checkpoint", "kept_files", type=_TEXT_FILE, multiple=True, help="A checkpoint kept elsewhere. Repeat for more."
 )
-def verify_log(file: TextIO | None, public_key: str | None, kept_files: tuple[TextIO, ...]) -> None:
+@click.option(
+    "--keep-runs", type=parse_age, metavar="AGE", help="Refuse the deletion of anything younger, such as 90d."
+)
+def verify_log(
+    file: TextIO | None, public_key: str | None, kept_files: tuple[TextIO, ...], keep_runs: int | None
+) -> None:
     """Check an export, with no secret and no database; or, without FILE, the live log and every run's figures."""
     kept = (checkpoint for kept_file in kept_files for checkpoint in read_checkpoints(kept_file))
+    before_ms = None if keep_runs is None else Clock().now_ms() - keep_runs
     if file:
-        verification = verify(read_export(file), public_key, kept)
+        verification = verify(read_export(file), public_key, kept, before_ms)
     else:
         with open_service() as service:
-            verification = service.read(check_log, public_key, kept)
+            verification = service.read(check_log, public_key, kept, before_ms)
     if verification.flaws:
         click.echo("The log does not verify. Checking stops at the first bad place, so there may be others.")
         for flaw in verification.flaws:
@@ -95,6 +103,10 @@ def verify_log(file: TextIO | None, public_key: str | None, kept_files: tuple[Te
 def _proved(verification: Verification, *, is_live: bool) -> Iterator[str]:
     events, chains = counted(verification.events, "event"), counted(verification.chains, "chain")
     yield f"Verified {events} in {chains}, and {counted(verification.checkpoints, 'checkpoint')}."
+    if verification.deleted_runs:
+        yield f"The checkpoints sign the deletion of {counted(verification.deleted_runs, 'old run')}."
+    if verification.dropped_checkpoints:
+        yield f"The log begins after checkpoint {verification.dropped_checkpoints}, as a later one says that it should."
     if is_live:
         yield "Every event decrypts, and every run's figures agree with its events."
     elif start := verification.start:
@@ -110,6 +122,8 @@ def _gaps(verification: Verification, *, is_live: bool, knows_key: bool) -> Iter
         yield "who signed it. The key came from the file itself, so anyone could have made it. Pass --public-key."
     if verification.newest_kept is None:
         yield "whether runs or their last events were removed from the database. Pass a --checkpoint kept elsewhere."
+    elif verification.newest_kept.number <= verification.dropped_checkpoints:
+        yield "whether the log follows from the kept checkpoint, which is older than all of it. Pass a later one."
     else:
         later = counted(verification.events - verification.kept_events, "later event")
         yield f"whether anything written after that checkpoint was removed from the database. The log has {later}."

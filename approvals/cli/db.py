@@ -11,7 +11,7 @@ from approvals.errors import SetupError
 from approvals.service.maintenance.backup import back_up, restore
 from approvals.service.maintenance.move import move_to_postgresql
 from approvals.service.maintenance.purge import purge
-from approvals.settings import OperationsSettings, load_settings, parse_age
+from approvals.settings import OperationsSettings, load_settings, parse_age, parse_run_age
 from approvals.values.text import counted
 
 _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -59,14 +59,29 @@ def move_command(file: Path | None) -> None:
 
 @command.command("purge")
 @click.option("--older-than", type=parse_age, metavar="AGE", help="Such as 90d.  [default: APPROVALS_KEEP_ARGUMENTS]")
-def purge_command(older_than: int | None) -> None:
-    """Delete, for good, the arguments of cards that ended long ago, and the record of notifications sent by then."""
-    keep_ms = load_settings(OperationsSettings, os.environ).keep_arguments if older_than is None else older_than
-    if keep_ms is None:
-        raise SetupError("say what is old enough, with --older-than 90d or APPROVALS_KEEP_ARGUMENTS")
+@click.option(
+    "--runs-older-than", type=parse_run_age, metavar="AGE", help="Whole runs.  [default: APPROVALS_KEEP_RUNS]"
+)
+@click.option(
+    "--archive",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="A folder to write runs to first.  [default: APPROVALS_ARCHIVE_DIR]",
+)
+def purge_command(older_than: int | None, runs_older_than: int | None, archive: Path | None) -> None:
+    """Delete, for good, the arguments of cards that ended long ago, sent notifications, and if asked whole runs."""
+    given = {"keep_arguments": older_than, "keep_runs": runs_older_than, "archive_dir": archive}
+    stated = {name: value for name, value in given.items() if value is not None}
+    keep = load_settings(OperationsSettings, os.environ).model_copy(update=stated)
+    if keep.keep_arguments is None and keep.keep_runs is None:
+        raise SetupError("say what is old enough, with --older-than 90d, --runs-older-than or APPROVALS_KEEP_ARGUMENTS")
     with open_service() as service:
-        purged = purge(service, keep_ms)
+        purged = purge(service, keep)
+    if keep.keep_runs is not None:
+        archived = f", after archiving to {keep.archive_dir}" if keep.archive_dir and purged.old.runs else ""
+        click.echo(f"Deleted {counted(purged.old.runs, 'run')}{archived}.")
     click.echo(
         f"Purged the arguments of {counted(purged.cards, 'card')}, {counted(purged.deliveries, 'sent notification')} "
         f"and {counted(purged.tokens, 'expired token')}."
     )
+    if flaws := purged.old.flaws:
+        raise SetupError(f"part of the audit log was left, since {flaws[0]}. Run `approvals audit verify`")

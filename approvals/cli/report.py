@@ -69,6 +69,8 @@ def _print_report(report: Report) -> None:
     named: Named = [(shorten(group.name or "(untagged)", 40), group) for group in report.groups]
     named += [*([("(others)", report.others)] if report.others else []), ("(all)", total)]
     click.echo(f"{counted(total.runs, 'run')} created {_window(report)}.")
+    if report.purged_runs:
+        click.echo(f"{report.purged_runs:,} of them, since deleted, count in the totals but not in medians or tails.")
     costs = ["CONFIRMED", "ESTIMATED", "UNPRICED ACTIONS"]
     _section([by, "RUNS", *costs, "DEGRADED", "SHADOW (UNENFORCED)"], _spend_rows(named))
     payouts = ([name, dollars(figures.payout_usd)] for name, figures in named if figures.has_payouts)

@@ -72,6 +72,7 @@ class Server:
             parts.enter_context(sharing_policy(self.service, f"{socket.gethostname()}:{self.port}"))
             if scheduler:
                 parts.callback(start_scheduler(self.service).shutdown)
+                parts.callback(setattr, self.service, "is_stopping", True)
             self._parts = parts.pop_all()
 
     def _app(self, routes: list[Route]) -> ASGIApp:

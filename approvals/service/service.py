@@ -40,6 +40,8 @@ class Service:
         self.counters = Counters()
         self.known_runs = KnownRuns()
         self.shares = Shares()
+        # Tells long upkeep to leave the rest for next time.
+        self.is_stopping = False
         try:
             self.write(claim_database)
         except BaseException:

@@ -23,6 +23,15 @@ def first_run_id(now_ms: int) -> str:
     return f"{new_id('run', now_ms)}000"
 
 
+def runs_from(moment_ms: int) -> str:
+    """Sorts just before the runs of every task that began at that moment or later."""
+    return f"run_{max(moment_ms, 0):011x}"
+
+
+def task_began_ms(any_id: str) -> int:
+    return int(stem(any_id)[:11], 16)
+
+
 def run_number(run_id: str) -> int:
     """0 for a task's first run. Its children and the runs granted after it are numbered on from there."""
     return int(run_id[-3:], 16)

@@ -28,7 +28,7 @@ _SECONDS = re.compile(_NUMBER, re.ASCII)
 _HOW = 'must be seconds, or a duration such as "90s", "10m" or "1h 30m"'
 
 
-def parse_duration(value: object) -> int:
+def parse_duration(value: object, *, most_ms: int = MAX_DURATION_MS) -> int:
     if isinstance(value, bool) or not isinstance(value, str | int | float):
         raise ValueError(_HOW)
     text = " ".join((f"{value:f}" if isinstance(value, float) else str(value)).lower().split())
@@ -42,8 +42,8 @@ def parse_duration(value: object) -> int:
     if _PART.sub("", text) or any(unit not in _UNIT_MS for _, unit in parts):
         raise ValueError(_HOW)
     total_ms = math.ceil(sum(Decimal(number.replace(",", "")) * _UNIT_MS[unit] for number, unit in parts))
-    if total_ms > MAX_DURATION_MS:
-        raise ValueError("must be at most 366 days")
+    if total_ms > most_ms:
+        raise ValueError(f"must be at most {most_ms // DAY_MS:,} days")
     return total_ms
 
 

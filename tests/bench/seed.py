@@ -17,8 +17,8 @@ from approvals.enforcer.ledger import Charge, Hold, Ledger, Limits, Need, Portio
 from approvals.enforcer.verdicts import Concerns, Deny
 from approvals.service.people_and_keys import keys
 from approvals.service.permissions.callers import Operator
-from approvals.service.runs.open_run import task_row_id
 from approvals.service.runs.tallies import tally_fields
+from approvals.service.runs.task_ids import task_row_id
 from approvals.service.views.cost_impact import cost_impact
 from approvals.store import ids
 from approvals.store.shapes import insert_sql, shape_of

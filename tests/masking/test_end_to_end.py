@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 import pytest
 from sqlalchemy import select
 
-from approvals.service.runs.open_run import task_row_id
+from approvals.service.runs.task_ids import task_row_id
 from approvals.store.tables import all_tables
 from approvals.store.tables.installation import Fact
 from approvals.store.tables.runs import Run, Task

@@ -10,6 +10,7 @@ from sqlmodel import select
 from approvals.service.auditing.check import check_log
 from approvals.service.maintenance.purge import purge, purge_by_settings
 from approvals.service.notifications.deliveries import card_deliveries
+from approvals.settings import OperationsSettings
 from approvals.store.tables.people import UserToken
 from tests.cli.runner import Shell
 from tests.http import Api
@@ -86,9 +87,9 @@ def test_a_sent_notification_is_forgotten_with_the_arguments(serve):
             return [one.status for one in server.service.read(card_deliveries, server.approver.person, card["id"])]
 
         eventually(lambda: deliveries() == ["sent"])
-        assert purge(server.service, 1000).deliveries == 0
+        assert purge(server.service, OperationsSettings(keep_arguments="1s")).deliveries == 0
         server.advance(1)
-        assert (purge(server.service, 1000).deliveries, deliveries()) == (1, [])
+        assert (purge(server.service, OperationsSettings(keep_arguments="1s")).deliveries, deliveries()) == (1, [])
 
 
 @pytest.mark.parametrize(("typed", "cause"), [("90", "must have a unit"), ("6m", "days for months"), ("x", "such as")])

@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from approvals.service.maintenance.purge import purge_by_settings
 from tests.fakes.slack import FakeSlack
 from tests.http import Api
 from tests.notifiers.channel_setup import slack_settings
@@ -218,3 +219,24 @@ def test_once_upgraded_it_moves_to_postgresql(recording, postgres_url):
     moved.shell.out("db move")
     moved.verify_log()
     assert_same_figures(moved, recording.figures)
+
+
+@pytest.mark.both_databases
+def test_it_rotates_its_secret_purges_and_verifies(recording, installation):
+    def spend(server):
+        total = installation.api(server).get(f"/v1/report?days=366&until={recording.expected['at'][:10]}")["total"]
+        return total["runs"], total["spend"], total["cards"]["cards"]
+
+    installation.shell.out("secret rotate")
+    with installation.serve({"APPROVALS_KEEP_RUNS": "30d"}) as server:
+        ids, scenarios = Ids(recording.figures), recording.expected["follow_ups"]["writes"]
+        assert_none(
+            line for name, steps in scenarios.items() for line in replay(installation, server, ids, name, steps)
+        )
+        for _ in range(2):
+            server.advance(400 * 24 * 3600)
+        before = spend(server)
+        purge_by_settings(server.service)
+        assert (installation.api(server).get("/v1/runs")["items"], spend(server)) == ([], before)
+        assert installation.api(server, "worker").refused("/v1/runs", task_id="reopened")["code"] == "task_purged"
+    assert "sign the deletion of" in installation.shell.out("audit verify")

@@ -3,6 +3,7 @@
 import pytest
 
 from approvals.service.maintenance.purge import purge
+from approvals.settings import OperationsSettings
 from tests.policies import policy
 from tests.service.jobs import Job
 
@@ -79,7 +80,7 @@ def test_the_marked_part_of_a_command_is_purged_with_the_arguments(serve):
     assert decision["card"]["why"] == [why]
 
     job.deny(decision)
-    purge(server.service, 0)
+    purge(server.service, OperationsSettings(keep_arguments="0s"))
     assert job.card(decision)["why"] == [why | {"marked": None}]
 
 

@@ -9,6 +9,7 @@ from werkzeug.security import generate_password_hash
 from approvals.server.assembly import Server
 from approvals.service.maintenance.purge import purge
 from approvals.service.people_and_keys import sign_in
+from approvals.settings import OperationsSettings
 from tests.web.visitor import PASSWORD, Visitor, with_password, words
 
 
@@ -38,7 +39,7 @@ def test_one_address_gets_five_a_minute_and_ten_an_hour_in_any_spelling(server, 
         assert [attempt(stranger, email=" " * spaces + email) for spaces in range(6)] == [401] * 5 + [429]
         assert f"Try again in {wait}." in words(stranger.post("/sign-in", email=email, password=PASSWORD))
         server.advance(60)
-    purge(server.service, None)
+    purge(server.service, OperationsSettings())
     assert (attempt(stranger, email=email), attempt(stranger, email="bob@example.com")) == (429, 401)
     assert attempt(at(server, "192.0.2.2"), PASSWORD) == 303
     server.advance(3600)

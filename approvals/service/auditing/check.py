@@ -27,9 +27,12 @@ _CARD_COLUMNS = ("status", "decided_by")
 _JSON_COLUMNS = ("limits", "ledger", "charge")
 
 
-def check_log(db: Db, public_key: str | None = None, kept: Iterable[Checkpoint] = ()) -> Verification:
+def check_log(
+    db: Db, public_key: str | None = None, kept: Iterable[Checkpoint] = (), deletable_before_ms: int | None = None
+) -> Verification:
     """The log is sound if the verdict has no flaws."""
-    verification = verify(zip(repeat(0), export_records(db)), public_key or Signer(db.context.keyring).public_key, kept)
+    public_key = public_key or Signer(db.context.keyring).public_key
+    verification = verify(zip(repeat(0), export_records(db)), public_key, kept, deletable_before_ms)
     if not verification.flaws:
         try:
             _check_figures(db)

@@ -8,7 +8,7 @@ from itertools import starmap
 from typing import Any
 
 import msgspec
-from sqlalchemy import func
+from sqlalchemy import func, select
 
 from approvals.audit.records import Head
 from approvals.audit.signing import Signer
@@ -30,7 +30,7 @@ def make_checkpoint(service: Service) -> None:
     for table in HEAD_TABLES:
         after = ""
         while heads := service.read(_moved_heads, table, after):
-            service.write(_sign, heads)
+            service.write(_sign, table, heads)
             after = heads[-1].chain
     service.write(_send_latest)
 
@@ -41,11 +41,13 @@ def _moved_heads(db: Db, table: Any, after: str) -> list[Head]:
     return list(starmap(Head, db.execute(moved.order_by(table.id).limit(HEADS_A_CHECKPOINT))))
 
 
-def _sign(tx: Tx, heads: list[Head]) -> None:
+def _sign(tx: Tx, table: Any, heads: list[Head]) -> None:
     lock_checkpoints(tx)
     tx.lock(Covered, (head.chain for head in heads))
+    # A run may have been deleted since its head was read.
+    present = set(tx.execute(select(table.id).where(table.id.in_([head.chain for head in heads]))).scalars())
     unsigned = []
-    for head in heads:
+    for head in (head for head in heads if head.chain in present):
         covered = tx.get_for_update(Covered, head.chain) or tx.add(Covered, id=head.chain)
         if head.events > covered.event_count:
             covered.event_count = head.events
@@ -54,8 +56,8 @@ def _sign(tx: Tx, heads: list[Head]) -> None:
         add_checkpoint(tx, unsigned)
 
 
-def add_checkpoint(tx: Tx, heads: list[Head]) -> int:
-    """Call `lock_checkpoints` first. Returns its number."""
+def add_checkpoint(tx: Tx, heads: list[Head]) -> None:
+    """Call `lock_checkpoints` first."""
     signed = Signer(held_keyring(tx)).checkpoint(latest_checkpoint(tx), tx.now_ms, heads)
     tx.add(
         Checkpoint,
@@ -66,7 +68,6 @@ def add_checkpoint(tx: Tx, heads: list[Head]) -> int:
         signature=signed.signature,
         heads=msgspec.json.encode(heads).decode(),
     )
-    return signed.number
 
 
 def _send_latest(tx: Tx) -> None:

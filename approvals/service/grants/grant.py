@@ -17,8 +17,8 @@ from approvals.service.permissions.access import as_user, callers_run
 from approvals.service.permissions.approvers import amount_refusal, approver_refusal
 from approvals.service.permissions.callers import Caller
 from approvals.service.runs.deadline import current_run
-from approvals.service.runs.open_run import task_row_id
 from approvals.service.runs.state import grant_conflict
+from approvals.service.runs.task_ids import task_row_id
 from approvals.service.runs.tree import root_of
 from approvals.service.views.runs import LimitsView, RunView, limits_view, run_view
 from approvals.store import ids

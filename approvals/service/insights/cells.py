@@ -7,7 +7,7 @@ from functools import reduce
 from typing import Any
 
 import msgspec
-from sqlalchemy import BigInteger, ColumnElement, Row, Subquery, Text, case, cast, func, literal, select
+from sqlalchemy import BigInteger, ColumnElement, Row, Subquery, Text, case, cast, func, literal, null, select
 from sqlmodel import col
 
 from approvals.service.context import Db
@@ -20,6 +20,7 @@ from approvals.service.queries.run_groups import UNTAGGED, tagged_runs
 from approvals.service.queries.run_trees import of_cards
 from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Run
+from approvals.store.tables.tallies import PurgedTotal
 from approvals.values.tags import MAX_TAGS
 
 Cell = Row[*tuple[Any, ...]]
@@ -76,9 +77,9 @@ def _counted(seen: Visibility, scope: RunFilter, span: Span, by: str, names: lis
     ended = runs.duration_ms.is_not(None)
     statement = select(
         *key,
-        func.count().label("runs"),
-        func.count().filter(runs.degraded).label("degraded"),
-        func.count().filter(runs.shadow).label("shadow"),
+        func.sum(runs.runs).label("runs"),
+        func.sum(case((runs.degraded, runs.runs), else_=0)).label("degraded"),
+        func.sum(case((runs.shadow, runs.runs), else_=0)).label("shadow"),
         func.sum(runs.unpriced_actions).label("unpriced"),
         *exact_sum(runs.cost, "cost"),
         *exact_sum(runs.estimated_cost, "estimated"),
@@ -99,6 +100,22 @@ def card_cells(
     statement = of_cards(select(*key, func.count().label("cards"), packed(answer_ms()).label("waits")))
     statement = statement.where(col(Card.created_ms) >= span.since_ms, is_seen, *in_scope(Run, scope))
     return db.execute(statement.group_by(*key)).all()
+
+
+def purged_card_cells(db: Db, seen: Visibility, scope: RunFilter, by: str, names: list[str]) -> Sequence[Cell]:
+    """The same for deleted cards, whose waits are not kept."""
+    total = PurgedTotal
+    sort = {"status": col(total.card_status), "sources": col(total.card_sources)}
+    key: tuple[Any, ...] = (_group(label_of(total, by), names), *(column.label(name) for name, column in sort.items()))
+    cards = cast(func.sum(total.cards), BigInteger).label("cards")
+    statement: Any = select(*key, cards, null().label("waits")).where(col(total.cards) > 0)
+    cells: Sequence[Cell] = db.execute(statement.where(seen.runs(total), *in_scope(total, scope)).group_by(*key)).all()
+    return cells
+
+
+def purged_runs(db: Db, seen: Visibility, scope: RunFilter) -> int:
+    runs = select(func.sum(PurgedTotal.runs)).where(seen.runs(PurgedTotal), *in_scope(PurgedTotal, scope))
+    return int(db.execute(runs).scalar() or 0)
 
 
 def answer_ms() -> Any:

@@ -9,7 +9,17 @@ import msgspec
 from approvals.clock import to_datetime
 from approvals.service.context import Db
 from approvals.service.insights.card_figures import card_figures, figures_by_reason
-from approvals.service.insights.cells import LIVE, OTHERS, Cell, Counted, card_cells, run_cells, tag_names
+from approvals.service.insights.cells import (
+    LIVE,
+    OTHERS,
+    Cell,
+    Counted,
+    card_cells,
+    purged_card_cells,
+    purged_runs,
+    run_cells,
+    tag_names,
+)
 from approvals.service.insights.sample import Sample
 from approvals.service.insights.views import Figures, Group, Period, Report
 from approvals.service.insights.window import ReportQuery, Span, span_of
@@ -37,7 +47,10 @@ def make_report(db: Db, caller: Caller, query: ReportQuery) -> Report:
     scope = span.bound(query)
     names = dearest(db, seen, scope, query.by, query.groups)
     cards = defaultdict(list)
-    for cell in card_cells(db, seen.runs(), scope, span, query.by, names):
+    for cell in (
+        *card_cells(db, seen.runs(), scope, span, query.by, names),
+        *purged_card_cells(db, seen, scope, query.by, names),
+    ):
         cards[cell.name].append(cell)
     sums = {runs.name: _Sums.of(runs, cards[runs.name]) for runs in run_cells(db, seen, scope, span, query.by, names)}
     return Report(
@@ -46,6 +59,7 @@ def make_report(db: Db, caller: Caller, query: ReportQuery) -> Report:
         step_ms=span.step_ms,
         by=query.by,
         tags=tag_names(db, seen, span),
+        purged_runs=purged_runs(db, seen, scope),
         total=Figures(**_Sums.joined(list(sums.values())).figures(span)),
         groups=[Group(name=name or None, **sums[name].figures(span)) for name in names],
         others=Figures(**sums[OTHERS].figures(span)) if OTHERS in sums else None,

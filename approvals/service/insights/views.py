@@ -99,6 +99,8 @@ class Report(Struct):
     by: str
     # The names of the tags that the window's newest runs have.
     tags: list[str]
+    # Deleted by retention. They count in the totals, but not in medians, tails or bands.
+    purged_runs: int
     total: Figures
     groups: list[Group]
     others: Figures | None

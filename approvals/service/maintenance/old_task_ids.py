@@ -4,7 +4,7 @@ from sqlmodel import col, select, update
 
 from approvals.service.context import Db, Tx
 from approvals.service.masking import stored_identifier
-from approvals.service.runs.open_run import task_row_id
+from approvals.service.runs.task_ids import task_row_id
 from approvals.service.service import Service
 from approvals.store.tables.installation import Fact
 from approvals.store.tables.runs import Run, Task

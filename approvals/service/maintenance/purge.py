@@ -1,9 +1,7 @@
-"""Deleting what is no longer needed. The audit log holds no arguments, so it is not touched.
+"""Deleting what is no longer needed: expired tokens, cards' arguments, sent notifications and whole runs."""
 
-Runs, actions, cards, events and checkpoints are kept for good, and so is whatever stops a write from being repeated.
-"""
-
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, field
 
 from sqlalchemy import delete
 from sqlmodel import col, or_, select
@@ -12,6 +10,7 @@ from approvals.enforcer.verdicts import Why
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
 from approvals.service.permissions.callers import CONSOLE
+from approvals.service.retention.purge_runs import PurgedRuns, purge_runs
 from approvals.service.service import Service
 from approvals.settings import OperationsSettings, load_settings
 from approvals.store.tables.cards import Card, CardArguments
@@ -22,26 +21,35 @@ PURGE_SECONDS = 3600
 # Arguments can be megabytes each, and agents' requests get their turn between two batches.
 _BATCH = 50
 
+log = logging.getLogger(__name__)
+
 
 @dataclass
 class Purged:
     cards: int = 0
     deliveries: int = 0
     tokens: int = 0
+    old: PurgedRuns = field(default_factory=PurgedRuns)
 
 
 def purge_by_settings(service: Service) -> None:
-    purge(service, load_settings(OperationsSettings, service.context.environ).keep_arguments, by="scheduler")
+    purged = purge(service, load_settings(OperationsSettings, service.context.environ), by="scheduler")
+    if flaws := purged.old.flaws:
+        log.error("Retention left part of the audit log, which does not verify: %s. Run `audit verify`.", flaws[0])
 
 
-def purge(service: Service, keep_ms: int | None, *, by: str = CONSOLE) -> Purged:
-    """Without `keep_ms` only expired sign-ins and links go. Any number of servers may run it at once."""
-    purged = Purged(tokens=service.write(_delete_expired_tokens))
-    if keep_ms is not None:
-        before_ms, card_ids, delivery_ids = service.clock.now_ms() - keep_ms, [""], [""]
+def purge(service: Service, keep: OperationsSettings, *, by: str = CONSOLE) -> Purged:
+    """By default only expired sign-ins and links go. Any number of servers may run it at once."""
+    purged, now_ms = Purged(tokens=service.write(_delete_expired_tokens)), service.clock.now_ms()
+    card_ids, delivery_ids = [""], [""]
+    if keep.keep_runs is not None:
+        purged.old = purge_runs(service, keep.keep_runs, keep.archive_dir, by)
+    if keep.keep_arguments is not None:
+        before_ms = now_ms - keep.keep_arguments
         while card_ids := service.read(_cards_with_arguments, before_ms, card_ids[-1]):
             purged.cards += service.write(_delete_arguments, card_ids, before_ms, by)
-        while delivery_ids := service.read(_sent_deliveries, before_ms, delivery_ids[-1]):
+    if ages := [age for age in (keep.keep_arguments, keep.keep_runs) if age is not None]:
+        while delivery_ids := service.read(_sent_deliveries, now_ms - min(ages), delivery_ids[-1]):
             purged.deliveries += service.write(_delete, Delivery, delivery_ids)
     return purged
 
@@ -63,8 +71,8 @@ def _delete_arguments(tx: Tx, card_ids: list[str], before_ms: int, by: str) -> i
     tx.lock(Card, card_ids)
     for card_id in card_ids:
         # The marked part of a command is a piece of the arguments.
-        concerns = tx.require_for_update(Card, card_id).concerns
-        concerns.why = [Why(why.reason, why.text) for why in concerns.why]
+        if card := tx.get_for_update(Card, card_id):
+            card.concerns.why = [Why(why.reason, why.text) for why in card.concerns.why]
     if count := _delete(tx, CardArguments, card_ids):
         record_admin(tx, "cards.purged", count=count, ended_before_ms=before_ms, by=by)
     return count

@@ -90,8 +90,9 @@ def was_allowed(db: Db, agent: Agent, action: Action) -> bool:
 
 
 def _is_withdrawn(db: Db, agent: Agent) -> bool:
-    """Whether a person has revoked this one run token."""
-    return db.require(Run, agent.run_id or "").token_serial != agent.token_serial
+    """Whether a person has revoked this one run token, or its run has been deleted."""
+    run = db.get(Run, agent.run_id or "")
+    return run is None or run.token_serial != agent.token_serial
 
 
 def _former(db: Db, agent: Agent, key: AgentKey) -> FormerKeyToken | None:

@@ -14,7 +14,7 @@ from approvals.service.json_columns import json_of
 from approvals.service.queries.run_figures import Columns
 from approvals.service.runs.tallies import tallies_from
 from approvals.store.tables.keys import AgentKey
-from approvals.store.tables.tallies import Tally
+from approvals.store.tables.tallies import PurgedTotal, Tally
 from approvals.values.fields import AnyCase, Count, DurationMs, Input, LowerName, Name, Usd
 from approvals.values.moments import EndMs, MomentMs
 from approvals.values.periods import NamedPeriod, named_period
@@ -107,9 +107,10 @@ def in_scope(table: Any, scope: RunFilter) -> Iterator[ColumnElement[bool]]:
         yield label_of(table, name).is_(None)
     if scope.shadow is not None:
         yield table.shadow == scope.shadow
+    by_id = table is Tally or table is PurgedTotal
     for moment_ms, compare in ((scope.since, operator.ge), (scope.until, operator.lt)):
         if moment_ms is not None:
-            yield compare(Tally.id, tallies_from(moment_ms)) if table is Tally else compare(table.created_ms, moment_ms)
+            yield compare(table.id, tallies_from(moment_ms)) if by_id else compare(table.created_ms, moment_ms)
 
 
 def _has_label(table: Any, name: str, value: str) -> Any:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Annotated, NamedTuple
 
 from pydantic import PlainValidator, TypeAdapter
-from sqlalchemy import Float, Subquery, Text, cast, func, select, union_all
+from sqlalchemy import Float, Integer, Subquery, Text, cast, func, literal_column, null, select, union_all
+from sqlmodel import col
 
 from approvals.service.context import Db
 from approvals.service.live import IS_TOPMOST, RUN_IS_LIVE
@@ -13,7 +14,7 @@ from approvals.service.permissions.visibility import Visibility
 from approvals.service.queries.run_figures import FROM_LEDGER, FROM_TALLY
 from approvals.service.queries.run_filters import RunFilter, in_scope, label_of
 from approvals.store.tables.runs import Run
-from approvals.store.tables.tallies import Tally
+from approvals.store.tables.tallies import PurgedTotal, Tally
 from approvals.values.tags import TagName
 
 MOST_GROUPS = 1000
@@ -39,11 +40,13 @@ TopGroupsField = Annotated[TopGroups, PlainValidator(_top_groups, str)]
 
 
 def tagged_runs(seen: Visibility, scope: RunFilter, by: str, columns: Sequence[str]) -> Subquery:
-    """Stopped runs from their tallies, and the few live ones from their ledgers."""
-    stopped = select(label_of(Tally, by).label("tag"), *(FROM_TALLY[name] for name in columns))
-    live = select(label_of(Run, by), *(FROM_LEDGER[name] for name in columns)).where(RUN_IS_LIVE, IS_TOPMOST)
-    stopped, live = stopped.where(seen.runs(Tally)), live.where(seen.runs())
-    return union_all(stopped.where(*in_scope(Tally, scope)), live.where(*in_scope(Run, scope))).subquery()
+    """Stopped runs from their tallies, the few live ones from their ledgers, and deleted ones from their totals."""
+    one, deleted = literal_column("1", Integer).label("runs"), PurgedTotal
+    stopped = select(label_of(Tally, by).label("tag"), one, *(FROM_TALLY[name] for name in columns))
+    live = select(label_of(Run, by), one, *(FROM_LEDGER[name] for name in columns)).where(RUN_IS_LIVE, IS_TOPMOST)
+    purged = select(label_of(deleted, by), col(deleted.runs), *(getattr(deleted, name, null()) for name in columns))
+    parts = ((stopped, Tally), (live, Run), (purged.where(col(deleted.runs) > 0), deleted))
+    return union_all(*(part.where(seen.runs(table), *in_scope(table, scope)) for part, table in parts)).subquery()
 
 
 def dearest(db: Db, seen: Visibility, scope: RunFilter, by: str, count: int) -> list[str]:
@@ -51,5 +54,5 @@ def dearest(db: Db, seen: Visibility, scope: RunFilter, by: str, count: int) -> 
     # Equals are put in byte order, which is the same on both databases.
     tag = func.coalesce(runs.tag, UNTAGGED)
     bytewise = cast(tag, Text().with_variant(Text(collation="C"), "postgresql"))
-    order = (func.sum(cast(runs.cost, Float)).desc(), func.count().desc(), bytewise)
+    order = (func.sum(cast(runs.cost, Float)).desc(), func.sum(runs.runs).desc(), bytewise)
     return list(db.execute(select(tag).group_by(runs.tag).order_by(*order).limit(count)).scalars())

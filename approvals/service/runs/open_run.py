@@ -8,7 +8,7 @@ from approvals.enforcer.policy.model import Profile
 from approvals.errors import Conflict, Forbidden, TooMany
 from approvals.service.budgets.accounts import account_for_update, known_run
 from approvals.service.budgets.notices import tell_limit_reached
-from approvals.service.context import Context, Tx
+from approvals.service.context import Tx
 from approvals.service.events import record
 from approvals.service.fairness.shares import BULKY_BYTES
 from approvals.service.idempotency import IdempotencyKey, earlier_record, keep_record
@@ -23,6 +23,7 @@ from approvals.service.permissions.tokens import run_token
 from approvals.service.runs.deadline import current_run, enforce_deadline
 from approvals.service.runs.limits import lowered_limits
 from approvals.service.runs.open_child import open_child
+from approvals.service.runs.task_ids import made_task_id, refuse_if_purged, task_purged, task_row_id
 from approvals.service.service import Service
 from approvals.service.views.runs import OpenedRun, limits_view, run_view_as
 from approvals.service.waiting import IsGone, WaitOptions, wait_for
@@ -33,10 +34,6 @@ from approvals.values.fields import safe_name
 
 # Above this, masking a task's recipients would hold up other requests.
 _LARGE_CHARACTERS = 4096
-
-
-def task_row_id(context: Context, key_id: str, task_id: str) -> str:
-    return context.keyring.digest("task", key_id, task_id)
 
 
 async def open_run(
@@ -113,6 +110,8 @@ def _open(
         run = _latest_run(tx, task)
         _reopen(tx, run, opening, joining=joining or known is not None)
     else:
+        for each in task_ids:
+            refuse_if_purged(tx, each)
         run = create_run(tx, key, opening, ids.first_run_id(tx.now_ms))
         if given_id and given_id != run.task_id:
             tx.add(Task, id=task_row_id(tx.context, key.id, given_id), latest_run_id=run.id)
@@ -131,7 +130,8 @@ def _opened(tx: Tx, run: Run, trace_id: str | None) -> tuple[OpenedRun, KnownRun
 
 
 def _latest_run(tx: Tx, task: Task) -> Run:
-    run = tx.require_for_update(Run, task.latest_run_id)
+    if (run := tx.get_for_update(Run, task.latest_run_id)) is None:
+        raise task_purged()
     # Another server may have granted it while this one waited for the lock.
     while run.successor_id:
         run = tx.require_for_update(Run, run.successor_id)
@@ -180,7 +180,7 @@ def create_run(tx: Tx, key: AgentKey, opening: Opening, run_id: str) -> Run:
         Run,
         id=run_id,
         key_id=key.id,
-        task_id=opening.task_id or f"task_{ids.task_stem(run_id)}",
+        task_id=opening.task_id or made_task_id(run_id),
         profile=name,
         status="running",
         created_ms=tx.now_ms,

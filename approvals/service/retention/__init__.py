@@ -1,0 +1,1 @@
+"""Deleting whole tasks once they are old, so that the database stops growing."""
