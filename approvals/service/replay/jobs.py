@@ -141,4 +141,4 @@ def _note(tx: Tx, replay_id: str, news: dict[str, Any]) -> bool:
         return False
     for name, value in (news | {"heard_ms": tx.now_ms}).items():
         setattr(row, name, value)
-    return row.report is None
+    return row.report is None and row.fault is None

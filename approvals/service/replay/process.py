@@ -3,12 +3,14 @@
 import gc
 import os
 import pickle
+import signal
 import sys
 import time
 from pathlib import Path
 
 import msgspec
 
+from approvals.errors import SetupError, Unavailable
 from approvals.service.installation.ownership import open_as_it_is
 from approvals.service.policy_file import load_policy
 from approvals.service.replay.replayer import replay
@@ -27,18 +29,25 @@ class _Progress:
 
 
 def _say(**news: object) -> None:
-    """Once the server has gone this fails, which ends the replay."""
     sys.stdout.buffer.write(msgspec.json.encode(news) + b"\n")
     sys.stdout.buffer.flush()
 
 
 def main() -> None:
     os.nice(5)
+    # It ends quietly with its server: at Ctrl-C, or when nobody reads its next line.
+    for number in (signal.SIGINT, signal.SIGPIPE):
+        signal.signal(number, signal.SIG_DFL)
     environ, text, window, span = pickle.load(sys.stdin.buffer)
     trial = load_policy(Path(), text)
-    with open_as_it_is(environ) as store, store.reading() as db:
-        gc.freeze()
-        _say(report=replay(db, trial, window, span, _Progress()))
+    # Records hold no cycles, so looking for them often is wasted time.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    try:
+        with open_as_it_is(environ) as store, store.reading() as db:
+            _say(report=replay(db, trial, window, span, _Progress()))
+    except (SetupError, Unavailable) as error:
+        _say(fault=f"It could not read the database: {error}")
 
 
 if __name__ == "__main__":
