@@ -78,7 +78,7 @@ def report_lines(report: ReplayReport, url: str) -> Iterator[str]:
             yield visible_line(f"  {counted(cause.actions, 'action')}. {cause.why}{example}")
     yield "\nAssumed:"
     yield from (f"  {assumption}" for assumption in report.assumptions)
-    yield f"\nMore examples, with links to their runs: {url}"
+    yield f"\nThe same, with links to the runs: {url}"
 
 
 def _example(example: Example) -> str:

@@ -12,7 +12,7 @@ from approvals.store import ids
 from approvals.store.tables.runs import Action
 from approvals.values.text import counted
 
-EXAMPLES = 3
+EXAMPLES = 5
 
 ASSUMPTIONS = (
     "A new card is taken as approved at once, with no budget added and nothing remembered.",
@@ -22,8 +22,8 @@ ASSUMPTIONS = (
 
 DoubtCode = Literal["not_kept", "shadow", "masked", "purged", "old_policy", "held", "unreadable"]
 _DOUBTS: dict[DoubtCode, str] = {
-    "not_kept": "The change to {key} may bear on their requests, which were not kept. keep_requests keeps them.",
-    "shadow": "Shadow mode noted a reason that lies in their requests, which were not kept. keep_requests keeps them.",
+    "not_kept": "Judging the change to {key} needs their arguments, which only keep_requests stores.",
+    "shadow": "Judging what shadow mode noted needs their arguments, which only keep_requests stores.",
     "masked": "The answer depends on a value that was masked.",
     "purged": "Their cards' requests have been purged, or an earlier release did not store them.",
     "old_policy": "They were decided by a release that did not store its policy.",
@@ -128,18 +128,17 @@ class Findings:
                 key = (heading, profile, reason, rule)
                 change = self._changes.setdefault(key, Change(profile, reason, rule or None, 0, 0, []))
                 change.actions += 1
-                if key not in met:
-                    met.add(key)
-                    change.tasks += 1
-                    change.examples += [_example(action, before, after)] * (change.tasks <= EXAMPLES)
+                change.tasks += key not in met
+                met.add(key)
+                _add_example(change.examples, action, before, after)
 
     def cannot_judge(self, doubt: Doubt, action: Action | None, before: Answer) -> None:
         if (entry := self._unjudged.get(doubt[:2])) is None:
             key = "their tool's rules" if doubt.key == "tools" else doubt.key
             entry = self._unjudged[doubt[:2]] = Unjudged(doubt.code, _DOUBTS[doubt.code].format(key=key), 0, [])
         entry.actions += 1
-        if action and len(entry.examples) < EXAMPLES:
-            entry.examples.append(_example(action, before, None))
+        if action:
+            _add_example(entry.examples, action, before, None)
 
     def report(self, span: Span) -> ReplayReport:
         counts, unjudged = self._counts, sorted(self._unjudged.values(), key=lambda entry: -entry.actions)
@@ -165,9 +164,11 @@ class Findings:
         return Changes(self._counts[heading], sorted(changes, key=lambda change: -change.actions))
 
 
-def _example(action: Action, before: Answer, after: Answer | None) -> Example:
-    run_id = ids.run_id_of(action.id)
-    return Example(action.id, run_id, action.name, action.destination, before.decision, after and after.decision)
+def _add_example(examples: list[Example], action: Action, before: Answer, after: Answer | None) -> None:
+    """One for each tool and destination."""
+    shown = (action.name, action.destination)
+    if len(examples) < EXAMPLES and all((one.name, one.destination) != shown for one in examples):
+        examples.append(Example(action.id, ids.run_id_of(action.id), *shown, before.decision, after and after.decision))
 
 
 def sections(report: ReplayReport) -> list[tuple[str, Changes]]:
