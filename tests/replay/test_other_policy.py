@@ -132,6 +132,21 @@ def test_tasks_that_are_filtered_out_still_draw_on_a_shared_budget(history):
     assert (report.tasks, report.cards_gained.actions) == (1, 3)
 
 
+@pytest.mark.parametrize(
+    ("keep", "expected"),
+    [("7d", {"cards gained: policy_rule by tools[0].ask_above_usd": 1}), (None, {"not judged: not_kept": 1})],
+)
+def test_a_standing_approval_does_not_hide_a_new_rule(serve, keep, expected):
+    server = serve(desk(keep_requests=keep))
+    agent = Api(server.url, server.key)
+    run = agent.open()
+    server.approver.approve(agent.ask(run, "refund", arguments={"amount": 30})["card"], standing={"for": "1h"})
+    assert agent.ask(run, "refund", arguments={"amount": 40})["decision"] == "allow"
+
+    assert changes(replayed(server, desk())) == {}
+    assert changes(replayed(server, desk(rule('ask = true\nwhy = "Month end"', "refund")))) == expected
+
+
 @pytest.mark.parametrize("trial", ["less money", "a new shared budget"])
 def test_it_foretells_the_cards_of_a_server_that_has_the_policy(serve, trial):
     text, recorded, real = TRIALS[trial][0], serve(desk()), serve(TRIALS[trial][0])

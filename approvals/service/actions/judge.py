@@ -15,6 +15,7 @@ from approvals.enforcer.holders import holders
 from approvals.enforcer.ledger import Need
 from approvals.enforcer.limits import within_denial_limit
 from approvals.enforcer.repeats import already_done, is_overtaken
+from approvals.enforcer.standing import Scope
 from approvals.enforcer.verdicts import Allow, Ask, Deny, Stop, Verdict
 from approvals.service.actions import summaries
 from approvals.service.actions.edited import need_within_card
@@ -67,11 +68,12 @@ class ActionJudge:
         self.asked_id = self._asked_id()
 
     def _history(self) -> History:
-        tx, run = self.tx, self.run
+        # With `self` in the closure below, every judge would be a cycle for the garbage collector.
+        tx, run, intent = self.tx, self.run, self.intent
         history = summaries.read_history(tx, self.summary_ids)
         history.digest, history.tool = self.prepared.digest, self.prepared.labels.name
         history.is_remembered = lambda kind, value: any(
-            is_remembered(tx, run, kind, spelling) for spelling in self.intent.spellings(value)
+            is_remembered(tx, run, kind, spelling) for spelling in intent.spellings(value)
         )
         if run.status == "running":
             history.accounts = [(key, account_for_update(tx, key)) for key in self.accounts]
@@ -233,12 +235,16 @@ class ActionJudge:
         is_crowded_out = isinstance(verdict, Deny | Stop) and verdict.source in ("max_pending_cards", "max_denials")
         if not (isinstance(verdict, Ask) or is_crowded_out):
             return verdict, None
-        need = need_of(intent, self.history)
-        concerns = find_concerns(self.profile, self.state, self.history, intent, need, tx.now_ms)
-        scope = masked_scope(tx.context.keyring, intent, concerns)
+        scope, need = self._scope(), need_of(intent, self.history)
         standing = standing_that_covers(tx, self.levels[0], scope, need) if scope else None
         covered = self._allowed_despite(scope.reasons) if scope and standing else None
         return (covered, standing) if covered else (verdict, None)
+
+    def _scope(self) -> Scope | None:
+        """What a standing approval would have to cover."""
+        need = need_of(self.intent, self.history)
+        concerns = find_concerns(self.profile, self.state, self.history, self.intent, need, self.tx.now_ms)
+        return masked_scope(self.tx.context.keyring, self.intent, concerns)
 
     def _allowed_despite(self, reasons: Sequence[CardReason]) -> Allow | None:
         waiving = replace(self.intent, waived=self.intent.waived | set(reasons))

@@ -15,6 +15,8 @@ from approvals.service.runs.tree import root_of
 from approvals.store.tables.runs import Action, Run
 
 _BARE = {outcome: Settlement(outcome=outcome) for outcome in get_args(Outcome)}
+# A settlement with no other fields says nothing that its recorded charge does not.
+_IN_THE_CHARGE = frozenset(("outcome", "model", "usage", "tokens", "cost_usd"))
 
 
 def settle_again(
@@ -22,9 +24,12 @@ def settle_again(
 ) -> None:
     """`figures` are the recorded charge's. It stands unless the policy on trial prices the action differently."""
     charge, need, recorded_need = msgspec.convert(figures, Charge), reserved_need(action), reserved_need(recorded)
-    settlement = Settlement.model_validate(kept.fields) if kept else _BARE[charge.outcome]
     is_repriced = has_new_prices and kept is not None and recorded.model is not None
-    if is_repriced or _amounts(need) != _amounts(recorded_need):
+    is_repriced |= _amounts(need) != _amounts(recorded_need)
+    settlement = _BARE[charge.outcome]
+    if kept and (is_repriced or not _IN_THE_CHARGE.issuperset(kept.fields)):
+        settlement = Settlement.model_validate(kept.fields)
+    if is_repriced:
         stated = {"cost_usd": None if charge.estimated else charge.cost, "tokens": charge.tokens}
         fresh = stated_charge(tx, action, settlement if kept else settlement.model_copy(update=stated))
         if fresh.overrun and need.kind == "model" and not charge.overrun:

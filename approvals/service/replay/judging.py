@@ -1,12 +1,9 @@
 """Judging one recorded request again, and putting both answers in the same terms."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
-from approvals.enforcer.codes import CARD_REASONS, CardReason
+from approvals.enforcer.codes import CARD_REASONS
 from approvals.enforcer.decide import decide
-from approvals.enforcer.standing import Scope
 from approvals.enforcer.verdicts import Verdict
 from approvals.service.actions.judge import ActionJudge
 from approvals.service.context import Tx
@@ -22,12 +19,17 @@ _SPARE_SERIALS = 16**7
 
 
 class _Judge(ActionJudge):
-    standing_reasons: Sequence[CardReason] = ()
+    prepared: ReplayedRequest
 
     def _verdict(self) -> tuple[Verdict, None]:
-        """A standing approval covers the actions that it did cover, for its own reasons."""
-        covered = self._allowed_despite(self.standing_reasons) if self.standing_reasons else None
+        """A standing approval covers only actions that it did cover, and those only while they are in its scope."""
+        given, covered = self.prepared.standing, None
+        if given and (not self.prepared.is_kept or ((scope := self._scope()) and given.covers(scope))):
+            covered = self._allowed_despite(given.reasons)
         return covered or decide(self.profile, self.state, self.history, self.intent, self.tx.now_ms), None
+
+    def _record(self, kind: str, action: Action, **details: object) -> None:
+        pass
 
     def again(self, request: ReplayedRequest, own: Action | None) -> Action:
         if request.denial and not self.run.stop_reason:
@@ -38,16 +40,10 @@ class _Judge(ActionJudge):
 
 
 def judge_again(
-    tx: Tx,
-    run: Run,
-    request: ReplayedRequest,
-    recorded: Action,
-    before: Answer,
-    own: Action | None,
-    standing: Scope | None = None,
+    tx: Tx, run: Run, request: ReplayedRequest, recorded: Action, before: Answer, own: Action | None
 ) -> Action:
     judge = _Judge(tx, run, request)
-    history, judge.standing_reasons = judge.history, standing.reasons if standing else ()
+    history = judge.history
     if recorded.need and recorded.need.unpriced:
         # What a tool had lately cost may come from runs that are not replayed.
         history.recent_cost = recorded.need.cost.amount
@@ -55,17 +51,20 @@ def judge_again(
         # Whether earlier attempts had an idempotency token is not stored. This one's answer shows that they had.
         for writes in history.all_writes():
             writes.protected_digest = history.digest
-    with numbered_as(run, recorded.id, is_spare=own is not None):
-        return judge.again(request, own)
+    latest = number_next_as(run, recorded.id, is_spare=own is not None)
+    action = judge.again(request, own)
+    run.action_serial = latest
+    return action
 
 
-@contextmanager
-def numbered_as(run: Run, recorded_id: str, *, is_spare: bool) -> Iterator[None]:
-    """A new action gets the recorded one's id, on which a retry's back-off depends, or else a spare one."""
+def number_next_as(run: Run, recorded_id: str, *, is_spare: bool) -> int:
+    """A new action gets the recorded one's id, on which a retry's back-off depends, or else a spare one.
+
+    Returns the serial to put back afterwards.
+    """
     serial, latest = ids.action_serial(recorded_id), run.action_serial
     run.action_serial = serial - 1 + _SPARE_SERIALS * is_spare
-    yield
-    run.action_serial = max(latest, serial)
+    return max(latest, serial)
 
 
 def is_new_for(action: Action, recorded: Action) -> bool:

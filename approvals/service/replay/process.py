@@ -40,9 +40,9 @@ def main() -> None:
         signal.signal(number, signal.SIG_DFL)
     environ, text, window, span = pickle.load(sys.stdin.buffer)
     trial = load_policy(Path(), text)
-    # Records hold no cycles, so looking for them often is wasted time.
+    # It makes many records and few cycles.
     gc.freeze()
-    gc.set_threshold(100_000)
+    gc.set_threshold(50_000)
     try:
         with open_as_it_is(environ) as store, store.reading() as db:
             _say(report=replay(db, trial, window, span, _Progress()))

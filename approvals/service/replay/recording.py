@@ -12,6 +12,7 @@ from sqlmodel import and_, col, or_, select
 from approvals.audit import records
 from approvals.audit.sealing import unseal
 from approvals.enforcer.policy.model import Policy
+from approvals.enforcer.standing import Scope
 from approvals.service.context import Db
 from approvals.service.insights.window import Span, Window
 from approvals.service.kept_requests import Kept, kept_id, open_kept
@@ -19,7 +20,7 @@ from approvals.service.queries.run_filters import RunFilter, in_scope
 from approvals.store import ids
 from approvals.store.tables.accounts import TopUp
 from approvals.store.tables.audit import Event
-from approvals.store.tables.cards import Card, CardArguments
+from approvals.store.tables.cards import Card, CardArguments, StandingApproval
 from approvals.store.tables.replays import KeptRequest
 from approvals.store.tables.runs import Action, Run
 from approvals.values.periods import period_at
@@ -63,6 +64,8 @@ class Step(Struct, gc=False):
     # None once they have been purged. For an edit, those of the card that shows the edited action.
     card_arguments: CardArguments | None = None
     kept: Kept | None = None
+    # Of the standing approval under which its action was allowed.
+    standing: Scope | None = None
 
 
 def has_tasks(db: Db, window: Window, span: Span) -> bool:
@@ -155,6 +158,9 @@ class Recording:
             if step.action and step.action.card_id:
                 step.card = db.get(Card, step.action.card_id)
                 step.card_arguments = db.get(CardArguments, step.action.card_id) if step.kind in _SHOWING else None
+            elif step.action and step.action.standing_id:
+                standing = db.get(StandingApproval, step.action.standing_id)
+                step.standing = standing.scope if standing else None
             if step.card and step.card.replaced_by and step.kind == "card.edited":
                 step.card_arguments = db.get(CardArguments, step.card.replaced_by)
         for (step, _), row_id in zip(named, kept_ids, strict=False):

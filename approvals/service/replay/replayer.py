@@ -19,7 +19,7 @@ from approvals.service.known_runs import KnownRun
 from approvals.service.policy_file import LoadedPolicy, PolicyFile
 from approvals.service.replay import runs
 from approvals.service.replay.charges import settle_again, settle_as_not_executed
-from approvals.service.replay.judging import answer_of, is_new_for, judge_again, numbered_as, recorded_answer
+from approvals.service.replay.judging import answer_of, is_new_for, judge_again, number_next_as, recorded_answer
 from approvals.service.replay.people import People
 from approvals.service.replay.recording import ASKS, TASK_ENDED, TOPPED_UP, RecordedTask, Recording, Step
 from approvals.service.replay.report import ALLOWED, Answer, Doubt, Findings, ReplayReport
@@ -31,7 +31,6 @@ from approvals.service.runs.open_run import restart_run
 from approvals.service.runs.stop import stop_run
 from approvals.store import ids
 from approvals.store.scratch import Scratch
-from approvals.store.tables.cards import StandingApproval
 from approvals.store.tables.replays import PolicyVersion
 from approvals.store.tables.runs import Action, Run
 
@@ -181,8 +180,7 @@ class Replayer:
         before = recorded_answer(step, recorded, details, in_shadow=request.profile.shadow)
         if task.recorded.is_reported:
             self.findings.count_action(before)
-        standing = self._db.get(StandingApproval, recorded.standing_id) if recorded.standing_id else None
-        action = judge_again(self._tx, run, request, recorded, before, None, standing.scope if standing else None)
+        action = judge_again(self._tx, run, request, recorded, before, None)
         if self._note(task, run, request, recorded, before, action):
             if step.kind == "card.filed":
                 task.waiting[recorded.id] = request
@@ -255,8 +253,9 @@ class Replayer:
         """If the policy on trial would refuse the edit, the card is left to be answered as it stands."""
         now_id, shown_on = ids.action_id_of(details.get("now") or details["card"]), None
         if action.status == "pending" and step.card_arguments:
-            with numbered_as(run, now_id, is_spare=now_id == recorded.id):
-                shown_on = self._people.edit(card_of(self._tx, action.id), step.card_arguments.arguments)
+            latest = number_next_as(run, now_id, is_spare=now_id == recorded.id)
+            shown_on = self._people.edit(card_of(self._tx, action.id), step.card_arguments.arguments)
+            run.action_serial = latest
         task.counterparts[now_id] = ids.action_id_of(shown_on) if shown_on else action.id
         if request := task.waiting.pop(recorded.id, None):
             task.waiting[now_id] = request

@@ -16,7 +16,7 @@ EXAMPLES = 5
 
 ASSUMPTIONS = (
     "A new card is taken as approved at once, with no budget added and nothing remembered.",
-    "Whatever else people did stands: their answers and edits, grants, top-ups, and what they allowed for longer.",
+    "People's answers, edits, grants and top-ups stand. A standing approval covers no more actions than it did.",
     "Agents ask for what they did ask for, whatever they are told. What never ran costs nothing.",
 )
 

@@ -1,12 +1,13 @@
 """The request behind a recorded decision: as it was kept, or else from its card, or else from its row."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from approvals.enforcer.digests import question_suffix
 from approvals.enforcer.intent import Intent, interpret
 from approvals.enforcer.ledger import Need, Portion
 from approvals.enforcer.policy.model import Policy
 from approvals.enforcer.requests import ActionRequest
+from approvals.enforcer.standing import Scope
 from approvals.enforcer.verdicts import Deny
 from approvals.keyring import Keyring
 from approvals.service.actions.prepared import NO_PROFILE, PreparedRequest
@@ -44,6 +45,7 @@ class ReplayedRequest(PreparedRequest):
     is_large = False
     is_kept = was_in_shadow = False
     doubt: Doubt | None = None
+    standing: Scope | None = None
     # A denial that nothing stored could bring about again, and that is simply repeated.
     denial: Deny | None = None
 
@@ -83,6 +85,7 @@ class Requests:
         old = old or new
         profiles = (policy.profiles.get(profile, NO_PROFILE) for policy in (old, new))
         self.comparison = Comparison(old, next(profiles), new, next(profiles))
+        self._about_like_rows = lru_cache(maxsize=4096)(self._about_rows)
 
     @cached_property
     def _stand_ins(self) -> StandIns:
@@ -99,7 +102,7 @@ class Requests:
         else:
             request = self._not_kept(step, action, digest, known)
         request.policy, request.profile = comparison.new, comparison.new_profile
-        request.was_in_shadow = comparison.old_profile.shadow
+        request.was_in_shadow, request.standing = comparison.old_profile.shadow, step.standing
         return request
 
     def _read(self, request: ActionRequest, now_ms: int) -> Intent:
@@ -139,14 +142,31 @@ class Requests:
         return request
 
     def _about_row(self, action: Action) -> Doubt | None:
-        differences = self.comparison.of_tool(action.name)
-        if MASK in action.name and differences.has_new_rules:
+        would_have, is_covered = tuple(action.would_have or ()), action.standing_id is not None
+        return self._about_like_rows(
+            action.name, action.kind, action.effect, action.model is not None, action.relayed, would_have, is_covered
+        )
+
+    def _about_rows(
+        self,
+        name: str,
+        kind: str,
+        effect: str,
+        names_a_model: bool,
+        is_relayed: bool,
+        would_have: tuple[str, ...],
+        is_covered: bool,
+    ) -> Doubt | None:
+        differences = self.comparison.of_tool(name)
+        if MASK in name and differences.has_new_rules:
             return Doubt("masked")
-        if key := differences.unknown_amounts(names_a_model=action.model is not None):
+        if key := differences.unknown_amounts(names_a_model=names_a_model):
             return Doubt("not_kept", key)
-        if action.would_have and not _NOTED_FOR_DETAILS.isdisjoint(action.would_have):
+        if not _NOTED_FOR_DETAILS.isdisjoint(would_have):
             return Doubt("shadow", is_total=False)
-        key = differences.unseen_strictness(action.kind, action.effect, is_relayed=action.relayed)
+        key = differences.unseen_strictness(kind, effect, is_relayed=is_relayed)
+        # Under other rules it may have left the scope of its standing approval.
+        key = key or ("tools" if is_covered and differences.has_new_rules else None)
         return Doubt("not_kept", key, is_total=False) if key else None
 
     def _is_for_details(self, name: str, denial: Deny) -> bool:
