@@ -134,7 +134,7 @@ def test_tasks_that_are_filtered_out_still_draw_on_a_shared_budget(history):
 
 @pytest.mark.parametrize(
     ("keep", "expected"),
-    [("7d", {"cards gained: policy_rule by tools[0].ask_above_usd": 1}), (None, {"not judged: not_kept": 1})],
+    [("7d", {"cards gained: policy_rule by tools[2].ask": 1}), (None, {"not judged: not_kept": 1})],
 )
 def test_a_standing_approval_does_not_hide_a_new_rule(serve, keep, expected):
     server = serve(desk(keep_requests=keep))
