@@ -12,7 +12,6 @@ from approvals import (
     AsyncRun,
     ChildStopped,
     Denied,
-    Pending,
     Run,
     Unsettled,
     current_run,
@@ -20,6 +19,7 @@ from approvals import (
 )
 from approvals.adapters.justifications import as_justification
 from approvals.adapters.operations import operation_of
+from approvals.adapters.parking import ask_without_waiting, asking
 from approvals.adapters.sub_agents import UNKNOWN_ACTOR, Actor, is_below, run_of, using_tool
 from approvals.client.api import log
 from approvals.client.comments import approval_note
@@ -29,8 +29,6 @@ from approvals.client.results import result_digest
 from approvals.model_calls import Meter, ModelRequest
 
 Declarations = Mapping[str, Mapping[str, Any]]
-# The model is told of these, and goes on. Any other error of ours ends the loop.
-REFUSALS = (Denied, Pending)
 _NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout")
 
 
@@ -61,6 +59,7 @@ class CallGuard:
     models: bool = True
     blocking: bool = False  # Its coroutines then never suspend, and sync code drives them with `block_on`.
     first_agent: str | None = None  # Where agents hand over to each other, any other is a sub-agent.
+    parks: bool = False
 
     def actor(self, name: str | None) -> Actor:
         return Actor(name, is_sub_agent=name != self.first_agent)
@@ -72,30 +71,32 @@ class CallGuard:
     async def ask(self, run: AsyncRun, name: str, fields: Json) -> AsyncAction:
         declared = (self.declare or {}).get(name, {})
         own = {key: value(fields.get("arguments")) if callable(value) else value for key, value in declared.items()}
-        return await ask_when_due(run, name, fields | own)
+        return await (ask_without_waiting if self.parks else ask_when_due)(run, name, fields | own)
 
     @asynccontextmanager
     async def tool(
         self, call: ToolCall, *, pauses: tuple[type[Exception], ...] = (), effect: str | None = None
     ) -> AsyncIterator[Attempt]:
-        """`pauses` are what the framework raises to suspend a tool that it will later start afresh."""
+        """The model is to be told of a `Denied`, and go on. Any other error of ours ends or parks the loop.
+
+        `pauses` are what the framework raises to suspend a tool that it will later start afresh.
+        """
         arguments = jsonable(call.arguments)
         operation = operation_of(call.id, call.name, arguments, call.turn)
         fields = {"arguments": arguments, "operation": operation, "effect": effect}
         given = self.current()
-        run = await run_of(given, call.actor)
-        action = await self.ask(run, call.name, fields | {"justification": as_justification(call.words)})
+        with asking(given, call.name, operation, may_park=self.parks):
+            run = await run_of(given, call.actor)
+            action = await self.ask(run, call.name, fields | {"justification": as_justification(call.words)})
         attempt = Attempt(note=approval_note(action.comment))
         try:
-            with using_tool(call.name, call.actor, given, run):
+            with self.inside(call, run):
                 yield attempt
         except pauses:
             await settle(action, {"outcome": "not_executed"})
             raise
         except BaseException as error:
             await action.end(error)
-            if isinstance(error, ChildStopped) and is_below(run, error):
-                raise Denied(str(error), error.reason) from None
             raise
         if attempt.failed:
             await action.end(RuntimeError("The tool reported an error."))
@@ -103,18 +104,32 @@ class CallGuard:
             # A new result shows that asking the same thing again is not a loop.
             await settle(action, {"outcome": "succeeded", "result_digest": result_digest(attempt.result)})
 
+    @contextmanager
+    def inside(self, call: ToolCall, run: AsyncRun) -> Iterator[None]:
+        """Goes round the work of a tool call that was allowed in `run`."""
+        try:
+            with using_tool(call.name, call.actor, self.current(), run):
+                yield
+        except ChildStopped as stop:
+            if is_below(run, stop):
+                raise Denied(str(stop), stop.reason) from None
+            raise
+
     @asynccontextmanager
     async def model(
         self, describe: Callable[[], ModelRequest], is_answer: Callable[[BaseException], bool], actor: Actor
     ) -> AsyncIterator[Meter | None]:
         """`is_answer` knows the errors by which a framework passes on a provider's, where they have no status."""
-        run = await run_of(self.current(), actor)
-        # An unmetered call still asks once the run has stopped: that ends a loop whose stop a sub-agent swallowed.
-        if not self.models and run.status != "stopped":
+        given, action = self.current(), None
+        with asking(given, "model", actor, may_park=self.parks):
+            run = await run_of(given, actor)
+            # An unmetered call still asks once the run has stopped: that ends a loop whose stop a sub-agent swallowed.
+            if self.models or run.status == "stopped":
+                call = describe()
+                action = await self.ask(run, call.model, call.fields())
+        if action is None:
             yield None
             return
-        call = describe()
-        action = await self.ask(run, call.model, call.fields())
         meter, began = Meter(call), monotonic()
         try:
             yield meter

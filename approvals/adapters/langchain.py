@@ -1,9 +1,11 @@
 """LangChain's `create_agent(middleware=[Gate()])`, and LangGraph's `ToolNode(wrap_tool_call=...)`."""
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any, cast
 
 from approvals.adapters.versions import require_extra
@@ -20,11 +22,12 @@ from langchain_core.tracers.context import register_configure_hook
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
-from langgraph.types import Command
+from langgraph.types import Command, interrupt
 
-from approvals import AsyncRun, Run
-from approvals.adapters.gating import REFUSALS, CallGuard, Declarations, ToolCall, raising_as
+from approvals import AsyncRun, Denied, Run
+from approvals.adapters.gating import CallGuard, Declarations, ToolCall, raising_as
 from approvals.adapters.model_shapes import as_request, as_usage
+from approvals.adapters.parking import OnPending, Parked, parks
 from approvals.adapters.sub_agents import Actor
 from approvals.client.fields import Json
 from approvals.client.transport import block_on
@@ -42,16 +45,39 @@ class Gate(AgentMiddleware[Any, Any]):
     """Asks before each tool and model call. List it last, so that it sees each retry and the final arguments."""
 
     def __init__(
-        self, run: Run | AsyncRun | None = None, *, declare: Declarations | None = None, models: bool = True
+        self,
+        run: Run | AsyncRun | None = None,
+        *,
+        declare: Declarations | None = None,
+        models: bool = True,
+        on_pending: OnPending = "wait",
     ) -> None:
-        self._sync, self._async = CallGuard(run, declare, models, blocking=True), CallGuard(run, declare, models)
+        self._async = CallGuard(run, declare, models, parks=parks(on_pending))
+        self._sync = replace(self._async, blocking=True)
+        # By the graph's task, the async tool calls that are under way in it.
+        self._under_way: dict[str, set[asyncio.Event]] = {}
         self._schemas: dict[str, tuple[BaseTool, Json]] = {}
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Handler) -> Any:
         return block_on(_call_tool(self._sync, request, _awaitable(handler)))
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: AsyncHandler) -> Any:
-        return await _call_tool(self._async, request, handler)
+        """A `ToolNode` returns at the first interrupt, so that waits for its other calls, which would be cut off."""
+        task, ended = _task_path(), asyncio.Event()
+        under_way = self._under_way.setdefault(task, set())
+        under_way.add(ended)
+        try:
+            try:
+                return await _call_tool(self._async, request, handler)
+            finally:
+                ended.set()
+                under_way.discard(ended)
+                if not under_way:
+                    self._under_way.pop(task, None)
+        except GraphInterrupt:
+            for sibling in list(under_way):
+                await sibling.wait()
+            raise
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Handler) -> Any:
         return block_on(self._call_model(self._sync, request, _awaitable(handler)))
@@ -60,7 +86,7 @@ class Gate(AgentMiddleware[Any, Any]):
         return await self._call_model(self._async, request, handler)
 
     async def _call_model(self, call_guard: CallGuard, request: ModelRequest[Any], handler: AsyncHandler) -> Any:
-        with raising_as(GraphBubbleUp):
+        with raising_as(GraphBubbleUp), _interrupting():
             async with call_guard.model(lambda: self._describe(request), _is_answer, _actor()) as meter:
                 with _watching(meter):
                     return await handler(request)
@@ -99,13 +125,13 @@ async def _call_tool(call_guard: CallGuard, request: ToolCallRequest, handler: A
     asking = (answer for answer in reversed(answers) if any(made["id"] == asked["id"] for made in answer.tool_calls))
     words = next((str(answer.text) for answer in asking), "")
     call = ToolCall(asked["id"], asked["name"], asked["args"], len(answers), words, _actor())
-    with raising_as(GraphBubbleUp):
+    with raising_as(GraphBubbleUp), _interrupting():
         try:
             async with call_guard.tool(call, pauses=(GraphInterrupt,)) as attempt:
                 result = await handler(request)
                 attempt.result = getattr(result, "content", result)
                 attempt.failed = getattr(result, "status", None) == "error"
-        except REFUSALS as refusal:
+        except Denied as refusal:
             return ToolMessage(str(refusal), name=call.name, tool_call_id=call.id, status="error")
     # A `return_direct` tool's result is the agent's answer, and no model reads it.
     if attempt.note and not (request.tool and request.tool.return_direct):
@@ -113,10 +139,25 @@ async def _call_tool(call_guard: CallGuard, request: ToolCallRequest, handler: A
     return result
 
 
+@contextmanager
+def _interrupting() -> Iterator[None]:
+    try:
+        yield
+    except Parked as parked:
+        # `interrupt` returns each value that the task has been resumed with, and none of those is an answer.
+        while True:
+            interrupt(parked.about)
+
+
+def _task_path() -> str:
+    """For a node of a subgraph it is such as `researcher:ID|tools:ID`."""
+    return str(ensure_config()["metadata"].get("langgraph_checkpoint_ns", ""))
+
+
 def _actor() -> Actor:
-    """A node of a subgraph has a path such as `researcher:ID|tools:ID`, and `create_agent` notes its `name`."""
+    """`create_agent` notes its `name`."""
     metadata = ensure_config()["metadata"]
-    nodes = [part.partition(":")[0] for part in metadata.get("langgraph_checkpoint_ns", "").split("|") if ":" in part]
+    nodes = [part.partition(":")[0] for part in _task_path().split("|") if ":" in part]
     outer = nodes[-2] if len(nodes) > 1 else None
     return Actor(metadata.get("lc_agent_name") or (None if outer == "tools" else outer), is_sub_agent=outer is not None)
 

@@ -36,6 +36,10 @@ UNKNOWN_ACTOR = Actor()
 _tool_in_use: ContextVar[_ToolInUse | None] = ContextVar("approvals_tool_in_use", default=None)
 
 
+def is_inside_a_tool() -> bool:
+    return _tool_in_use.get() is not None
+
+
 async def run_of(given: AsyncRun, actor: Actor) -> AsyncRun:
     tool = _tool_in_use.get()
     if tool is None:

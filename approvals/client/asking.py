@@ -65,7 +65,7 @@ async def stopped(api: Api, run: Json, message: str | None = None, kind: type[Ru
     message, comment = message or f"The run has stopped ({reason}).", run.get("decline_reason")
     if run.get("declined_by") and not run.get("successor_id"):
         message = with_comment(f"{message} A person has declined to grant a fresh run.", comment)
-    return kind(message, reason, run["id"], handoff, comment)
+    return kind(message, reason, run["id"], handoff, comment, bool(run.get("needs_grant") or run.get("successor_id")))
 
 
 def _is_decision(answer: Json, run_id: str) -> bool:
@@ -143,4 +143,5 @@ async def _refuse(api: Api, state: RunState, answer: Json) -> NoReturn:
         comment=comment,
         retry_after=None if retry_after_ms is None else retry_after_ms / 1000,
         reference=answer.get("reference"),
+        held_by_card=answer.get("held_by_card") is True,
     )

@@ -21,7 +21,7 @@ class ApiError(ApprovalsError):
 
 
 class Denied(ApprovalsError):
-    """One action was refused. The run goes on."""
+    """One action was refused. The run goes on. `held_by_card` says that a `held` action waits for a person."""
 
     def __init__(
         self,
@@ -32,6 +32,7 @@ class Denied(ApprovalsError):
         comment: str | None = None,
         retry_after: float | None = None,
         reference: str | None = None,
+        held_by_card: bool = False,
     ) -> None:
         super().__init__(message)
         self.reason = reason
@@ -39,6 +40,7 @@ class Denied(ApprovalsError):
         self.comment = comment
         self.retry_after = retry_after
         self.reference = reference
+        self.held_by_card = held_by_card
 
 
 class AlreadyDone(Denied):
@@ -57,7 +59,8 @@ class Pending(ApprovalsError):
 class RunStopped(ApprovalsError):
     """The run has ended and allows nothing more. `handoff` is None if it could not be fetched.
 
-    `comment` is the reason that a person gave for declining to grant a fresh run.
+    `comment` is the reason that a person gave for declining to grant a fresh run. `may_go_on` says that one is on
+    offer, or has been granted.
     """
 
     def __init__(
@@ -67,11 +70,13 @@ class RunStopped(ApprovalsError):
         run_id: str = "",
         handoff: dict[str, Any] | None = None,
         comment: str | None = None,
+        may_go_on: bool = False,
     ) -> None:
         super().__init__(message)
         self.reason = reason
         self.run_id = run_id
         self.handoff = handoff
+        self.may_go_on = may_go_on
         self.comment = comment
 
 

@@ -84,6 +84,8 @@ async def leave(api: Api, state: RunState, error: BaseException | None) -> None:
     went_well = error is None or (isinstance(error, SystemExit) and not error.code)
     if state.parent and (went_well or isinstance(error, Pending)):
         ending = _complete_child(api, state, state.parent)
+    elif state.parked:
+        return  # Its card may have been answered already, so the service cannot tell that there is more to do.
     elif went_well:
         ending = _complete(api, state, is_named="task_id" in state.opened_with)
     elif "task_id" in state.opened_with:
@@ -110,7 +112,7 @@ async def _complete(api: Api, state: RunState, *, is_named: bool) -> None:
 async def _complete_child(api: Api, state: RunState, parent: RunState) -> None:
     """Finishing would cancel its card, so it stays open, and the next child of that name is this one."""
     state.update(await fetch(api, state.document["id"]))
-    if state.document["waiting_actions"] and state.opened_with:
+    if (state.parked or state.document["waiting_actions"]) and state.opened_with:
         parent.waiting_children[state.document["within"], state.opened_with["process"]] = state
     else:
         await finish(api, state, {"reason": "completed"})

@@ -22,6 +22,8 @@ class RunState:
         # Children by the parent's id and their name: those left open for a card, and those of the adapters.
         self.waiting_children: dict[tuple[str, str], RunState] = {}
         self.sub_agents: dict[tuple[str, str], RunState] = {}
+        # The calls, here or in a child, that have parked the job and not yet asked again.
+        self.parked: set[object] = set()
         self.opener_pid = os.getpid()
         self.token: str | None = None
         self._lock = threading.Lock()
@@ -32,6 +34,11 @@ class RunState:
         with self._lock:
             if document["id"] == self.document["id"] and self.document["status"] != "stopped":
                 self._keep(document)
+
+    def note_parked(self, call: object, *, is_parked: bool) -> None:
+        (self.parked.add if is_parked else self.parked.discard)(call)
+        if self.parent:
+            self.parent.note_parked(call, is_parked=is_parked)
 
     def move_to(self, document: Json) -> None:
         with self._lock:

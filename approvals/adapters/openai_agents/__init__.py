@@ -5,5 +5,6 @@ from approvals.adapters.versions import require_extra
 require_extra("openai-agents")
 
 from approvals.adapters.openai_agents.agents import guard
+from approvals.adapters.openai_agents.parking import resume
 
-__all__ = ["guard"]
+__all__ = ["guard", "resume"]

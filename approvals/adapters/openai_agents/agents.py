@@ -13,8 +13,10 @@ from agents.sandbox import SandboxAgent
 
 from approvals.adapters.gating import CallGuard, Declarations
 from approvals.adapters.openai_agents.models import GatedModel, GatedProvider, agent_in_turn, is_hosted
+from approvals.adapters.openai_agents.parking import WAIT
 from approvals.adapters.openai_agents.tools import gated_tool, watch_for_errors
 from approvals.adapters.openai_agents.words import keep_words
+from approvals.adapters.parking import OnPending, parks
 
 
 def guard(
@@ -24,12 +26,13 @@ def guard(
     declare: Declarations | None = None,
     models: bool = True,
     ungated: Collection[str] = (),
+    on_pending: OnPending = "wait",
 ) -> RunConfig:
     """Gates `agent`, its handoffs and its sub-agents, in place, and returns the config to run it with.
 
     Agents are shared between runs, so each call is charged to the run whose block it is made in.
     """
-    walk = _Walk(CallGuard(None, declare, models, first_agent=agent.name), ungated)
+    walk = _Walk(CallGuard(None, declare, models, first_agent=agent.name, parks=parks(on_pending)), ungated)
     guarded = dataclasses.replace(config or RunConfig())
     walk.agent(agent)
     walk.config(guarded)
@@ -48,7 +51,7 @@ class _Walk:
                 self._needs_waiver(agent)
             agent.tools = [self._tool(tool) for tool in agent.tools]
             agent.model = self._model(agent.model)
-            _gate_mcp_tools(agent)
+            _gate_mcp_tools(agent, [WAIT] if self._call_guard.parks else [])
             keep_words(agent)
             for target in agent.handoffs:
                 self._handoff(target)
@@ -100,7 +103,7 @@ class _LateHandoff:
         return _Walk(self.call_guard, self.ungated).agent(await self.choose(context, arguments))
 
 
-def _gate_mcp_tools(agent: Agent[Any]) -> None:
+def _gate_mcp_tools(agent: Agent[Any], own_tools: list[Tool]) -> None:
     """A server's tools are listed afresh as each turn begins, which also says whose turn it is."""
 
     async def get_mcp_tools(run_context: RunContextWrapper[Any]) -> list[Tool]:
@@ -108,6 +111,6 @@ def _gate_mcp_tools(agent: Agent[Any]) -> None:
         for server in agent.mcp_servers:
             watch_for_errors(server)
         listed = await type(agent).get_mcp_tools(agent, run_context)
-        return [gated_tool(tool) if isinstance(tool, FunctionTool) else tool for tool in listed]
+        return [gated_tool(tool) if isinstance(tool, FunctionTool) else tool for tool in listed] + own_tools
 
     vars(agent)["get_mcp_tools"] = get_mcp_tools

@@ -13,6 +13,9 @@ from openai import AsyncOpenAI
 
 from approvals.adapters.gating import CallGuard, raising_as
 from approvals.adapters.model_shapes import as_request
+from approvals.adapters.openai_agents.parking import as_event, parked_response, without_waits
+from approvals.adapters.parking import Parked
+from approvals.adapters.sub_agents import is_inside_a_tool
 from approvals.client.fields import Json
 from approvals.model_calls import Meter, ModelRequest, text_tokens
 
@@ -27,7 +30,7 @@ _HOSTED = (
 )
 _PARAMETERS = list(inspect.signature(Model.get_response).parameters)[1:]
 _COUNTS = ("input_tokens", "output_tokens", "total_tokens")
-_OWN = {"get_response", "stream_response", "_reports_dispatch", "_allowed", "_call_guard", "_gated"}
+_OWN = {"get_response", "stream_response", "_reports_dispatch", "_answer", "_allowed", "_call_guard", "_gated"}
 
 # The SDK tells a model nothing of the agent whose turn it is.
 agent_in_turn: ContextVar[str | None] = ContextVar("approvals_agent_in_turn", default=None)
@@ -59,7 +62,12 @@ class GatedModel(Model):
         return object.__getattribute__(self, name) if name in _OWN else getattr(self._gated, name)
 
     async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
-        call = _named(args, kwargs)
+        try:
+            return await self._answer(_named(args, kwargs))
+        except Parked as parked:
+            return parked_response(parked, inside_a_tool=is_inside_a_tool())
+
+    async def _answer(self, call: Json) -> ModelResponse:
         with raising_as(AgentsException):
             async with self._allowed(call) as meter:
                 response = await self._gated.get_response(**call)
@@ -71,14 +79,17 @@ class GatedModel(Model):
 
     async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
         call = _named(args, kwargs)
-        with raising_as(AgentsException):
-            async with self._allowed(call) as meter:
-                events = cast(AsyncGenerator[Any], self._gated.stream_response(**call))
-                async with aclosing(events):
-                    async for event in events:
-                        if meter:
-                            _note_event(meter, event)
-                        yield event
+        try:
+            with raising_as(AgentsException):
+                async with self._allowed(call) as meter:
+                    events = cast(AsyncGenerator[Any], self._gated.stream_response(**call))
+                    async with aclosing(events):
+                        async for event in events:
+                            if meter:
+                                _note_event(meter, event)
+                            yield event
+        except Parked as parked:
+            yield as_event(parked_response(parked, inside_a_tool=is_inside_a_tool()))
 
     def _allowed(self, call: Json) -> AbstractAsyncContextManager[Meter | None]:
         return self._call_guard.model(
@@ -87,7 +98,7 @@ class GatedModel(Model):
 
 
 def _named(args: tuple[Any, ...], kwargs: Json) -> Json:
-    call = dict(zip(_PARAMETERS, args, strict=False)) | kwargs
+    call = without_waits(dict(zip(_PARAMETERS, args, strict=False)) | kwargs)
     # The SDK's own counts leave out a provider's cost and its less common kinds of token.
     return call | {"model_settings": replace(call["model_settings"], preserve_raw_usage=True)}
 

@@ -13,10 +13,13 @@ from agents.exceptions import ToolTimeoutError
 from agents.mcp import MCPServer, MCPToolCustomDataContext, MCPToolCustomDataExtractor
 from agents.tool_context import ToolContext
 
-from approvals import ApprovalsError
-from approvals.adapters.gating import REFUSALS, Attempt, CallGuard, ToolCall, raising_as
+from approvals import ApprovalsError, Denied
+from approvals.adapters.gating import Attempt, CallGuard, ToolCall, raising_as
 from approvals.adapters.openai_agents.models import GatedProvider
+from approvals.adapters.openai_agents.parking import has_paused_inside, park_tool, unpark_tool
 from approvals.adapters.openai_agents.words import words_before
+from approvals.adapters.parking import Parked
+from approvals.adapters.sub_agents import run_of
 
 _attempt: ContextVar[Attempt | None] = ContextVar("approvals_attempt", default=None)
 
@@ -71,7 +74,9 @@ class _Invoker(sdk._FailureHandlingFunctionToolInvoker):
         with raising_as(AgentsException):
             try:
                 return self._with_notes(ctx, await self._invoke(call_guard, ctx, input, notes), notes)
-            except REFUSALS as refusal:
+            except Parked as parked:
+                return await park_tool(ctx, self._tool, parked)
+            except Denied as refusal:
                 return _error_text(ctx, str(refusal))
             except ApprovalsError:
                 raise
@@ -89,18 +94,24 @@ class _Invoker(sdk._FailureHandlingFunctionToolInvoker):
             words=words_before(context),
             actor=actor,
         )
+        unpark_tool(context)
+        if has_paused_inside(context):
+            # A sub-agent that goes on is the same call, which was allowed before it paused.
+            with call_guard.inside(call, await run_of(call_guard.current(), actor)):
+                return await self._run(context, arguments)
         # Calling a sub-agent changes nothing in itself: what it does is asked for in turn.
         is_agent = self._origin is ToolOriginType.AGENT_AS_TOOL
         async with call_guard.tool(call, effect="read" if is_agent else None) as attempt:
             notes += filter(None, [attempt.note])
             token = _attempt.set(attempt if self._origin is ToolOriginType.MCP else None)
             try:
-                attempt.result = await sdk.invoke_function_tool(
-                    function_tool=self._raising, context=context, arguments=arguments
-                )
+                attempt.result = await self._run(context, arguments)
             finally:
                 _attempt.reset(token)
         return attempt.result
+
+    async def _run(self, context: ToolContext[Any], arguments: str) -> Any:
+        return await sdk.invoke_function_tool(function_tool=self._raising, context=context, arguments=arguments)
 
     def _with_notes(self, context: ToolContext[Any], result: Any, notes: list[str]) -> Any:
         """A result that is held to a schema, or is the agent's final output, must stay as it is."""

@@ -1,29 +1,19 @@
-"""Pydantic AI's `Agent(capabilities=[Gate()])`."""
+"""A model that asks first."""
 
-import copy
 import re
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any
 
-from approvals.adapters.versions import require_extra
-
-require_extra("pydantic-ai")
-
 from pydantic_ai import RunContext
-from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-from pydantic_ai.exceptions import ApprovalRequired, ModelAPIError, ToolFailed
+from pydantic_ai.exceptions import ModelAPIError
 from pydantic_ai.messages import ModelMessage, ModelResponse
 from pydantic_ai.models import Model, ModelRequestParameters, StreamedResponse
-from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.settings import ModelSettings
-from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
-from approvals import AsyncRun, Run
-from approvals.adapters.gating import REFUSALS, CallGuard, Declarations, ToolCall
+from approvals.adapters.gating import CallGuard
 from approvals.adapters.model_shapes import as_request, as_usage
 from approvals.adapters.sub_agents import UNKNOWN_ACTOR, Actor
 from approvals.client.fields import Json
@@ -33,67 +23,10 @@ _OWN_SETTING = re.compile("(?:openai|anthropic)_(.+)")
 _HOSTED_CALLS = {"file_search": "file_search_call", "code_execution": "code_interpreter_call"}
 _ADVISOR_COUNTS = ("input_tokens", "output_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 # A model is not told which agent calls it.
-_actor: ContextVar[Actor] = ContextVar("approvals_actor", default=UNKNOWN_ACTOR)
+acting: ContextVar[Actor] = ContextVar("approvals_actor", default=UNKNOWN_ACTOR)
 
 
-class Gate(AbstractCapability[Any]):
-    """Asks before each tool and model call.
-
-    It wraps the toolset and the model, not the hooks around them, where other capabilities could still change the
-    arguments, try again, or pass an error off as a result.
-    """
-
-    def __init__(
-        self, run: Run | AsyncRun | None = None, *, declare: Declarations | None = None, models: bool = True
-    ) -> None:
-        super().__init__()
-        self._call_guard = CallGuard(run, declare, models)
-
-    @classmethod
-    def get_serialization_name(cls) -> None:
-        return None
-
-    def get_ordering(self) -> CapabilityOrdering:
-        return CapabilityOrdering(position="innermost")
-
-    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return _GatedTools(toolset, self._call_guard)
-
-    async def wrap_model_request(self, ctx: RunContext[Any], *, request_context: Any, handler: Any) -> Any:
-        token = _actor.set(_actor_of(ctx))
-        try:
-            return await handler(request_context)
-        finally:
-            _actor.reset(token)
-
-    def get_wrapper_model(self, model: Model) -> Model:
-        if not isinstance(model, FallbackModel):
-            return _GatedModel(model, self._call_guard)
-        chain = copy.copy(model)  # Each model that it tries has its own price.
-        chain.models = [self.get_wrapper_model(link) for link in model.models]
-        return chain
-
-
-@dataclass
-class _GatedTools(WrapperToolset[Any]):
-    call_guard: CallGuard
-
-    async def call_tool(self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
-        answers = [message for message in ctx.messages if isinstance(message, ModelResponse)]
-        words = (answers[-1].text or "") if answers else ""
-        call = ToolCall(ctx.tool_call_id, name, tool_args, len(answers), words, _actor_of(ctx))
-        try:
-            async with self.call_guard.tool(call, pauses=(ApprovalRequired,)) as attempt:
-                if attempt.note:
-                    # A message of its own leaves the result's type alone, and arrives even if the tool fails.
-                    ctx.enqueue(f"About the call of {name} ({call.id}): {attempt.note}")
-                attempt.result = await super().call_tool(name, tool_args, ctx, tool)
-        except REFUSALS as refusal:
-            raise ToolFailed(str(refusal)) from refusal
-        return attempt.result
-
-
-class _GatedModel(WrapperModel):
+class GatedModel(WrapperModel):
     def __init__(self, wrapped: Model, call_guard: CallGuard) -> None:
         super().__init__(wrapped)
         self._call_guard = call_guard
@@ -133,11 +66,11 @@ class _GatedModel(WrapperModel):
         return self._call_guard.model(
             lambda: _describe(self.wrapped, messages, merged, parameters),
             _is_answer,
-            _actor.get(),
+            acting.get(),
         )
 
 
-def _actor_of(context: RunContext[Any]) -> Actor:
+def actor_of(context: RunContext[Any]) -> Actor:
     return Actor(context.agent.name if context.agent else None)
 
 

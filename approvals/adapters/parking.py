@@ -1,0 +1,73 @@
+"""When a call parks its job instead of waiting. Each adapter turns `Parked` into its framework's own paused state.
+
+Nothing is kept of a parked call but the framework's state. The resumed job makes the call again, and that asks again.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Literal, get_args
+
+from approvals import AsyncAction, AsyncRun, Denied, Pending, RunStopped
+from approvals.client.fields import Json
+from approvals.client.helpers import ask_when_due
+
+OnPending = Literal["wait", "interrupt"]
+# A model call that may not wait at all would get a card where calls in flight are about to make room for it.
+_FIRST_WAIT_OF_A_MODEL_S = 0.05
+_WAIT_FOR_CALLS_IN_FLIGHT_S = 0.5
+
+
+class Parked(Pending):
+    """`about` is JSON that says what the job waits for."""
+
+    about: Json
+
+    @classmethod
+    def waiting(cls, about: Json) -> "Parked":
+        parked = cls(f"The job is parked, and waits for a {about['waits_for']}. {about['url'] or ''}".strip())
+        parked.about = about
+        return parked
+
+
+def parks(on_pending: OnPending) -> bool:
+    if on_pending not in get_args(OnPending):
+        raise ValueError(f'on_pending must be "wait" or "interrupt", not {on_pending!r}.')
+    return on_pending == "interrupt"
+
+
+async def ask_without_waiting(run: AsyncRun, name: str, fields: Json) -> AsyncAction:
+    """It waits only for what needs no person, or for as long as is declared."""
+    wait = _FIRST_WAIT_OF_A_MODEL_S if fields.get("kind") == "model" else 0
+    while True:
+        try:
+            return await ask_when_due(run, name, {"wait": wait, **fields})
+        except Denied as denial:
+            if denial.reason != "held" or denial.held_by_card:
+                raise
+        wait, fields = _WAIT_FOR_CALLS_IN_FLIGHT_S, {key: value for key, value in fields.items() if key != "wait"}
+
+
+@contextmanager
+def asking(run: AsyncRun, name: str, call: object, *, may_park: bool) -> Iterator[None]:
+    """Goes round the request for one `call`. "Not yet" leaves it as `Pending`, which no model is told as a result."""
+    run._state.note_parked(call, is_parked=False)
+    try:
+        yield
+    except (Pending, Denied, RunStopped) as error:
+        waits_for = _waits_for(error)
+        if waits_for == "hold" and not may_park:
+            raise Pending(str(error)) from None
+        if not (waits_for and may_park):
+            raise
+        run._state.note_parked(call, is_parked=True)
+        card = error.card if isinstance(error, Pending) else {}
+        about = {"waits_for": waits_for, "name": name, "task_id": run.task_id}
+        raise Parked.waiting(about | {"card_id": card.get("id"), "url": card.get("url")}) from None
+
+
+def _waits_for(error: Pending | Denied | RunStopped) -> str | None:
+    if isinstance(error, Denied):
+        return "hold" if error.reason == "held" else None
+    if isinstance(error, RunStopped):
+        return "grant" if error.may_go_on else None
+    return "card"

@@ -1,0 +1,109 @@
+"""The capability, and the tools that ask first."""
+
+import copy
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+from pydantic_ai import AgentRunResult, RunContext, UserPromptNode
+from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
+from pydantic_ai.exceptions import ApprovalRequired, ToolFailed
+from pydantic_ai.messages import ModelResponse
+from pydantic_ai.models import Model
+from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
+
+from approvals import AsyncRun, Denied, Run
+from approvals.adapters.gating import CallGuard, Declarations, ToolCall
+from approvals.adapters.parking import OnPending, Parked, parks
+from approvals.adapters.pydantic_ai.models import GatedModel, acting, actor_of
+from approvals.adapters.pydantic_ai.parking import (
+    deferring,
+    end_at_model_call,
+    park_the_caller,
+    run_name,
+    with_parked_history,
+)
+from approvals.client.fields import Json
+
+
+class Gate(AbstractCapability[Any]):
+    """Asks before each tool and model call.
+
+    It wraps the toolset and the model, not the hooks around them, where other capabilities could still change the
+    arguments, try again, or pass an error off as a result.
+    """
+
+    def __init__(
+        self,
+        run: Run | AsyncRun | None = None,
+        *,
+        declare: Declarations | None = None,
+        models: bool = True,
+        on_pending: OnPending = "wait",
+    ) -> None:
+        super().__init__()
+        self._call_guard = CallGuard(run, declare, models, parks=parks(on_pending))
+
+    @classmethod
+    def get_serialization_name(cls) -> None:
+        return None
+
+    def get_ordering(self) -> CapabilityOrdering:
+        return CapabilityOrdering(position="innermost")
+
+    def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
+        return _GatedTools(toolset, self._call_guard)
+
+    async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> AgentRunResult[Any]:
+        name = run_name(ctx)
+        result: AgentRunResult[Any] = await handler()
+        park_the_caller(name, result)
+        return result
+
+    async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
+        return with_parked_history(ctx, node) if isinstance(node, UserPromptNode) else node
+
+    async def wrap_node_run(self, ctx: RunContext[Any], *, node: Any, handler: Any) -> Any:
+        try:
+            return await handler(node)
+        except Parked as parked:
+            return end_at_model_call(parked)
+
+    async def wrap_model_request(self, ctx: RunContext[Any], *, request_context: Any, handler: Any) -> Any:
+        token = acting.set(actor_of(ctx))
+        try:
+            return await handler(request_context)
+        finally:
+            acting.reset(token)
+
+    def get_wrapper_model(self, model: Model) -> Model:
+        if not isinstance(model, FallbackModel):
+            return GatedModel(model, self._call_guard)
+        chain = copy.copy(model)  # Each model that it tries has its own price.
+        chain.models = [self.get_wrapper_model(link) for link in model.models]
+        return chain
+
+
+@dataclass
+class _GatedTools(WrapperToolset[Any]):
+    call_guard: CallGuard
+
+    async def call_tool(self, name: str, tool_args: Json, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
+        answers = [message for message in ctx.messages if isinstance(message, ModelResponse)]
+        words = (answers[-1].text or "") if answers else ""
+        call = ToolCall(ctx.tool_call_id, name, tool_args, len(answers), words, actor_of(ctx))
+        may_park = self.call_guard.parks and answers
+        with deferring(str(call.id), answers[-1]) if may_park else nullcontext():
+            return await self._call(call, ctx, tool)
+
+    async def _call(self, call: ToolCall, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
+        try:
+            async with self.call_guard.tool(call, pauses=(ApprovalRequired, Parked)) as attempt:
+                if attempt.note:
+                    # A message of its own leaves the result's type alone, and arrives even if the tool fails.
+                    ctx.enqueue(f"About the call of {call.name} ({call.id}): {attempt.note}")
+                attempt.result = await super().call_tool(call.name, call.arguments, ctx, tool)
+        except Denied as refusal:
+            raise ToolFailed(str(refusal)) from refusal
+        return attempt.result
