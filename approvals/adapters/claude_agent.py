@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import os
+from functools import partial
 from typing import Any
 
 from approvals.adapters.versions import require_extra
@@ -19,15 +20,16 @@ from approvals.adapters.claude_code.events import (
     actor_of,
     allowance,
     call_id_of,
+    fields_to_ask,
     refusal,
     settlements,
 )
 from approvals.adapters.claude_code.providers import PROVIDER_SWITCHES
 from approvals.adapters.claude_code.sdk_sessions import GatedSessions
-from approvals.adapters.claude_code.tools import action_fields
 from approvals.adapters.gating import CallGuard, Declarations, settle
 from approvals.adapters.sub_agents import run_of
 from approvals.client.api import Request
+from approvals.client.edits import following_edits
 from approvals.client.fields import Json
 
 # The host gives up on a hook only after the client has: at the deadline, plus its longest retrying.
@@ -90,11 +92,16 @@ class _Calls:
             run = await run_of(self._call_guard.current(), actor_of(event))
             if self._scope_folders is None:
                 self._scope_folders = (await run._api.call(Request("GET", "/v1/key")))["folders"]
-            fields = dict(await asyncio.to_thread(action_fields, event, self._scope_folders))
-            action = self._unsettled[call_id_of(event)] = await self._call_guard.ask(run, event["tool_name"], fields)
+            return await following_edits(partial(self._ask, run, event, self._scope_folders))
         except Exception as error:
             return refusal(event, error)
-        return allowance(event, action.comment)
+
+    async def _ask(self, run: AsyncRun, event: Json, scope_folders: list[str], changes: Json) -> Json:
+        if changes:
+            self._call_guard.check_editable(event["tool_name"])
+        fields = dict(await asyncio.to_thread(fields_to_ask, event, changes, scope_folders))
+        action = self._unsettled[call_id_of(event)] = await self._call_guard.ask(run, event["tool_name"], fields)
+        return allowance(event, action.comment, changes)
 
     async def after(self, event: Any, *_: object) -> Any:
         ended: dict[str, Json] = settlements(event, self._unsettled)

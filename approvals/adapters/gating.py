@@ -1,6 +1,6 @@
 """What every in-process adapter does around a tool call or a model call, whatever the framework."""
 
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from time import monotonic
@@ -23,10 +23,12 @@ from approvals.adapters.parking import ask_without_waiting, asking
 from approvals.adapters.sub_agents import UNKNOWN_ACTOR, Actor, is_below, run_of, using_tool
 from approvals.client.api import log
 from approvals.client.comments import approval_note
+from approvals.client.edits import CannotEdit, following_edits, with_changes
 from approvals.client.fields import Json
 from approvals.client.helpers import ask_when_due
 from approvals.client.results import result_digest
 from approvals.model_calls import Meter, ModelRequest
+from approvals.values.changes import merged
 
 Declarations = Mapping[str, Mapping[str, Any]]
 _NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout")
@@ -46,10 +48,13 @@ class ToolCall(NamedTuple):
 class Attempt:
     """What the adapter has learnt of an allowed call."""
 
+    # Those to call the tool with, and the changes that a person has made to them.
+    arguments: Any
+    changes: Json
+    # An approver's changes and comment, in words for the model.
+    note: str | None
     result: object = None
     failed: bool = False
-    # An approver's comment, in words for the model.
-    note: str | None = None
 
 
 @dataclass(frozen=True)
@@ -73,22 +78,42 @@ class CallGuard:
         own = {key: value(fields.get("arguments")) if callable(value) else value for key, value in declared.items()}
         return await (ask_without_waiting if self.parks else ask_when_due)(run, name, fields | own)
 
+    def check_editable(self, name: str) -> None:
+        if "arguments" in (self.declare or {}).get(name, {}):
+            raise CannotEdit("the arguments that were shown are not the call's own")
+
     @asynccontextmanager
     async def tool(
-        self, call: ToolCall, *, pauses: tuple[type[Exception], ...] = (), effect: str | None = None
+        self,
+        call: ToolCall,
+        *,
+        pauses: tuple[type[Exception], ...] = (),
+        effect: str | None = None,
+        validate: Callable[[Json, Json], Awaitable[Json]] | None = None,
     ) -> AsyncIterator[Attempt]:
         """The model is to be told of a `Denied`, and go on. Any other error of ours ends or parks the loop.
 
-        `pauses` are what the framework raises to suspend a tool that it will later start afresh.
+        `pauses` are what the framework raises to suspend a tool that it will later start afresh. `validate` is given
+        edited arguments and the changes, where the framework has already validated the old ones.
         """
         arguments = jsonable(call.arguments)
         operation = operation_of(call.id, call.name, arguments, call.turn)
-        fields = {"arguments": arguments, "operation": operation, "effect": effect}
+        fields = {"operation": operation, "effect": effect, "justification": as_justification(call.words)}
         given = self.current()
+
+        async def ask(changes: Json) -> tuple[AsyncAction, Attempt]:
+            own, sent = call.arguments, arguments
+            if changes:
+                self.check_editable(call.name)
+                own, sent = with_changes(own, changes), merged(sent, changes)
+                own = await validate(own, changes) if validate else own
+            # It keeps the original's operation, so that a replay of the original finds the work done.
+            action = await self.ask(run, call.name, fields | {"arguments": sent})
+            return action, Attempt(own, changes, approval_note(action.comment, changes))
+
         with asking(given, call.name, operation, may_park=self.parks):
             run = await run_of(given, call.actor)
-            action = await self.ask(run, call.name, fields | {"justification": as_justification(call.words)})
-        attempt = Attempt(note=approval_note(action.comment))
+            action, attempt = await following_edits(ask)
         try:
             with self.inside(call, run):
                 yield attempt

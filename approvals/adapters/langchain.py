@@ -128,7 +128,8 @@ async def _call_tool(call_guard: CallGuard, request: ToolCallRequest, handler: A
     with raising_as(GraphBubbleUp), _interrupting():
         try:
             async with call_guard.tool(call, pauses=(GraphInterrupt,)) as attempt:
-                result = await handler(request)
+                edited = attempt.changes and request.override(tool_call={**asked, "args": attempt.arguments})
+                result = await handler(edited or request)
                 attempt.result = getattr(result, "content", result)
                 attempt.failed = getattr(result, "status", None) == "error"
         except Denied as refusal:

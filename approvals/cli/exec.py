@@ -14,12 +14,15 @@ from typing import Any
 import click
 
 from approvals import Action, AlreadyDone, ApprovalsError, Client, Pending, Run, Unsettled
+from approvals.adapters.exec.edits import edited_words
 from approvals.adapters.exec.environment import child_environment
 from approvals.adapters.exec.process import ProcessGroup
 from approvals.adapters.exec.watch import Watch
 from approvals.adapters.links import find_links, paths_in_command, shell_context
 from approvals.cli.agent_options import Seconds, profile_option, purpose_option, task_option
-from approvals.client.fields import stated
+from approvals.client.edits import following_edits
+from approvals.client.fields import Json, stated
+from approvals.client.transport import block_on
 from approvals.enforcer.codes import STOP_REASONS, stop_message
 from approvals.values.text import visible_line
 
@@ -80,12 +83,10 @@ def command(
             run = client.attach().child(job.program, limits=limits, purpose=purpose)
         else:
             run = client.run(profile, task_id=task_id, purpose=purpose, process=job.program, limits=limits or None)
-        if action:
-            paths = paths_in_command(shlex.join(words), str(Path.cwd()))
-            action["links"] = find_links(paths, client.request("GET", "/v1/key")["folders"]) or None
+        folders = client.request("GET", "/v1/key")["folders"] if action else []
         # A task may have more commands to come, so one action does not finish its run.
         with nullcontext() if action and task_id else run:
-            sys.exit(job.as_action(run, **action) if action else job.under(run, client.url))
+            sys.exit(job.as_action(run, folders, **action) if action else job.under(run, client.url))
     except ApprovalsError as error:
         _say(str(error))
         sys.exit(REFUSED)
@@ -125,11 +126,23 @@ class _Job:
         environment = child_environment(url, run.token or os.environ["APPROVALS_TOKEN"].strip())
         return self._run(run, environment | {"APPROVALS_TASK_ID": run.task_id})
 
-    def as_action(self, run: Run, action: str | None = None, timeout: float | None = None, **fields: Any) -> int:
-        arguments = {"command": shlex.join(self.words), "cwd": Path.cwd()}
-        shell = shell_context(str(Path.cwd()))
+    def as_action(
+        self, run: Run, folders: list[str], action: str | None = None, timeout: float | None = None, **fields: Any
+    ) -> int:
+        name, folder = action or self.program, str(Path.cwd())
+
+        async def ask(changes: Json) -> Action:
+            self.words = edited_words(changes) if changes else self.words
+            command = changes.get("command", shlex.join(self.words))
+            links = find_links(paths_in_command(command, folder), folders) or None
+            about = {"arguments": {"command": command, "cwd": folder}, "shell": shell_context(folder), "links": links}
+            allowed = _ask(run, name, about | fields)
+            if changes:
+                _say(f"A person changed the command. Running instead: {command}")
+            return allowed
+
         try:
-            allowed = _ask(run, action or self.program, {"arguments": arguments, "shell": shell, **fields})
+            allowed = block_on(following_edits(ask))
         except AlreadyDone:
             _say("Not run: the task has already done this operation.")
             return 0

@@ -6,7 +6,7 @@ from typing import NoReturn
 
 from approvals.client.api import Api, Request, log, route
 from approvals.client.comments import with_comment
-from approvals.client.errors import AlreadyDone, ApprovalsError, ChildStopped, Denied, Pending, RunStopped
+from approvals.client.errors import AlreadyDone, ApprovalsError, ChildStopped, Denied, Edited, Pending, RunStopped
 from approvals.client.fields import Json
 from approvals.client.settings import moment_after
 from approvals.client.settling import AsyncAction, is_read, settle
@@ -14,6 +14,7 @@ from approvals.client.state import RunState, is_run
 from approvals.client.tracing import Note, span
 
 _MOMENT_S = 0.01
+_DENIALS = {"already_done": AlreadyDone, "edited": Edited}
 
 
 async def ask(api: Api, state: RunState, body: Json, wait: float | None) -> AsyncAction:
@@ -136,12 +137,13 @@ async def _refuse(api: Api, state: RunState, answer: Json) -> NoReturn:
     message = with_comment(answer.get("message") or f"The action was denied ({reason}).", comment)
     if answer["run"]["status"] == "stopped":
         raise await stop_of(api, state, answer["run"], message)
-    raise (AlreadyDone if reason == "already_done" else Denied)(
+    raise _DENIALS.get(reason, Denied)(
         message,
         reason,
         action_id=answer.get("action_id"),
         comment=comment,
         retry_after=None if retry_after_ms is None else retry_after_ms / 1000,
         reference=answer.get("reference"),
+        arguments=changes if isinstance(changes := answer.get("arguments"), dict) else None,
         held_by_card=answer.get("held_by_card") is True,
     )

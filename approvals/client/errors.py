@@ -33,6 +33,7 @@ class Denied(ApprovalsError):
         retry_after: float | None = None,
         reference: str | None = None,
         held_by_card: bool = False,
+        arguments: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(message)
         self.reason = reason
@@ -41,10 +42,15 @@ class Denied(ApprovalsError):
         self.retry_after = retry_after
         self.reference = reference
         self.held_by_card = held_by_card
+        self.arguments = arguments or {}
 
 
 class AlreadyDone(Denied):
     """This write has already succeeded in this task; `reference` is what it was settled with."""
+
+
+class Edited(Denied):
+    """A person approved it only with the changes in `arguments`. Asking again with exactly those is allowed, once."""
 
 
 class Pending(ApprovalsError):

@@ -28,9 +28,11 @@ FILES = [
     "py.typed",
     "testing.py",  # Only to say what to install.
     "values/__init__.py",
+    "values/changes.py",
     "values/durations.py",
     "values/http_methods.py",
     "values/links.py",
+    "values/money.py",
     "values/text.py",
 ]
 LIBRARIES = ["click", "packaging", "urllib3"]

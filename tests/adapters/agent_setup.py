@@ -47,6 +47,7 @@ class Desk(LoopbackServer):
 
     def __init__(self):
         self.done: list[tuple[str, int]] = []
+        self.amounts: list[str] = []
         self.after_each: Callable[[], object] = lambda: None
 
     def tools(self):
@@ -56,11 +57,12 @@ class Desk(LoopbackServer):
 
         def refund(order: int, amount: str) -> str:
             """Refund an order."""
-            return self.do("refund", order)
+            return self.do("refund", order, amount)
 
         return [look_up, refund]
 
-    def do(self, name, order):
+    def do(self, name, order, amount=None):
+        self.amounts += [amount] if amount else []
         self.done.append((name, order))
         self.after_each()
         return f"{name} {order} went well"
@@ -69,7 +71,7 @@ class Desk(LoopbackServer):
         return [web.route("*", "/{name}", self._serve)]
 
     async def _serve(self, request):
-        return web.Response(text=self.do(request.match_info["name"], json.loads(await request.read())["order"]))
+        return web.Response(text=self.do(request.match_info["name"], **json.loads(await request.read())))
 
 
 @dataclass

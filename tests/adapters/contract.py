@@ -4,12 +4,14 @@ class TestMine(Tools, Resume, Stops, Models):
     driver = driving(MyDriver())
 """
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from decimal import Decimal
 
 import pytest
 
+from approvals import Pending
 from approvals.clock import Clock
 from tests.adapters.agent_setup import AgentSetup, Desk, desk_policy
 from tests.fakes.models import Failure, FakeModels, Reply, ToolCall, Usage
@@ -115,6 +117,16 @@ class Tools(WithSetup):
             str(setup.models.requests[-1].body).replace("\\", "").count("The approver's comment: Apologise as well")
             == 1
         )
+
+    def test_an_edited_call_runs_once_as_edited_and_the_model_is_told(self, driver, make_setup, refund):
+        setup = make_setup(refund(7, "8"))
+        with conversing(driver, setup) as conversation:
+            setup.server.approver.approve(arguments={"amount": "6"}, comment="Less postage")
+        assert (conversation.result(), setup.desk.done, setup.desk.amounts) == ("Done.", [("refund", 7)], ["6"])
+        heard = re.sub(r"\\+", "", str(setup.models.requests[-1].body))
+        assert (heard.count('not yours: {"amount": "6"}'), heard.count("Less postage")) == (1, 1)
+        assert [action["cost_usd"] for action in actions(setup, "tool") if action["outcome"]] == ["6.00"]
+        assert len(setup.server.approver.cards(None)) == 1
 
     def test_a_denial_reaches_the_model_with_the_comment_and_the_run_goes_on(self, driver, make_setup, look_up, refund):
         setup = make_setup(refund(7, "8"), refund(8, "8"), look_up(7))
@@ -257,12 +269,15 @@ class Models(WithSetup):
 class Framework(WithSetup):
     """For an adapter that sees tools and models in its own process. `converse` also takes `tools` and its options."""
 
-    def test_a_card_left_open_is_claimed_by_the_agent_that_resumes(self, driver, make_setup, refund):
+    def test_a_wait_that_runs_out_ends_the_loop_and_the_agent_that_resumes_claims_the_card(
+        self, driver, make_setup, refund
+    ):
         call, declare = refund(7), {"refund": {"wait": 0, "max_cost_usd": lambda arguments: arguments["order"]}}
-        setup = make_setup(call, "Done.", call, "Done.", call)
+        setup = make_setup(call, call, call)
         for _ in range(2):
-            driver.converse(setup, declare=declare)
-            assert "Not done yet" in told(setup)[0]
+            with pytest.raises(Pending):
+                driver.converse(setup, declare=declare)
+            assert told(setup) == []
         assert setup.server.approver.approve()["cost_impact"]["needs_usd"] == "7.00"
         setup.run = open_run(setup.server)
         driver.converse(setup, declare=declare)

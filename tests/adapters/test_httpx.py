@@ -11,7 +11,6 @@ from aiohttp import web
 from approvals import ApprovalsError, Denied, RunStopped
 from approvals.adapters import httpx as for_httpx
 from approvals.adapters import httpx2 as for_httpx2
-from approvals.client.comments import with_comment
 from tests.adapters.agent_setup import PROMPT, Driver
 from tests.adapters.contract import Models, Resume, Stops, Tools, WithSetup, actions, cancel, driving, spend
 from tests.adapters.plain_loop import chat, plain_loop
@@ -46,7 +45,7 @@ class OpenAILoop(Driver):
             try:
                 url, extensions = f"{setup.desk.url}/{name}", {"approvals": {"name": name}}
                 response = http.request(method, url, json=arguments, extensions=extensions)
-                return with_comment(response.text, response.extensions["approvals"]["comment"])
+                return f"{response.text} {response.extensions['approvals']['note'] or ''}"
             except Denied as denial:
                 return str(denial)
 

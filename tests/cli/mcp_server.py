@@ -31,7 +31,7 @@ def desk_server(desk_url):
 
     @server.tool()
     def refund(order: int, amount: str) -> str:
-        return do("refund", order)
+        return do("refund", order, amount=amount)
 
     @server.tool()
     async def hang(ctx: Context) -> str:

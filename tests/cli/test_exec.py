@@ -196,6 +196,14 @@ def test_the_manuals_command_runs_only_once_approved(shell, server, answer, stat
     assert card["action"]["arguments"]["command"] == "ssh db1.prod.example.com systemctl restart app"
 
 
+def test_an_edited_command_runs_instead_unless_it_needs_a_shell(shell, server):
+    for command, ending in (('echo "new words"', (0, "new words\n")), ("echo new | cat", (125, ""))):
+        with shell.start(*APPROVALS, "exec", "--destination", "elsewhere.test", "--", "echo", "old") as process:
+            server.approver.approve(arguments={"command": command})
+            output, errors = process.communicate()
+        assert ((process.returncode, output), command in errors) == (ending, True)
+
+
 def test_a_write_that_times_out_is_unknown_and_its_repeat_waits_for_a_person(shell, server):
     words = ["--task-id", "a", "--destination", "db.example.com", "--timeout", "0.1", "--wait", "0", "sleep", "300"]
     assert [shell.exec(*words)[0], shell.exec(*words)[0]] == [124, 125]

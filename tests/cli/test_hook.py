@@ -64,7 +64,8 @@ class HookDriver(Driver):
                 if stops:
                     raise RunStopped(reason)
                 return reason
-            result = setup.desk.do(name.removeprefix(self.tool_prefix), arguments["order"])
+            call["tool_input"] = said.get("updatedInput", arguments)
+            result = setup.desk.do(name.removeprefix(self.tool_prefix), **call["tool_input"])
             assert host.send("PostToolUse", **call, tool_response=result) == {}
             return result + said.get("additionalContext", "")
 

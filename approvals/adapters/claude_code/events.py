@@ -5,13 +5,16 @@ An allowed call is never answered "allow", which would skip the host's own permi
 
 import hashlib
 import json
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
-from approvals.adapters.claude_code.tools import FILE_WRITERS, SHELLS, effect_of
+from approvals.adapters.claude_code.tools import FILE_WRITERS, SHELLS, action_fields, effect_of
+from approvals.adapters.operations import operation_of
 from approvals.adapters.sub_agents import Actor
 from approvals.client.comments import approval_note
+from approvals.client.edits import CannotEdit
 from approvals.client.errors import ApprovalsError, ChildStopped, Denied, Pending
-from approvals.client.fields import Json
+from approvals.client.fields import ActionFields, Json
+from approvals.values.changes import merged
 
 PROMPT, END = "UserPromptSubmit", "SessionEnd"
 # A shell command in the text of a skill or slash command runs as that is loaded, and is no tool call.
@@ -33,11 +36,22 @@ def refusal(event: Json, error: BaseException) -> Json:
     return {"hookSpecificOutput": decision, **stop}
 
 
-def allowance(event: Json, comment: str | None) -> Json:
+def allowance(event: Json, comment: str | None, changes: Json) -> Json:
     """The answer to a `BEFORE` event that was allowed. Only a tool call's answer can speak to the model."""
-    note, name = approval_note(comment), event["hook_event_name"]
-    is_heard = note and name != SKILL_COMMAND
-    return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": note}} if is_heard else {}
+    note, name = approval_note(comment, changes), event["hook_event_name"]
+    if not note or name == SKILL_COMMAND:
+        return {}
+    edited = {"updatedInput": merged(event["tool_input"], changes)} if changes else {}
+    return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": note, **edited}}
+
+
+def fields_to_ask(event: Json, changes: Json, scope_folders: Iterable[str]) -> ActionFields:
+    """For a `BEFORE` event. Its place and links are worked out from the changed input, and its operation stays."""
+    if changes and event["hook_event_name"] == SKILL_COMMAND:
+        raise CannotEdit("a skill's command runs only as it is written")
+    fields = action_fields(event | {"tool_input": merged(event["tool_input"], changes)}, scope_folders)
+    fields["operation"] = operation_of(event["tool_use_id"], event["tool_name"], event["tool_input"])
+    return fields
 
 
 def actor_of(event: Json) -> Actor:

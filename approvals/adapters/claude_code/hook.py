@@ -5,6 +5,7 @@ import json
 import os
 from contextlib import suppress
 from pathlib import Path
+from time import monotonic
 
 from approvals import ApiError, ApprovalsError, Client, Run, Unsettled
 from approvals.adapters.claude_code.events import (
@@ -15,10 +16,11 @@ from approvals.adapters.claude_code.events import (
     actor_of,
     allowance,
     call_id_of,
+    fields_to_ask,
     settlements,
 )
-from approvals.adapters.claude_code.tools import action_fields
 from approvals.adapters.sub_agents import run_of
+from approvals.client.edits import following_edits
 from approvals.client.fields import Json
 from approvals.client.transport import block_on
 
@@ -67,11 +69,16 @@ class Conversation:
     def _ask(self, wait: float) -> Json:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         run = self._known_run() or self._open_run()
-        fields = action_fields(self._event, self._client.request("GET", "/v1/key")["folders"])
-        run = Run(block_on(run_of(run._core, actor_of(self._event))))
-        action = run.ask(self._event["tool_name"], wait=wait, **fields)
-        self._keep_call({"call_id": call_id_of(self._event), "action_id": action.id})
-        return allowance(self._event, action.comment)
+        event, scope_folders = self._event, self._client.request("GET", "/v1/key")["folders"]
+        asker, wait_until = block_on(run_of(run._core, actor_of(event))), monotonic() + wait
+
+        async def ask(changes: Json) -> Json:
+            fields = fields_to_ask(event, changes, scope_folders)
+            action = await asker.ask(event["tool_name"], wait=max(wait_until - monotonic(), 0), **fields)
+            self._keep_call({"call_id": call_id_of(event), "action_id": action.id})
+            return allowance(event, action.comment, changes)
+
+        return block_on(following_edits(ask))
 
     def _known_run(self) -> Run | None:
         """Opening the task for each call would pass for a restart, in the audit log and to the retry rules."""

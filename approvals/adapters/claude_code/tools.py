@@ -8,7 +8,6 @@ from pathlib import Path
 from approvals.adapters.claude_code.transcript import words_before
 from approvals.adapters.justifications import as_justification
 from approvals.adapters.links import absolute, find_links, paths_in_command, shell_context
-from approvals.adapters.operations import operation_of
 from approvals.client.fields import ActionFields, Json
 from approvals.values.links import tidy_path
 
@@ -79,7 +78,7 @@ def is_built_in(tool: str) -> bool:
 def action_fields(event: Json, scope_folders: Iterable[str] = ()) -> ActionFields:
     """For a `BEFORE` event. Where it declares nothing, the policy says what the tool does, or a person is asked."""
     tool, arguments = event["tool_name"], dict(event["tool_input"])
-    fields = ActionFields(arguments=arguments, operation=operation_of(event["tool_use_id"], tool, event["tool_input"]))
+    fields = ActionFields(arguments=arguments)
     if effect := effect_of(tool, arguments):
         fields["effect"] = effect
     folder, paths = str(event["cwd"]), []

@@ -4,16 +4,19 @@ import json
 import sys
 from contextlib import suppress
 from typing import Any
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, urlencode
 
 from approvals import ApprovalsError
 from approvals.adapters.operations import operation_of
+from approvals.client.edits import CannotEdit
 from approvals.client.fields import Json
 from approvals.model_calls import ModelRequest, api_of
+from approvals.values.changes import merged
 from approvals.values.http_methods import SAFE_METHODS
 
 _PROVIDERS = ("api.openai.com", "api.anthropic.com")
 _LONGEST_SHOWN_TEXT = 64 * 1024
+_BOUND_TO_THE_BODY = ("content-md5", "content-digest", "digest", "signature", "x-amz-date")
 
 
 def model_request(request: Any, declared: Json) -> ModelRequest | None:
@@ -52,7 +55,7 @@ def _arguments(request: Any) -> Any:
     if not content:
         return None
     with suppress(ValueError, RecursionError):
-        if "x-www-form-urlencoded" in kind:
+        if _is_form(request):
             form = parse_qs(content.decode(), keep_blank_values=True, strict_parsing=True, errors="strict")
             return {name: values[0] if len(values) == 1 else values for name, values in form.items()}
         if "json" in kind or len(content) <= _LONGEST_SHOWN_TEXT:
@@ -62,6 +65,35 @@ def _arguments(request: Any) -> Any:
         if len(content) <= _LONGEST_SHOWN_TEXT and b"\0" not in content:
             return {"body": content.decode()}
     return {"body": content}
+
+
+def edited_body(request: Any, changes: Json) -> bytes:
+    """A JSON object or a form, with a person's changes."""
+    if any(name in request.headers for name in _BOUND_TO_THE_BODY):
+        raise CannotEdit("the request's headers sign its body")
+    arguments = _arguments(request)
+    if not isinstance(arguments, dict) or (arguments.keys() == {"body"} and not _has_fields(request)):
+        raise CannotEdit("only a JSON object or a form can be changed")
+    arguments = merged(arguments, changes)
+    if not _is_form(request):
+        return json.dumps(arguments, separators=(",", ":")).encode()
+    values = [one for value in arguments.values() for one in (value if isinstance(value, list) else [value])]
+    if not all(isinstance(value, str) for value in values):
+        raise CannotEdit("a form holds only text")
+    return urlencode(arguments, doseq=True).encode()
+
+
+def _is_form(request: Any) -> bool:
+    return "x-www-form-urlencoded" in request.headers.get("content-type", "").lower()
+
+
+def _has_fields(request: Any) -> bool:
+    """Whether `body` is a field of its own, and not the name under which any other body is shown."""
+    with suppress(ValueError, RecursionError):
+        return (
+            request.content.startswith(b"body=") if _is_form(request) else isinstance(json.loads(request.content), dict)
+        )
+    return False
 
 
 def outcome(method: str, status: int, *, broke_off: bool) -> str:

@@ -7,7 +7,9 @@ from typing import Any, Self
 
 from approvals import AsyncAction
 from approvals.adapters.gating import CallGuard, never_sent, raising_as, settle
-from approvals.adapters.http.describing import action_fields, model_request, outcome, sdk_error
+from approvals.adapters.http.describing import action_fields, edited_body, model_request, outcome, sdk_error
+from approvals.client.comments import approval_note
+from approvals.client.edits import CannotEdit, following_edits
 from approvals.client.fields import Json
 from approvals.model_calls import Meter, ModelRequest
 
@@ -16,7 +18,10 @@ _ABOUT_THE_BYTES = ("content-encoding", "content-length", "transfer-encoding")
 
 
 class Exchange:
-    def __init__(self, library: ModuleType, request: Any, action: AsyncAction, call: ModelRequest | None) -> None:
+    def __init__(
+        self, library: ModuleType, request: Any, action: AsyncAction, call: ModelRequest | None, changes: Json
+    ) -> None:
+        self._changes = changes
         self._library, self._action, self._call = library, action, call
         self._began = monotonic()
         self._digest = hashlib.sha256()
@@ -26,11 +31,26 @@ class Exchange:
 
     @classmethod
     async def allowed(cls, library: ModuleType, call_guard: CallGuard, request: Any) -> Self:
+        declared = request.extensions.get("approvals", {})
+
+        async def ask(changes: Json) -> Self:
+            sent = request
+            if changes:
+                if call or "arguments" in declared:
+                    raise CannotEdit("the arguments that were shown are not the request's body")
+                headers, content = _without_framing(request.headers), edited_body(request, changes)
+                sent = library.Request(
+                    request.method, request.url, headers=headers, content=content, extensions=request.extensions
+                )
+            fields = action_fields(sent, call) | declared
+            if changes:
+                call_guard.check_editable(fields["name"])
+            action = await call_guard.ask(call_guard.current(), fields.pop("name"), fields)
+            return cls(library, sent, action, call, changes)
+
         with raising_as(sdk_error(request)):
-            declared = request.extensions.get("approvals", {})
             call = model_request(request, declared)
-            fields = action_fields(request, call) | declared
-            return cls(library, request, await call_guard.ask(call_guard.current(), fields.pop("name"), fields), call)
+            return await following_edits(ask)
 
     def _to_send(self, request: Any) -> Any:
         allowed, own = self._action.timeout, request.extensions.get("timeout", {})
@@ -52,7 +72,9 @@ class Exchange:
         if self._meter:
             self._meter.begin(response.status_code, headers.get("content-type", ""))
             headers = _without_framing(headers)
-        extensions = {**response.extensions, "approvals": {"comment": self._action.comment}}
+        comment, changes = self._action.comment, self._changes
+        answer = {"comment": comment, "changes": changes, "note": approval_note(comment, changes)}
+        extensions = {**response.extensions, "approvals": answer}
         return self._library.Response(response.status_code, headers=headers, stream=stream, extensions=extensions)
 
     def passing(self, piece: bytes) -> bytes:

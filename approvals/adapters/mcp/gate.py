@@ -10,7 +10,9 @@ from time import monotonic
 from typing import Unpack
 
 from approvals import ApprovalsError, AsyncAction, AsyncClient, AsyncRun, RunStopped
+from approvals.client.edits import following_edits
 from approvals.client.fields import Json, RunFields
+from approvals.values.changes import merged
 
 
 @dataclass
@@ -20,6 +22,7 @@ class Permit:
     operation: str
     timeout: float
     run_deadline: float  # On the monotonic clock.
+    changes: Json  # A person's, to the arguments.
 
 
 def digest(*parts: object) -> str:
@@ -42,19 +45,19 @@ class Gate:
         async with self._opened:
             run = self._run = self._run or await self._client.run(self._profile, **self._opening)
 
-        async def ask() -> AsyncAction:
-            left = max(wait_until - monotonic(), 0)
-            return await run.ask(name, wait=left, effect=effect, arguments=arguments, operation=operation)
+        async def ask(changes: Json) -> Permit:
+            left, edited = max(wait_until - monotonic(), 0), merged(arguments, changes)
+            action = await run.ask(name, wait=left, effect=effect, arguments=edited, operation=operation)
+            return Permit(action, call_digest, operation, action.timeout, monotonic() + run.remaining, changes)
 
         try:
-            action = await ask()
+            return await following_edits(ask)
         except RunStopped as stop:
             try:
                 await run.wait_for_grant(timeout=0)
             except ApprovalsError:
                 raise stop from None
-            action = await ask()
-        return Permit(action, call_digest, operation, action.timeout, monotonic() + run.remaining)
+        return await following_edits(ask)
 
     async def time_left(self) -> float:
         return (await self._run.refresh()).remaining if self._run else 0

@@ -16,6 +16,7 @@ from approvals.adapters.mcp.upstream import Upstream
 from approvals.client.api import log
 from approvals.client.comments import approval_note
 from approvals.client.fields import Json
+from approvals.values.changes import merged
 
 T = TypeVar("T")
 
@@ -118,8 +119,9 @@ class Proxy:
         return await self._gate.ask(name, params.get("arguments") or {}, effect, self._options.wait)
 
     async def _forward(self, request: Json, permit: Permit) -> Json:
+        sent = merged(request, {"params": {"arguments": permit.changes}}) if permit.changes else request
         try:
-            response = await self._server.call(request, permit.timeout, permit.run_deadline - monotonic())
+            response = await self._server.call(sent, permit.timeout, permit.run_deadline - monotonic())
         except BaseException as error:
             self._start(self._settle(permit, "unknown"))
             if isinstance(error, TimeoutError):
@@ -157,8 +159,8 @@ def _outcome(response: Json) -> str:
 
 
 def _with_note(response: Json, permit: Permit) -> Json:
-    """An approver's comment follows the server's own content. A question back to the client has none yet."""
-    note, result = approval_note(permit.action.comment), response.get("result") or {}
+    """An approver's note follows the server's own content. A question back to the client has none yet."""
+    note, result = approval_note(permit.action.comment, permit.changes), response.get("result") or {}
     if note and "error" in response:
         return response | {"error": response["error"] | {"message": f"{response['error']['message']}\n\n{note}"}}
     if note and isinstance(result.get("content"), list):

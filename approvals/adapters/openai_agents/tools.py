@@ -103,6 +103,9 @@ class _Invoker(sdk._FailureHandlingFunctionToolInvoker):
         is_agent = self._origin is ToolOriginType.AGENT_AS_TOOL
         async with call_guard.tool(call, effect="read" if is_agent else None) as attempt:
             notes += filter(None, [attempt.note])
+            if attempt.changes:
+                arguments = context.tool_arguments = json.dumps(attempt.arguments)
+                context._function_tool_arguments = None  # The old ones, as they were checked for `needs_approval`.
             token = _attempt.set(attempt if self._origin is ToolOriginType.MCP else None)
             try:
                 attempt.result = await self._run(context, arguments)

@@ -3,9 +3,12 @@
 import copy
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
+from inspect import isawaitable
 from typing import Any
 
-from pydantic_ai import AgentRunResult, RunContext, UserPromptNode
+from pydantic import ValidationError
+from pydantic_ai import AgentRunResult, ModelRequestNode, ModelRetry, RunContext, UserPromptNode
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import ApprovalRequired, ToolFailed
 from pydantic_ai.messages import ModelResponse
@@ -24,6 +27,7 @@ from approvals.adapters.pydantic_ai.parking import (
     run_name,
     with_parked_history,
 )
+from approvals.client.edits import CannotEdit
 from approvals.client.fields import Json
 
 
@@ -68,6 +72,8 @@ class Gate(AbstractCapability[Any]):
         try:
             return await handler(node)
         except Parked as parked:
+            if not isinstance(node, ModelRequestNode):
+                raise
             return end_at_model_call(parked)
 
     async def wrap_model_request(self, ctx: RunContext[Any], *, request_context: Any, handler: Any) -> Any:
@@ -99,11 +105,25 @@ class _GatedTools(WrapperToolset[Any]):
 
     async def _call(self, call: ToolCall, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
         try:
-            async with self.call_guard.tool(call, pauses=(ApprovalRequired, Parked)) as attempt:
+            async with self.call_guard.tool(
+                call, pauses=(ApprovalRequired, Parked), validate=partial(_validated, ctx, tool)
+            ) as attempt:
                 if attempt.note:
                     # A message of its own leaves the result's type alone, and arrives even if the tool fails.
                     ctx.enqueue(f"About the call of {call.name} ({call.id}): {attempt.note}")
-                attempt.result = await super().call_tool(call.name, call.arguments, ctx, tool)
+                attempt.result = await super().call_tool(call.name, attempt.arguments, ctx, tool)
         except Denied as refusal:
             raise ToolFailed(str(refusal)) from refusal
         return attempt.result
+
+
+async def _validated(ctx: RunContext[Any], tool: ToolsetTool[Any], arguments: Json, changes: Json) -> Json:
+    """A person's values pass the tool's validators as the model's did. The others are not converted twice."""
+    try:
+        valid = tool.args_validator.validate_python(arguments, context=ctx.validation_context)
+        arguments = arguments | {name: valid[name] for name in changes}
+        if tool.args_validator_func and isawaitable(checked := tool.args_validator_func(ctx, **arguments)):
+            await checked
+    except (ValidationError, ModelRetry, ToolFailed):
+        raise CannotEdit("the tool does not accept them") from None
+    return arguments
