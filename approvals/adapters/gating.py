@@ -12,6 +12,7 @@ from approvals import (
     AsyncRun,
     ChildStopped,
     Denied,
+    Pending,
     Run,
     Unsettled,
     current_run,
@@ -31,6 +32,7 @@ from approvals.model_calls import Meter, ModelRequest
 from approvals.values.changes import merged
 
 Declarations = Mapping[str, Mapping[str, Any]]
+REFUSALS = (Denied, Pending)
 _NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout")
 
 
@@ -91,7 +93,7 @@ class CallGuard:
         effect: str | None = None,
         validate: Callable[[Json, Json], Awaitable[Json]] | None = None,
     ) -> AsyncIterator[Attempt]:
-        """The model is to be told of a `Denied`, and go on. Any other error of ours ends or parks the loop.
+        """`Parked` parks the loop. The model is to be told of other `REFUSALS`, and any other error of ours ends it.
 
         `pauses` are what the framework raises to suspend a tool that it will later start afresh. `validate` is given
         edited arguments and the changes, where the framework has already validated the old ones.

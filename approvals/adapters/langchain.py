@@ -24,8 +24,8 @@ from langgraph.errors import GraphBubbleUp, GraphInterrupt
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.types import Command, interrupt
 
-from approvals import AsyncRun, Denied, Run
-from approvals.adapters.gating import CallGuard, Declarations, ToolCall, raising_as
+from approvals import AsyncRun, Run
+from approvals.adapters.gating import REFUSALS, CallGuard, Declarations, ToolCall, raising_as
 from approvals.adapters.model_shapes import as_request, as_usage
 from approvals.adapters.parking import OnPending, Parked, parks
 from approvals.adapters.sub_agents import Actor
@@ -125,15 +125,15 @@ async def _call_tool(call_guard: CallGuard, request: ToolCallRequest, handler: A
     asking = (answer for answer in reversed(answers) if any(made["id"] == asked["id"] for made in answer.tool_calls))
     words = next((str(answer.text) for answer in asking), "")
     call = ToolCall(asked["id"], asked["name"], asked["args"], len(answers), words, _actor())
-    with raising_as(GraphBubbleUp), _interrupting():
-        try:
+    try:
+        with raising_as(GraphBubbleUp), _interrupting():
             async with call_guard.tool(call, pauses=(GraphInterrupt,)) as attempt:
                 edited = attempt.changes and request.override(tool_call={**asked, "args": attempt.arguments})
                 result = await handler(edited or request)
                 attempt.result = getattr(result, "content", result)
                 attempt.failed = getattr(result, "status", None) == "error"
-        except Denied as refusal:
-            return ToolMessage(str(refusal), name=call.name, tool_call_id=call.id, status="error")
+    except REFUSALS as refusal:
+        return ToolMessage(str(refusal), name=call.name, tool_call_id=call.id, status="error")
     # A `return_direct` tool's result is the agent's answer, and no model reads it.
     if attempt.note and not (request.tool and request.tool.return_direct):
         _add_note(result, call.id, attempt.note)

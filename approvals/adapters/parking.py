@@ -7,7 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Literal, get_args
 
+from packaging.requirements import Requirement
+
 from approvals import AsyncAction, AsyncRun, Denied, Pending, RunStopped
+from approvals.adapters.versions import require
 from approvals.client.fields import Json
 from approvals.client.helpers import ask_when_due
 
@@ -29,10 +32,14 @@ class Parked(Pending):
         return parked
 
 
-def parks(on_pending: OnPending) -> bool:
+def parks(on_pending: OnPending, *needs: str) -> bool:
+    """`needs` are the framework's versions that can park, where its extra allows others too."""
     if on_pending not in get_args(OnPending):
         raise ValueError(f'on_pending must be "wait" or "interrupt", not {on_pending!r}.')
-    return on_pending == "interrupt"
+    if on_pending == "wait":
+        return False
+    require('on_pending="interrupt"', map(Requirement, needs))
+    return True
 
 
 async def ask_without_waiting(run: AsyncRun, name: str, fields: Json) -> AsyncAction:
@@ -49,15 +56,12 @@ async def ask_without_waiting(run: AsyncRun, name: str, fields: Json) -> AsyncAc
 
 @contextmanager
 def asking(run: AsyncRun, name: str, call: object, *, may_park: bool) -> Iterator[None]:
-    """Goes round the request for one `call`. "Not yet" leaves it as `Pending`, which no model is told as a result."""
+    """Goes round the request for one `call`. If that may park, any kind of "not yet" leaves it as `Parked`."""
     run._state.note_parked(call, is_parked=False)
     try:
         yield
     except (Pending, Denied, RunStopped) as error:
-        waits_for = _waits_for(error)
-        if waits_for == "hold" and not may_park:
-            raise Pending(str(error)) from None
-        if not (waits_for and may_park):
+        if not (may_park and (waits_for := _waits_for(error))):
             raise
         run._state.note_parked(call, is_parked=True)
         card = error.card if isinstance(error, Pending) else {}

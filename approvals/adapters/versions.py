@@ -1,5 +1,6 @@
 """An adapter starts only on the versions that its extra allows. On others, calls could pass it unseen."""
 
+from collections.abc import Iterable
 from importlib import metadata
 
 from packaging.requirements import Requirement
@@ -9,11 +10,15 @@ from approvals.distributions import installed
 
 def require_extra(extra: str) -> None:
     """Call it before importing the framework, whose own import error would not say what to install."""
-    unmet = {needed: found for needed in _requirements(extra) if (found := _unsuitable(needed))}
+    require(f"The {extra} adapter", _requirements(extra))
+
+
+def require(subject: str, requirements: Iterable[Requirement]) -> None:
+    unmet = {needed: found for needed in requirements if (found := _unsuitable(needed))}
     if unmet:
         wanted = " ".join(f'"{needed.name}{needed.specifier}"' for needed in unmet)
         reasons = "; ".join(unmet.values())
-        raise ImportError(f"The {extra} adapter cannot start: {reasons}. Run: pip install {wanted}")
+        raise ImportError(f"{subject} cannot start: {reasons}. Run: pip install {wanted}")
 
 
 def _requirements(extra: str) -> list[Requirement]:

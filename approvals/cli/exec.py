@@ -20,7 +20,8 @@ from approvals.adapters.exec.process import ProcessGroup
 from approvals.adapters.exec.watch import Watch
 from approvals.adapters.links import find_links, paths_in_command, shell_context
 from approvals.cli.agent_options import Seconds, profile_option, purpose_option, task_option
-from approvals.client.edits import following_edits
+from approvals.client.comments import with_comment, with_decline
+from approvals.client.edits import CannotEdit, following_edits
 from approvals.client.fields import Json, stated
 from approvals.client.transport import block_on
 from approvals.enforcer.codes import STOP_REASONS, stop_message
@@ -121,7 +122,7 @@ class _Job:
             _say("Not run: this task is already completed. New work takes a new --task-id.")
             return 0
         if run.stop_reason:
-            raise ApprovalsError(f"Not run ({run.id}). {stop_message(run.data['stop_reason'])}")
+            raise ApprovalsError(with_decline(f"Not run ({run.id}). {stop_message(run.data['stop_reason'])}", run.data))
         # Without a token of its own the run is attached: we are inside another `exec`, and hold only its token.
         environment = child_environment(url, run.token or os.environ["APPROVALS_TOKEN"].strip())
         return self._run(run, environment | {"APPROVALS_TASK_ID": run.task_id})
@@ -133,12 +134,16 @@ class _Job:
 
         async def ask(changes: Json) -> Action:
             self.words = edited_words(changes) if changes else self.words
+            if (action or self.program) != name:
+                raise CannotEdit("the card was for another program, which has its own rules")
             command = changes.get("command", shlex.join(self.words))
             links = find_links(paths_in_command(command, folder), folders) or None
             about = {"arguments": {"command": command, "cwd": folder}, "shell": shell_context(folder), "links": links}
             allowed = _ask(run, name, about | fields)
             if changes:
                 _say(f"A person changed the command. Running instead: {command}")
+            if allowed.comment:
+                _say(with_comment("Approved.", allowed.comment))
             return allowed
 
         try:

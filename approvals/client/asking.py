@@ -5,7 +5,7 @@ from time import monotonic
 from typing import NoReturn
 
 from approvals.client.api import Api, Request, log, route
-from approvals.client.comments import with_comment
+from approvals.client.comments import with_comment, with_decline
 from approvals.client.errors import AlreadyDone, ApprovalsError, ChildStopped, Denied, Edited, Pending, RunStopped
 from approvals.client.fields import Json
 from approvals.client.settings import moment_after
@@ -63,9 +63,7 @@ async def stopped(api: Api, run: Json, message: str | None = None, kind: type[Ru
     with suppress(ApprovalsError):
         handoff = await api.call(Request("GET", route("runs", run["id"], "handoff")), patience=0)
     reason = run.get("stop_reason") or "stopped"
-    message, comment = message or f"The run has stopped ({reason}).", run.get("decline_reason")
-    if run.get("declined_by") and not run.get("successor_id"):
-        message = with_comment(f"{message} A person has declined to grant a fresh run.", comment)
+    message, comment = with_decline(message or f"The run has stopped ({reason}).", run), run.get("decline_reason")
     return kind(message, reason, run["id"], handoff, comment, bool(run.get("needs_grant") or run.get("successor_id")))
 
 

@@ -9,6 +9,12 @@ def with_comment(message: str, comment: str | None) -> str:
     return f"{message} The approver's comment: {comment}" if comment else message
 
 
+def with_decline(message: str, run: Json) -> str:
+    if run.get("declined_by") and not run.get("successor_id"):
+        return with_comment(f"{message} A person has declined to grant a fresh run.", run.get("decline_reason"))
+    return message
+
+
 def approval_note(comment: str | None, changes: Json | None = None) -> str | None:
     """Without changes it says that there were none, since a comment such as "only $50" could pass for an edit."""
     if changes:

@@ -11,7 +11,6 @@ from decimal import Decimal
 
 import pytest
 
-from approvals import Pending
 from approvals.clock import Clock
 from tests.adapters.agent_setup import AgentSetup, Desk, desk_policy
 from tests.fakes.models import Failure, FakeModels, Reply, ToolCall, Usage
@@ -269,15 +268,12 @@ class Models(WithSetup):
 class Framework(WithSetup):
     """For an adapter that sees tools and models in its own process. `converse` also takes `tools` and its options."""
 
-    def test_a_wait_that_runs_out_ends_the_loop_and_the_agent_that_resumes_claims_the_card(
-        self, driver, make_setup, refund
-    ):
+    def test_a_card_left_open_is_claimed_by_the_agent_that_resumes(self, driver, make_setup, refund):
         call, declare = refund(7), {"refund": {"wait": 0, "max_cost_usd": lambda arguments: arguments["order"]}}
-        setup = make_setup(call, call, call)
+        setup = make_setup(call, "Done.", call, "Done.", call)
         for _ in range(2):
-            with pytest.raises(Pending):
-                driver.converse(setup, declare=declare)
-            assert told(setup) == []
+            driver.converse(setup, declare=declare)
+            assert "Not done yet" in told(setup)[0]
         assert setup.server.approver.approve()["cost_impact"]["needs_usd"] == "7.00"
         setup.run = open_run(setup.server)
         driver.converse(setup, declare=declare)

@@ -13,7 +13,7 @@ from agents.sandbox import SandboxAgent
 
 from approvals.adapters.gating import CallGuard, Declarations
 from approvals.adapters.openai_agents.models import GatedModel, GatedProvider, agent_in_turn, is_hosted
-from approvals.adapters.openai_agents.parking import WAIT
+from approvals.adapters.openai_agents.parking import PARKING_VERSIONS, WAIT
 from approvals.adapters.openai_agents.tools import gated_tool, watch_for_errors
 from approvals.adapters.openai_agents.words import keep_words
 from approvals.adapters.parking import OnPending, parks
@@ -32,7 +32,8 @@ def guard(
 
     Agents are shared between runs, so each call is charged to the run whose block it is made in.
     """
-    walk = _Walk(CallGuard(None, declare, models, first_agent=agent.name, parks=parks(on_pending)), ungated)
+    may_park = parks(on_pending, PARKING_VERSIONS)
+    walk = _Walk(CallGuard(None, declare, models, first_agent=agent.name, parks=may_park), ungated)
     guarded = dataclasses.replace(config or RunConfig())
     walk.agent(agent)
     walk.config(guarded)

@@ -18,6 +18,8 @@ from openai.types.responses import Response, ResponseCompletedEvent, ResponseFun
 from approvals.adapters.parking import Parked
 from approvals.client.fields import Json
 
+# Before this release a model cannot end its turn in a checkpoint.
+PARKING_VERSIONS = "openai-agents>=0.30,<0.31"
 _CALL_ID_PREFIX = "approvals_wait_"
 
 

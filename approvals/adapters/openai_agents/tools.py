@@ -13,8 +13,8 @@ from agents.exceptions import ToolTimeoutError
 from agents.mcp import MCPServer, MCPToolCustomDataContext, MCPToolCustomDataExtractor
 from agents.tool_context import ToolContext
 
-from approvals import ApprovalsError, Denied
-from approvals.adapters.gating import Attempt, CallGuard, ToolCall, raising_as
+from approvals import ApprovalsError
+from approvals.adapters.gating import REFUSALS, Attempt, CallGuard, ToolCall, raising_as
 from approvals.adapters.openai_agents.models import GatedProvider
 from approvals.adapters.openai_agents.parking import has_paused_inside, park_tool, unpark_tool
 from approvals.adapters.openai_agents.words import words_before
@@ -76,7 +76,7 @@ class _Invoker(sdk._FailureHandlingFunctionToolInvoker):
                 return self._with_notes(ctx, await self._invoke(call_guard, ctx, input, notes), notes)
             except Parked as parked:
                 return await park_tool(ctx, self._tool, parked)
-            except Denied as refusal:
+            except REFUSALS as refusal:
                 return _error_text(ctx, str(refusal))
             except ApprovalsError:
                 raise

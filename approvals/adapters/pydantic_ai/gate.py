@@ -16,11 +16,12 @@ from pydantic_ai.models import Model
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 
-from approvals import AsyncRun, Denied, Run
-from approvals.adapters.gating import CallGuard, Declarations, ToolCall
+from approvals import AsyncRun, Run
+from approvals.adapters.gating import REFUSALS, CallGuard, Declarations, ToolCall
 from approvals.adapters.parking import OnPending, Parked, parks
 from approvals.adapters.pydantic_ai.models import GatedModel, acting, actor_of
 from approvals.adapters.pydantic_ai.parking import (
+    PARKING_VERSIONS,
     deferring,
     end_at_model_call,
     park_the_caller,
@@ -47,7 +48,7 @@ class Gate(AbstractCapability[Any]):
         on_pending: OnPending = "wait",
     ) -> None:
         super().__init__()
-        self._call_guard = CallGuard(run, declare, models, parks=parks(on_pending))
+        self._call_guard = CallGuard(run, declare, models, parks=parks(on_pending, PARKING_VERSIONS))
 
     @classmethod
     def get_serialization_name(cls) -> None:
@@ -100,20 +101,19 @@ class _GatedTools(WrapperToolset[Any]):
         words = (answers[-1].text or "") if answers else ""
         call = ToolCall(ctx.tool_call_id, name, tool_args, len(answers), words, actor_of(ctx))
         may_park = self.call_guard.parks and answers
-        with deferring(str(call.id), answers[-1]) if may_park else nullcontext():
-            return await self._call(call, ctx, tool)
+        try:
+            with deferring(str(call.id), answers[-1]) if may_park else nullcontext():
+                return await self._call(call, ctx, tool)
+        except REFUSALS as refusal:
+            raise ToolFailed(str(refusal)) from refusal
 
     async def _call(self, call: ToolCall, ctx: RunContext[Any], tool: ToolsetTool[Any]) -> Any:
-        try:
-            async with self.call_guard.tool(
-                call, pauses=(ApprovalRequired, Parked), validate=partial(_validated, ctx, tool)
-            ) as attempt:
-                if attempt.note:
-                    # A message of its own leaves the result's type alone, and arrives even if the tool fails.
-                    ctx.enqueue(f"About the call of {call.name} ({call.id}): {attempt.note}")
-                attempt.result = await super().call_tool(call.name, attempt.arguments, ctx, tool)
-        except Denied as refusal:
-            raise ToolFailed(str(refusal)) from refusal
+        validate = partial(_validated, ctx, tool)
+        async with self.call_guard.tool(call, pauses=(ApprovalRequired, Parked), validate=validate) as attempt:
+            if attempt.note:
+                # A message of its own leaves the result's type alone, and arrives even if the tool fails.
+                ctx.enqueue(f"About the call of {call.name} ({call.id}): {attempt.note}")
+            attempt.result = await super().call_tool(call.name, attempt.arguments, ctx, tool)
         return attempt.result
 
 
