@@ -139,7 +139,7 @@ def test_a_sub_agent_and_a_model_call_go_on_from_where_they_parked(job, server, 
     for _ in range(2 if streams else 5):
         assert waits(job) == [("card", "refund")]
     server.advance(3600)
-    assert waits(job) == [("grant", "refund")]
+    assert [waits_for for waits_for, _ in waits(job)] == ["grant"]
     server.approver.grant(run_of(server, job)["id"], max_cost_usd=30, max_actions=40)
     assert waits(job) == [("card", "refund")]
     assert server.approver.approve()["sub_agent"] == "clerk"

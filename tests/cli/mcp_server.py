@@ -21,8 +21,8 @@ from pydantic import Field
 def desk_server(desk_url):
     server = MCPServer("desk", log_level="CRITICAL")
 
-    def do(name, order):
-        with urllib.request.urlopen(f"{desk_url}/{name}", json.dumps({"order": order}).encode()) as reply:
+    def do(name, order, **more):
+        with urllib.request.urlopen(f"{desk_url}/{name}", json.dumps({"order": order, **more}).encode()) as reply:
             return reply.read().decode()
 
     @server.tool(annotations=ToolAnnotations(read_only_hint=True))

@@ -166,6 +166,8 @@ def test_the_manuals_job_is_offered_a_grant_at_its_deadline_and_cron_picks_it_up
     assert (stopped["stop_reason"], stopped["needs_grant"]) == ("time_limit", True)
     assert shell.line(from_cron) == (0, "", "")
     assert shell.line(nightly)[:2] == (125, "")
+    Api(shell.server.url, shell.server.approver.token).post(f"/v1/runs/{stopped['id']}/decline", reason="Not today")
+    assert "Not today" in shell.line(nightly)[2]
     shell.install("date", "echo tuesday")
     shell.server.approver.grant(stopped["id"])
     for task_id in ("backup-monday", "report-sunday"):
@@ -196,12 +198,13 @@ def test_the_manuals_command_runs_only_once_approved(shell, server, answer, stat
     assert card["action"]["arguments"]["command"] == "ssh db1.prod.example.com systemctl restart app"
 
 
-def test_an_edited_command_runs_instead_unless_it_needs_a_shell(shell, server):
-    for command, ending in (('echo "new words"', (0, "new words\n")), ("echo new | cat", (125, ""))):
+def test_an_edited_command_runs_instead_unless_it_needs_a_shell_or_is_another_program(shell, server):
+    endings = {'echo "new words"': (0, "new words\n"), "echo new | cat": (125, ""), "printf new": (125, "")}
+    for command, ending in endings.items():
         with shell.start(*APPROVALS, "exec", "--destination", "elsewhere.test", "--", "echo", "old") as process:
-            server.approver.approve(arguments={"command": command})
+            server.approver.approve(arguments={"command": command}, comment="Safer")
             output, errors = process.communicate()
-        assert ((process.returncode, output), command in errors) == (ending, True)
+        assert ((process.returncode, output), command in errors, "Safer" in errors) == (ending, True, True)
 
 
 def test_a_write_that_times_out_is_unknown_and_its_repeat_waits_for_a_person(shell, server):

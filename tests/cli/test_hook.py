@@ -226,6 +226,15 @@ def test_the_conversation_goes_on_after_a_grant_and_may_make_an_earlier_edit_aga
     assert listed(person, "outcome") == [("succeeded",)]
 
 
+def test_a_declined_grant_ends_the_turn_with_the_approvers_reason(quick, person):
+    quick.use("Read", file_path="a.py")
+    run_id = latest_run(person)["id"]
+    person.post(f"/v1/runs/{run_id}/cancel")
+    person.post(f"/v1/runs/{run_id}/decline", reason="Not today")
+    with pytest.raises(RunStopped, match=r"declined.*Not today"):
+        quick.use("Read", file_path="a.py")
+
+
 def test_each_way_that_a_call_can_end_is_settled_as_what_is_known(quick, agent, tmp_path):
     exited, interrupted, refused, lost = calls = [quick.call("Bash", command=f"step {number}") for number in range(4)]
     for call in calls:

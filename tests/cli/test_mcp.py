@@ -167,6 +167,8 @@ def test_a_stopped_run_refuses_calls_until_a_grant_and_a_named_task_stays_open(s
     with proxy(server, tmp_path, "--task-id", "orders", "--wait", "60", url) as caller:
         caller.call("look_up", order=1)
         assert "Stop working" in caller.refused("look_up", order=2)
+        Api(server.url, server.approver.token).post(f"/v1/runs/{runs(server)[0]['id']}/decline", reason="Not today")
+        assert "Not today" in caller.refused("look_up", order=2)
         server.approver.grant(runs(server)[0]["id"], max_actions=5)
         caller.call("look_up", order=3)
     assert desk.done == [("look_up", 1), ("look_up", 3)]

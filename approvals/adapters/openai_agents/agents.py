@@ -13,7 +13,7 @@ from agents.sandbox import SandboxAgent
 
 from approvals.adapters.gating import CallGuard, Declarations
 from approvals.adapters.openai_agents.models import GatedModel, GatedProvider, agent_in_turn, is_hosted
-from approvals.adapters.openai_agents.parking import PARKING_VERSIONS, WAIT
+from approvals.adapters.openai_agents.parking import PARKING_VERSIONS, WAIT, WAITER
 from approvals.adapters.openai_agents.tools import gated_tool, watch_for_errors
 from approvals.adapters.openai_agents.words import keep_words
 from approvals.adapters.parking import OnPending, parks
@@ -50,7 +50,8 @@ class _Walk:
             self._seen[id(agent)] = agent
             if isinstance(agent, SandboxAgent):  # The runner gives it shell and file tools that are not on its list.
                 self._needs_waiver(agent)
-            agent.tools = [self._tool(tool) for tool in agent.tools]
+            tools = [self._tool(tool) for tool in agent.tools if tool is not WAITER]
+            agent.tools = [*tools, WAITER] if self._call_guard.parks else tools
             agent.model = self._model(agent.model)
             _gate_mcp_tools(agent, [WAIT] if self._call_guard.parks else [])
             keep_words(agent)

@@ -8,6 +8,7 @@ inner run that waits to call `wait_for_approval`. Any answer to that only makes 
 import json
 import uuid
 from collections.abc import AsyncIterator
+from contextvars import ContextVar
 from typing import Any
 
 from agents import Agent, FunctionTool, Model, ModelResponse, RunConfig, RunState, Usage
@@ -21,6 +22,7 @@ from approvals.client.fields import Json
 # Before this release a model cannot end its turn in a checkpoint.
 PARKING_VERSIONS = "openai-agents>=0.30,<0.31"
 _CALL_ID_PREFIX = "approvals_wait_"
+_parked: ContextVar[Parked] = ContextVar("approvals_parked_tool")
 
 
 async def _asks_again(context: ToolContext[Any], arguments: str) -> str:
@@ -37,6 +39,20 @@ WAIT = FunctionTool(
 )
 
 
+class _WaiterModel(Model):
+    async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
+        return _call_to_wait(_parked.get())
+
+    async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
+        yield as_event(await self.get_response())
+
+
+# The inner run's agent. A saved state names it, so each agent that parks lists this tool, which is never enabled.
+WAITER = Agent[Any]("approvals_waiter", model=_WaiterModel(), tools=[WAIT]).as_tool(
+    "approvals_waiter", None, is_enabled=False, run_config=RunConfig(tracing_disabled=True), failure_error_function=None
+)
+
+
 def resume(state: RunState[Any, Any]) -> RunState[Any, Any]:
     """Lets each parked call ask again. It approves nothing, and leaves the program's own interruptions as they are."""
     for item in state.get_interruptions():
@@ -45,13 +61,12 @@ def resume(state: RunState[Any, Any]) -> RunState[Any, Any]:
     return state
 
 
-async def park_tool(context: ToolContext[Any], tool: FunctionTool, parked: Parked) -> None:
-    # A restored inner run is looked up under the name of the tool's agent, or else of the agent that calls it.
-    owner = tool._agent_instance or context.agent
-    assert owner
-    inner = Agent[Any](owner.name, model=_Waiter(parked), tools=[WAIT])
-    as_tool = inner.as_tool(tool.name, None, run_config=RunConfig(tracing_disabled=True), failure_error_function=None)
-    await as_tool.on_invoke_tool(context, '{"input": ""}')
+async def park_tool(context: ToolContext[Any], parked: Parked) -> None:
+    token = _parked.set(parked)
+    try:
+        await WAITER.on_invoke_tool(context, '{"input": ""}')
+    finally:
+        _parked.reset(token)
 
 
 def has_paused_inside(context: ToolContext[Any]) -> bool:
@@ -60,8 +75,12 @@ def has_paused_inside(context: ToolContext[Any]) -> bool:
 
 def unpark_tool(context: ToolContext[Any]) -> None:
     """Forgets the inner run that stood for the call. A real sub-agent's is left to go on."""
-    waiting = getattr(_inner_run(context), "interruptions", ())
-    if context.tool_call and any(item.call_id.startswith(f"{_CALL_ID_PREFIX}tool") for item in waiting):
+    inner = _inner_run(context)
+    if (
+        context.tool_call
+        and inner
+        and inner_runs._nested_decision_state(inner)._current_agent is WAITER._agent_instance
+    ):
         inner_runs.drop_agent_tool_run_result(
             context.tool_call, scope_id=inner_runs.get_agent_tool_state_scope(context)
         )
@@ -75,7 +94,7 @@ def _inner_run(context: ToolContext[Any]) -> Any:
 def parked_response(parked: Parked, *, inside_a_tool: bool) -> ModelResponse:
     """In place of a model's answer. The SDK has no checkpoint for an agent that is used as a tool."""
     if inside_a_tool:
-        return _call_to_wait(parked, "model")
+        return _call_to_wait(parked)
     return ModelResponse([], Usage(), None, checkpoint_reason=json.dumps(parked.about))
 
 
@@ -93,22 +112,11 @@ def without_waits(call: Json) -> Json:
     return call | {"input": items, "tools": [tool for tool in call["tools"] if tool is not WAIT]}
 
 
-def _call_to_wait(parked: Parked, kind: str) -> ModelResponse:
+def _call_to_wait(parked: Parked) -> ModelResponse:
     call = ResponseFunctionToolCall(
         type="function_call",
-        call_id=f"{_CALL_ID_PREFIX}{kind}_{uuid.uuid4().hex}",
+        call_id=f"{_CALL_ID_PREFIX}{uuid.uuid4().hex}",
         name=WAIT.name,
         arguments=json.dumps(parked.about),
     )
     return ModelResponse([call], Usage(), None)
-
-
-class _Waiter(Model):
-    def __init__(self, parked: Parked) -> None:
-        self._parked = parked
-
-    async def get_response(self, *args: Any, **kwargs: Any) -> ModelResponse:
-        return _call_to_wait(self._parked, "tool")
-
-    async def stream_response(self, *args: Any, **kwargs: Any) -> AsyncIterator[Any]:
-        yield as_event(await self.get_response())

@@ -75,7 +75,7 @@ class _Invoker(sdk._FailureHandlingFunctionToolInvoker):
             try:
                 return self._with_notes(ctx, await self._invoke(call_guard, ctx, input, notes), notes)
             except Parked as parked:
-                return await park_tool(ctx, self._tool, parked)
+                return await park_tool(ctx, parked)
             except REFUSALS as refusal:
                 return _error_text(ctx, str(refusal))
             except ApprovalsError:
