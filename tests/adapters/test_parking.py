@@ -14,9 +14,11 @@ from langgraph.prebuilt import ToolNode
 from langgraph.types import Command
 
 from approvals import RunStopped
+from approvals.adapters import pydantic_ai
 from approvals.adapters.langchain import Gate
 from tests.adapters.agent_setup import Desk, desk_policy
 from tests.adapters.test_docs import own_event_loop  # noqa: F401
+from tests.adapters.test_versions import pretend_installed
 from tests.adapters.workers import Job
 from tests.commands import clean_environment
 from tests.docs_examples import ROOT, blocks
@@ -154,6 +156,17 @@ def test_a_sub_agent_and_a_model_call_go_on_from_where_they_parked(job, server, 
     assert len(server.approver.cards(None)) == 4
 
 
+@pytest.mark.parametrize("job", ["openai_agents"], indirect=True)
+def test_a_sub_agent_that_ends_at_its_first_tool_does_not_end_at_a_parked_model_call(job, server, models):
+    job.clerk_ends = "stop_on_first_tool"
+    models.script(Reply("", (ASK_CLERK,), usage=Usage(1000, 3_000_000)), ToolCall("look_up", {"order": 7}))
+    parked_models = []
+    while (parked := job.work()) != "Done.":
+        card = server.approver.approve({"id": parked[0]["card_id"]})
+        parked_models += [card["sub_agent"]] if parked[0]["name"] == "model" else []
+    assert (told(models), "clerk" in parked_models) == (["look_up 7 went well"], True)
+
+
 def test_a_tool_node_s_other_calls_end_first_and_no_resume_value_is_an_answer(server, desk):
     async def slow_look_up() -> str:
         """Ends only after the refund has been parked."""
@@ -175,6 +188,14 @@ def test_a_tool_node_s_other_calls_end_first_and_no_resume_value_is_an_answer(se
             assert asyncio.run(graph.ainvoke(start, thread))["__interrupt__"]
         server.approver.deny()
     assert (desk.done, run.refresh().status) == ([("look_up", 0)] * 3, "running")
+
+
+def test_parking_is_refused_on_a_version_that_would_drop_a_parked_call(tmp_path, monkeypatch):
+    pretend_installed(tmp_path, "pydantic-ai-slim", "2.62")
+    monkeypatch.syspath_prepend(tmp_path)
+    pydantic_ai.Gate()
+    with pytest.raises(ImportError, match=r'"interrupt" cannot start.* Run: pip install "pydantic-ai-slim'):
+        pydantic_ai.Gate(on_pending="interrupt")
 
 
 def test_on_pending_takes_only_its_two_values():

@@ -30,6 +30,7 @@ class Job:
     desk_url: str
     folder: str
     streams: bool = False
+    clerk_ends: str = "run_llm_again"
 
     def work(self):
         """The agent's last words, or else a list of what the job is parked on."""
@@ -86,7 +87,7 @@ class Job:
             pass
 
         tools = [*map(function_tool, self.tools())]
-        clerk = Agent("clerk", model="gpt-4o", tools=tools)
+        clerk = Agent("clerk", model="gpt-4o", tools=tools, tool_use_behavior=self.clerk_ends)
         ask_clerk = clerk.as_tool("ask_clerk", "Ask the clerk.", on_stream=ignore if self.streams else None)
         agent = Agent("boss", model="gpt-4o", tools=[*tools, ask_clerk])
         own = RunConfig(model_provider=OpenAIProvider(openai_client=self.openai()), tracing_disabled=True)

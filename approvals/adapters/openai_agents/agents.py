@@ -13,7 +13,7 @@ from agents.sandbox import SandboxAgent
 
 from approvals.adapters.gating import CallGuard, Declarations
 from approvals.adapters.openai_agents.models import GatedModel, GatedProvider, agent_in_turn, is_hosted
-from approvals.adapters.openai_agents.parking import PARKING_VERSIONS, WAIT, WAITER
+from approvals.adapters.openai_agents.parking import PARKING_VERSIONS, WAIT, WAITER, NotAtWaits
 from approvals.adapters.openai_agents.tools import gated_tool, watch_for_errors
 from approvals.adapters.openai_agents.words import keep_words
 from approvals.adapters.parking import OnPending, parks
@@ -55,6 +55,9 @@ class _Walk:
             agent.model = self._model(agent.model)
             _gate_mcp_tools(agent, [WAIT] if self._call_guard.parks else [])
             keep_words(agent)
+            ending = agent.tool_use_behavior
+            if self._call_guard.parks and ending != "run_llm_again" and not isinstance(ending, dict | NotAtWaits):
+                agent.tool_use_behavior = NotAtWaits(ending)
             for target in agent.handoffs:
                 self._handoff(target)
         return agent

@@ -9,9 +9,21 @@ import json
 import uuid
 from collections.abc import AsyncIterator
 from contextvars import ContextVar
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Literal
 
-from agents import Agent, FunctionTool, Model, ModelResponse, RunConfig, RunState, Usage
+from agents import (
+    Agent,
+    FunctionTool,
+    FunctionToolResult,
+    Model,
+    ModelResponse,
+    RunConfig,
+    RunState,
+    ToolsToFinalOutputFunction,
+    ToolsToFinalOutputResult,
+    Usage,
+)
 from agents import agent_tool_state as inner_runs
 from agents.tool_context import ToolContext
 from openai.types.responses import Response, ResponseCompletedEvent, ResponseFunctionToolCall
@@ -76,11 +88,8 @@ def has_paused_inside(context: ToolContext[Any]) -> bool:
 def unpark_tool(context: ToolContext[Any]) -> None:
     """Forgets the inner run that stood for the call. A real sub-agent's is left to go on."""
     inner = _inner_run(context)
-    if (
-        context.tool_call
-        and inner
-        and inner_runs._nested_decision_state(inner)._current_agent is WAITER._agent_instance
-    ):
+    agent = inner and inner_runs._nested_decision_state(inner)._current_agent
+    if context.tool_call and agent is WAITER._agent_instance:
         inner_runs.drop_agent_tool_run_result(
             context.tool_call, scope_id=inner_runs.get_agent_tool_state_scope(context)
         )
@@ -96,6 +105,21 @@ def parked_response(parked: Parked, *, inside_a_tool: bool) -> ModelResponse:
     if inside_a_tool:
         return _call_to_wait(parked)
     return ModelResponse([], Usage(), None, checkpoint_reason=json.dumps(parked.about))
+
+
+@dataclass
+class NotAtWaits:
+    """The `tool_use_behavior` of an agent that any tool's result can end, so that a parked model call does not."""
+
+    own: Literal["stop_on_first_tool"] | ToolsToFinalOutputFunction
+
+    async def __call__(self, context: Any, results: list[FunctionToolResult]) -> ToolsToFinalOutputResult:
+        if any(result.tool.name == WAIT.name for result in results):
+            return ToolsToFinalOutputResult(is_final_output=False)
+        if not callable(self.own):
+            return ToolsToFinalOutputResult(is_final_output=True, final_output=results[0].output)
+        decided = self.own(context, results)
+        return decided if isinstance(decided, ToolsToFinalOutputResult) else await decided
 
 
 def as_event(parked: ModelResponse) -> ResponseCompletedEvent:

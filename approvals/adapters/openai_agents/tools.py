@@ -95,12 +95,12 @@ class _Invoker(sdk._FailureHandlingFunctionToolInvoker):
             actor=actor,
         )
         unpark_tool(context)
-        if has_paused_inside(context):
+        is_agent = self._origin is ToolOriginType.AGENT_AS_TOOL
+        if is_agent and has_paused_inside(context):
             # A sub-agent that goes on is the same call, which was allowed before it paused.
             with call_guard.inside(call, await run_of(call_guard.current(), actor)):
                 return await self._run(context, arguments)
         # Calling a sub-agent changes nothing in itself: what it does is asked for in turn.
-        is_agent = self._origin is ToolOriginType.AGENT_AS_TOOL
         async with call_guard.tool(call, effect="read" if is_agent else None) as attempt:
             notes += filter(None, [attempt.note])
             if attempt.changes:

@@ -37,7 +37,7 @@ class GatedModel(WrapperModel):
         model_settings: ModelSettings | None,
         model_request_parameters: ModelRequestParameters,
     ) -> ModelResponse:
-        async with self._allowed(messages, model_settings, model_request_parameters) as meter:
+        async with self._allowed(messages, model_settings, model_request_parameters, acting.get()) as meter:
             response = await super().request(messages, model_settings, model_request_parameters)
             _note_answer(meter, response)
         return response
@@ -50,8 +50,10 @@ class GatedModel(WrapperModel):
         model_request_parameters: ModelRequestParameters,
         run_context: RunContext[Any] | None = None,
     ) -> AsyncIterator[StreamedResponse]:
+        # A stream can be opened by the task that reads it, where `acting` is not set.
+        actor = actor_of(run_context) if run_context else acting.get()
         async with (
-            self._allowed(messages, model_settings, model_request_parameters) as meter,
+            self._allowed(messages, model_settings, model_request_parameters, actor) as meter,
             super().request_stream(messages, model_settings, model_request_parameters, run_context) as stream,
         ):
             try:
@@ -60,14 +62,14 @@ class GatedModel(WrapperModel):
                 _note_answer(meter, stream.get())
 
     def _allowed(
-        self, messages: list[ModelMessage], settings: ModelSettings | None, parameters: ModelRequestParameters
+        self,
+        messages: list[ModelMessage],
+        settings: ModelSettings | None,
+        parameters: ModelRequestParameters,
+        actor: Actor,
     ) -> AbstractAsyncContextManager[Meter | None]:
         merged = {**(self.settings or {}), **(settings or {})}
-        return self._call_guard.model(
-            lambda: _describe(self.wrapped, messages, merged, parameters),
-            _is_answer,
-            acting.get(),
-        )
+        return self._call_guard.model(lambda: _describe(self.wrapped, messages, merged, parameters), _is_answer, actor)
 
 
 def actor_of(context: RunContext[Any]) -> Actor:
