@@ -56,8 +56,8 @@ class _Walk:
             _gate_mcp_tools(agent, [WAIT] if self._call_guard.parks else [])
             keep_words(agent)
             ending = agent.tool_use_behavior
-            if self._call_guard.parks and ending != "run_llm_again" and not isinstance(ending, dict | NotAtWaits):
-                agent.tool_use_behavior = NotAtWaits(ending)
+            if self._call_guard.parks and (ending == "stop_on_first_tool" or callable(ending)):
+                agent.tool_use_behavior = ending if isinstance(ending, NotAtWaits) else NotAtWaits(ending)
             for target in agent.handoffs:
                 self._handoff(target)
         return agent
