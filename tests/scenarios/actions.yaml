@@ -126,3 +126,22 @@ A refused settlement says that the action ran:
   - ask: {name: build}
   - settle: {cost_usd: a lot}
     expect: {error: Unsettled, action_id: $action.id, message: {contains: cost_usd}}
+
+An edit runs nothing, and allows the changed action once:
+  - open:
+  - {action: {name: deploy, arguments: {version: 2, to: {region: eu, size: 3}}, work: *fails}, meanwhile: true}
+  - approve: {arguments: {to.size: "1"}, comment: Start small}
+  - join:
+    expect: {error: Edited, reason: edited, arguments: {to: {size: 1}}, comment: Start small}
+  - action: &changed {name: deploy, arguments: {version: 2, to: {region: eu, size: 1}}, wait: 0}
+    expect: {comment: Start small}
+  - {action: *changed, expect: {error: Pending}}
+
+An edit does not allow other changes:
+  - open:
+  - {ask: {name: deploy, arguments: {version: 2, region: eu}}, meanwhile: true}
+  - approve: {arguments: {version: 1}}
+  - join:
+    expect: {error: Edited}
+  - ask: {name: deploy, arguments: {version: 1, region: us}, wait: 0}
+    expect: {error: Pending}
