@@ -61,7 +61,7 @@ class Trial:
 
 @contextmanager
 def trial(database, folder, *, seed, actions, faults, longest_fault_s, after_each=lambda _journal: None):
-    """At least so many actions and faults: on one server with "sqlite", or two with "postgresql"."""
+    """At least so many actions and faults, and each kind: on one server with "sqlite", or two with "postgresql"."""
     with ExitStack() as parts:
         postgres = parts.enter_context(Replicated()) if database == "postgresql" else None
         (folder / "policy.toml").write_text(POLICY)
@@ -77,6 +77,7 @@ def trial(database, folder, *, seed, actions, faults, longest_fault_s, after_eac
                 running.callback(node.kill)
                 node.start()
             striker = Faults(environ, journal, nodes, wall_clock, postgres, Random(seed), longest_fault_s)
+            faults = max(faults, len(striker.kinds()))
             visitor = Visitor(environ, journal, nodes, wall_clock, Random(seed))
             with ThreadPoolExecutor(1) as browser:
                 browsing = browser.submit(visitor.browse)
