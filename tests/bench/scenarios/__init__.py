@@ -16,6 +16,7 @@ NAMES = [
     "budgets",
     "slack",
     "gateway",
+    "connections",
     "audit",
     "replay",
     "startup",
