@@ -2,7 +2,17 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, StringConstraints, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    StringConstraints,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 from pydantic.json_schema import SkipJsonSchema
 
 from approvals.enforcer.arguments.people import recipient_texts
@@ -65,8 +75,15 @@ class ConnectionUse(Input):
     unreadable: Line | None = None
 
 
+def _long_for_a_connection(value: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Any:
+    """A connection's call is named by its path, and rules must see the end of that."""
+    return value if info.data.get("connection") and isinstance(value, str) else validate(value)
+
+
 class ActionRequest(Input):
-    name: Name
+    # It comes first, since the name's limit depends on it.
+    connection: SkipJsonSchema[ConnectionUse | None] = None
+    name: Annotated[Name, WrapValidator(_long_for_a_connection)]
     kind: Annotated[Kind, AnyCase] = "tool"
     effect: Annotated[Effect, AnyCase] | None = None
     destination: DestinationField | None = None
@@ -89,7 +106,6 @@ class ActionRequest(Input):
     repeat: bool = False
     repeatable: bool = False
     justification: Prose | None = None
-    connection: SkipJsonSchema[ConnectionUse | None] = None
 
 
 class Settlement(Input):

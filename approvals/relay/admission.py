@@ -51,7 +51,8 @@ class Admission:
         return answer
 
     async def _ask(self, asker: Asker, run_id: str, action: ActionRequest, using: OpenConnection | None) -> Admitted:
-        prepared = PreparedRequest(self._service.context.keyring, asker.agent, run_id, action, None)
+        keyring = self._service.context.keyring
+        prepared = PreparedRequest(keyring, asker.agent, run_id, action, None, may_be_bulky=True)
         prepared.relayed, prepared.connection, prepared.trace_id = True, using, asker.trace_id
         return Admitted(await authorize_prepared(self._service, prepared, asker.waiting), prepared.intent)
 

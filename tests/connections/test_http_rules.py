@@ -159,6 +159,15 @@ def test_an_approvers_edit_is_what_is_sent_once(
     assert (received.target, received.body.decode()) == (f"/api/v1/refunds{sent_path}", sent_body)
 
 
+def test_a_long_path_with_a_large_body_is_judged_and_edited_like_any_other(shop):
+    path, body = "/asks/" + "p" * 2000, {"count": 9, "text": "word " * 20_000}
+    card = card_of(shop, shop.call("PUT", path, json=body))
+    shop.approver.approve(card, arguments={"count": 2})
+
+    assert (card["action"]["name"], shop.call("PUT", path, json=body).status) == (f"shop PUT {path}", 200)
+    assert [json.loads(one.body) for one in shop.upstream.received] == [body | {"count": 2}]
+
+
 def test_an_sdks_own_retry_gets_the_first_answer_and_a_bare_repeat_asks(shop):
     shop.upstream.answer = lambda request: {"number": len(shop.upstream.received)}
     keyed = [shop.post("/notes", "text=a", headers={"Idempotency-Key": "k1"}).json() for _ in range(2)]

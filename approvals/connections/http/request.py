@@ -76,7 +76,7 @@ class HttpRequest:
             is_read &= bool(_AWS_READ.fullmatch(str(aws_action)))
         unreadable = body.unreadable or unreadable or disagreement
         fields = {
-            "name": connection.name,
+            "name": f"{connection.name} {self.method} {path.named}",
             "method": self.method,
             "effect": "read" if is_read else None,
             "destination": target.address + path.sent,
@@ -86,9 +86,7 @@ class HttpRequest:
             "operation": f"{headers.call_id[:100]} {self.digest[:8]}" if headers.call_id and not is_read else None,
             "connection": {"name": connection.name, "digest": self.digest, "unreadable": unreadable},
         }
-        # A path may be longer than other names, and rules must see the end of it.
-        name = f"{connection.name} {self.method} {path.named}"
-        self.action = parse(ActionRequest, fields).model_copy(update={"name": name})
+        self.action = parse(ActionRequest, fields)
 
 
 def _read_query(raw: bytes) -> tuple[dict[str, Any], str | None]:

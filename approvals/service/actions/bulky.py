@@ -47,5 +47,5 @@ def _work_out(
     prepared.interpret(_policy_of(policy_text), known, now_ms)
     if for_a_card:
         vars(prepared)["card"] = prepared.card._replace(arguments=packed(prepared.card.arguments))
-    prepared.intent.request = ActionRequest(name=request.name)
+    prepared.intent.request = ActionRequest(name=request.name, connection=request.connection)
     return {name: value for name, value in vars(prepared).items() if name not in given}
