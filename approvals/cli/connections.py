@@ -127,8 +127,4 @@ def _profiles_by_connection(service: Service) -> dict[str, list[str]]:
     except SetupError as error:
         note(f"Note: the policy could not be read. {error}")
         return {}
-    listed: dict[str, list[str]] = {}
-    for name, profile in policy.profiles.items():
-        for connection in profile.connections:
-            listed.setdefault(connection, []).append(name)
-    return listed
+    return manage.profiles_by_connection(policy)

@@ -17,7 +17,7 @@ _HEADER_AUTH = re.compile(r"header\s*:\s*([a-z0-9_-]{1,64})")
 _FRAMING_HEADERS = ("host", "content-length", "content-type", "transfer-encoding", "connection")
 _PUBLIC_KEY = re.compile(r"(?:ssh-(?:ed25519|rsa)|ecdsa-sha2-nistp\d+)\s+AAAA\S+")
 # Each option, the way of signing in that it belongs to, and whether that needs it.
-_OPTIONS = {
+OPTIONS = {
     "host_key": ("key", True),
     "token_url": ("oauth2", True),
     "scope": ("oauth2", False),
@@ -106,7 +106,7 @@ class NewConnection(Input):
             raise ValueError("A connection needs exactly one of url, ssh and mcp")
         if self.ssh and self.auth:
             raise ValueError("auth does not apply to ssh, which signs in with a private key")
-        for option, (auth, is_needed) in _OPTIONS.items():
+        for option, (auth, is_needed) in OPTIONS.items():
             applies, way = self.target.auth == auth, "ssh" if auth == "key" else f"auth {auth}"
             if getattr(self, option) and not applies:
                 raise ValueError(f"{option} applies only to {way}")
@@ -116,7 +116,7 @@ class NewConnection(Input):
 
     @property
     def target(self) -> Target:
-        options = {name: value for name in _OPTIONS if (value := getattr(self, name))}
+        options = {name: value for name in OPTIONS if (value := getattr(self, name))}
         if self.ssh:
             return Target("ssh", self.ssh, "key", options)
         # An MCP server's URL is its one endpoint, where a final slash may matter.

@@ -11,6 +11,7 @@ from approvals.service.connections.sealing import seal_secret
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
 from approvals.service.installation.secret_in_force import held_keyring
+from approvals.service.inputs import invalid
 from approvals.service.permissions.access import require_admin
 from approvals.service.permissions.callers import Manager
 from approvals.store.tables.connections import Connection, Target
@@ -41,8 +42,25 @@ def add_connection(tx: Tx, manager: Manager, new: NewConnection, secret: str) ->
         secret_set_ms=tx.now_ms,
         environment=new.environment,
     )
+    _record_settings(tx, "connection.added", new, by)
+
+
+def change_connection(tx: Tx, manager: Manager, changed: NewConnection, secret: str | None) -> None:
+    """Only the environment can change without the secret, which would otherwise go wherever an admin pointed it."""
+    by, row = require_admin(tx, manager), existing_connection(tx, changed.name)
+    if secret is None and changed.target != row.target:
+        raise invalid({"secret": "must be given again for a new address or way of signing in"})
+    if (changed.target, changed.environment) != (row.target, row.environment):
+        row.target, row.environment = changed.target, changed.environment
+        _record_settings(tx, "connection.changed", changed, by)
+    if secret is not None:
+        replace_secret(tx, manager, row.id, secret)
+
+
+def _record_settings(tx: Tx, kind: str, new: NewConnection, by: str) -> None:
+    target = new.target
     details = {"type": target.kind, "address": target.address, "auth": target.auth, "environment": new.environment}
-    record_admin(tx, "connection.added", connection=new.name, **details, **target.options, by=by)
+    record_admin(tx, kind, connection=new.name, **details, **target.options, by=by)
 
 
 def replace_secret(tx: Tx, manager: Manager, name: str, secret: str) -> None:
@@ -59,12 +77,12 @@ def remove_connection(tx: Tx, manager: Manager, name: str) -> None:
 
 def get_connection(db: Db, manager: Manager, name: str) -> ConnectionView:
     require_admin(db, manager)
-    return _view(existing_connection(db, name))
+    return connection_view(existing_connection(db, name))
 
 
 def list_connections(db: Db, manager: Manager) -> list[ConnectionView]:
     require_admin(db, manager)
-    return [_view(row) for row in db.all(select(Connection).order_by(col(Connection.id)))]
+    return [connection_view(row) for row in db.all(select(Connection).order_by(col(Connection.id)))]
 
 
 def missing_connection_warnings(db: Db, manager: Manager, policy: Policy) -> list[str]:
@@ -78,6 +96,14 @@ def missing_connection_warnings(db: Db, manager: Manager, policy: Policy) -> lis
     ]
 
 
+def profiles_by_connection(policy: Policy) -> dict[str, list[str]]:
+    listed: dict[str, list[str]] = {}
+    for name, profile in policy.profiles.items():
+        for connection in profile.connections:
+            listed.setdefault(connection, []).append(name)
+    return listed
+
+
 def existing_connection(db: Db, name: str) -> Connection:
     row = db.get_for_update(Connection, name.strip().lower())
     if row is None:
@@ -85,5 +111,5 @@ def existing_connection(db: Db, name: str) -> Connection:
     return row
 
 
-def _view(row: Connection) -> ConnectionView:
+def connection_view(row: Connection) -> ConnectionView:
     return ConnectionView(row.id, row.target, row.environment, row.created_ms, row.secret_set_ms)

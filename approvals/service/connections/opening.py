@@ -43,5 +43,5 @@ def open_for_check(tx: Tx, manager: Manager, name: str) -> OpenConnection:
 def require_unchanged(db: Db, connection: OpenConnection) -> None:
     """A server keeps connections open. Each decision checks, so that a removal or a new secret counts at once."""
     row = db.get(Connection, connection.name)
-    if row is None or row.sealed_secret != connection.sealed_secret:
+    if row is None or (row.sealed_secret, row.environment) != (connection.sealed_secret, connection.environment):
         raise ConnectionChanged("connection_changed", f"The connection {connection.name} has just changed. Try again.")

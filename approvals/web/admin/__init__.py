@@ -3,10 +3,10 @@
 from flask import Blueprint, redirect, url_for
 from flask.typing import ResponseReturnValue
 
-from approvals.web.admin import channels, groups, keys, people, policy, replays
+from approvals.web.admin import channels, connections, groups, keys, people, policy, replays
 
 pages = Blueprint("admin", __name__, url_prefix="/admin")
-for _part in (people, groups, keys, policy, replays, channels):
+for _part in (people, groups, keys, connections, policy, replays, channels):
     pages.register_blueprint(_part.pages)
 
 
