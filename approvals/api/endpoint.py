@@ -7,6 +7,7 @@ from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
 from pydantic import AfterValidator
 from starlette.requests import Request
 
+from approvals.connections.ssh.sender import SshSender
 from approvals.service.context import Db, Tx
 from approvals.service.idempotency import IdempotencyKey, write_once
 from approvals.service.inputs import NoInput
@@ -41,6 +42,7 @@ class Call:
     query: Any
     body: Any
     name: IdempotencyKey | None
+    ssh: SshSender
 
     @property
     def waiting(self) -> WaitOptions:

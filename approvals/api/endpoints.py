@@ -3,8 +3,12 @@
 import asyncio
 
 from approvals.api.endpoint import Call, Endpoint, WaitQuery
+from approvals.asgi.bearer import bearer_token
 from approvals.asgi.tracing import trace_id_of
+from approvals.connections.ssh.documents import SshCommand, SshDecision
 from approvals.enforcer.requests import ActionRequest, Settlement
+from approvals.relay.asker import Asker
+from approvals.relay.refusals import NotAllowed
 from approvals.service.actions import authorize, resolve, settle, withdraw
 from approvals.service.cards import answer, standing, top_up
 from approvals.service.edits.approve import approve_drafted
@@ -22,6 +26,7 @@ from approvals.service.inputs import (
 from approvals.service.insights import report, suggest
 from approvals.service.insights.views import Report, Suggestion
 from approvals.service.insights.window import ReportQuery
+from approvals.service.permissions.access import as_agent
 from approvals.service.permissions.callers import Person
 from approvals.service.queries import account_page, budgets, cards, handoff_work, run_search, runs
 from approvals.service.queries.standing import StandingQuery, get_standing, list_standing
@@ -42,6 +47,15 @@ async def ask(call: Call) -> object:
     return await authorize.authorize(
         call.service, call.caller, call.id, call.body, call.name, call.waiting, trace_id_of(call.request)
     )
+
+
+async def run_command(call: Call) -> object:
+    """Agent: have the server ask about one command, run it through an SSH connection, and settle it."""
+    asker = Asker(as_agent(call.caller), None, call.waiting, trace_id_of(call.request), call.id, call.name)
+    try:
+        return await call.ssh.send(asker, call.body, bearer_token(call.request))
+    except NotAllowed as refusal:
+        return refusal.decision
 
 
 async def settle_action(call: Call) -> object:
@@ -191,6 +205,7 @@ ENDPOINTS = [
     Endpoint("POST", "/v1/runs/{id}/actions", ask, Decision, ActionRequest, WaitQuery),
     Endpoint("POST", "/v1/actions/{id}/settle", settle_action, ActionInRun, Settlement),
     Endpoint("POST", "/v1/actions/{id}/withdraw", withdraw_action, ActionInRun),
+    Endpoint("POST", "/v1/runs/{id}/ssh", run_command, SshDecision, SshCommand, WaitQuery),
     Endpoint("POST", "/v1/runs", open_task, OpenedRun, Opening, WaitQuery, status=201),
     Endpoint("POST", "/v1/runs/{id}/finish", finish_run, RunView, Finishing),
     Endpoint("GET", "/v1/key", get_key, OwnKey),

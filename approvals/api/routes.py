@@ -17,6 +17,7 @@ from approvals.asgi.bearer import Bearers
 from approvals.asgi.bodies import declared_length, header, parse_json, read_body
 from approvals.asgi.faults import answer
 from approvals.asgi.replies import json_reply, problem_reply
+from approvals.connections.ssh.sender import SshSender
 from approvals.enforcer.requests import ActionRequest
 from approvals.errors import MethodNotAllowed, NotFound
 from approvals.service.fairness.shares import BULKY_BYTES
@@ -32,7 +33,7 @@ MAX_IDEMPOTENCY_KEY_LENGTH = 256
 _Naming = Callable[[object], IdempotencyKey] | None
 
 
-def api_routes(service: Service, bearers: Bearers) -> list[Route]:
+def api_routes(service: Service, bearers: Bearers, ssh: SshSender) -> list[Route]:
     by_path: dict[str, dict[str, Endpoint]] = {}
     for endpoint in ENDPOINTS:
         by_path.setdefault(endpoint.path, {})[endpoint.method] = endpoint
@@ -45,17 +46,18 @@ def api_routes(service: Service, bearers: Bearers) -> list[Route]:
         return json_reply({"status": "ok"})
 
     return [
-        *(Route(path, _Path(service, bearers, endpoints)) for path, endpoints in by_path.items()),
-        Route("/v1/{rest:path}", _Path(service, bearers, {})),
+        *(Route(path, _Path(service, bearers, ssh, endpoints)) for path, endpoints in by_path.items()),
+        Route("/v1/{rest:path}", _Path(service, bearers, ssh, {})),
         Route("/openapi.json", describe),
         Route("/healthz", healthz),
     ]
 
 
 class _Path:
-    def __init__(self, service: Service, bearers: Bearers, endpoints: dict[str, Endpoint]) -> None:
+    def __init__(self, service: Service, bearers: Bearers, ssh: SshSender, endpoints: dict[str, Endpoint]) -> None:
         self._service = service
         self._bearers = bearers
+        self._ssh = ssh
         self._endpoints = endpoints
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -77,7 +79,7 @@ class _Path:
         body = name = None
         if endpoint.method == "POST":
             body, name = await self._read(request, caller, endpoint, target_id or None)
-        result = await endpoint.handler(Call(self._service, request, caller, target_id, query, body, name))
+        result = await endpoint.handler(Call(self._service, request, caller, target_id, query, body, name, self._ssh))
         return json_reply(result, endpoint.status)
 
     async def _read(

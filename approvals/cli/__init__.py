@@ -23,6 +23,7 @@ COMMANDS = {
     "policy": "Check, explain and draft policies.",
     "slack": "Set up and test the Slack app.",
     "exec": "Run a job, or a single command, under a budget.",
+    "ssh": "Run one command through an SSH connection.",
     "mcp": "Put a budget in front of an MCP server.",
     "hook": "Put Claude Code under a budget.",
     "audit": "Export and verify the audit log.",
@@ -31,7 +32,7 @@ COMMANDS = {
     "doctor": "Check the installation, and say how to mend what is wrong.",
 }
 # These run beside an agent, so the client-only distribution has them too.
-AGENT_COMMANDS = {"exec", "mcp", "hook"}
+AGENT_COMMANDS = {"exec", "ssh", "mcp", "hook"}
 
 
 class _Commands(click.Group):

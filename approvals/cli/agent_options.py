@@ -3,6 +3,10 @@
 import click
 
 from approvals.values.durations import SECOND_MS, parse_duration
+from approvals.values.text import visible_line
+
+# Exit statuses, as timeout(1) uses them.
+OUT_OF_TIME, REFUSED = 124, 125
 
 profile_option = click.option("--profile", default="default", show_default=True, help="The profile to open a run of.")
 purpose_option = click.option("--purpose", help="What approvers are told that the run is for.")
@@ -17,3 +21,7 @@ class Seconds(click.ParamType[float]):
             return parse_duration(value) / SECOND_MS
         except ValueError as fault:
             self.fail(str(fault), param, ctx)
+
+
+def say(message: str) -> None:
+    click.echo(f"approvals: {visible_line(message)}", err=True)

@@ -19,7 +19,7 @@ from approvals.adapters.exec.environment import child_environment
 from approvals.adapters.exec.process import ProcessGroup
 from approvals.adapters.exec.watch import Watch
 from approvals.adapters.links import find_links, paths_in_command, shell_context
-from approvals.cli.agent_options import Seconds, profile_option, purpose_option, task_option
+from approvals.cli.agent_options import OUT_OF_TIME, REFUSED, Seconds, profile_option, purpose_option, say, task_option
 from approvals.client.comments import with_comment, with_decline
 from approvals.client.edits import CannotEdit, following_edits
 from approvals.client.fields import Json, stated
@@ -27,8 +27,8 @@ from approvals.client.transport import block_on
 from approvals.enforcer.codes import STOP_REASONS, stop_message
 from approvals.values.text import visible_line
 
-# Exit statuses, as timeout(1) and the shells use them.
-OUT_OF_TIME, REFUSED, CANNOT_RUN, NOT_FOUND = 124, 125, 126, 127
+# Exit statuses, as the shells use them.
+CANNOT_RUN, NOT_FOUND = 126, 127
 _ENDINGS = STOP_REASONS | {"timeout": "It reached its timeout.", "revoked": "The service no longer accepts the token."}
 _LIMITS = ("max_time", "max_cost_usd", "max_actions")
 
@@ -76,7 +76,7 @@ def command(
     action = stated(options)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Exiting withdraws a waiting card.
     try:
-        client = Client(retry_for=3, persist_for=10, on_pending=lambda card: _say(f"Waiting for {card['url']}"))
+        client = Client(retry_for=3, persist_for=10, on_pending=lambda card: say(f"Waiting for {card['url']}"))
         if if_granted and not (task_id := _granted_task(client, task_id, task_prefix or "")):
             return
         job = _Job(words, grace, can_ask_again=bool(task_id))
@@ -89,7 +89,7 @@ def command(
         with nullcontext() if action and task_id else run:
             sys.exit(job.as_action(run, folders, **action) if action else job.under(run, client.url))
     except ApprovalsError as error:
-        _say(str(error))
+        say(str(error))
         sys.exit(REFUSED)
 
 
@@ -119,7 +119,7 @@ class _Job:
 
     def under(self, run: Run, url: str) -> int:
         if run.stop_reason == "completed" and run.token:
-            _say("Not run: this task is already completed. New work takes a new --task-id.")
+            say("Not run: this task is already completed. New work takes a new --task-id.")
             return 0
         if run.stop_reason:
             raise ApprovalsError(with_decline(f"Not run ({run.id}). {stop_message(run.data['stop_reason'])}", run.data))
@@ -141,15 +141,15 @@ class _Job:
             about = {"arguments": {"command": command, "cwd": folder}, "shell": shell_context(folder), "links": links}
             allowed = _ask(run, name, about | fields)
             if changes:
-                _say(f"A person changed the command. Running instead: {command}")
+                say(f"A person changed the command. Running instead: {command}")
             if allowed.comment:
-                _say(with_comment("Approved.", allowed.comment))
+                say(with_comment("Approved.", allowed.comment))
             return allowed
 
         try:
             allowed = block_on(following_edits(ask))
         except AlreadyDone:
-            _say("Not run: the task has already done this operation.")
+            say("Not run: the task has already done this operation.")
             return 0
         except Pending:
             if self.can_ask_again or not run.token:  # Inside a job, the run is the job's and goes on.
@@ -164,7 +164,7 @@ class _Job:
                 allowed.settle("not_executed")
             allowed.end(ChildProcessError() if status else None)
         except Unsettled as failure:  # The command ran, so its exit status is ours.
-            _say(str(failure))
+            say(str(failure))
         return status
 
     def _run(self, run: Run, environment: Mapping[str, str], timeout: float | None = None) -> int:
@@ -172,12 +172,12 @@ class _Job:
             with Watch(run, timeout) as watch:
                 status = ProcessGroup(self.words, environment, self.grace).run(watch.overdue)
         except OSError as error:
-            _say(f"Cannot run {self.words[0]}: {error.strerror}.")
+            say(f"Cannot run {self.words[0]}: {error.strerror}.")
             return NOT_FOUND if isinstance(error, FileNotFoundError) else CANNOT_RUN
         self.started = True
         if status is not None:
             return status
-        _say(f"Ended {self.program} ({run.id}). {_ENDINGS[watch.reason]}")
+        say(f"Ended {self.program} ({run.id}). {_ENDINGS[watch.reason]}")
         if watch.reason not in ("time_limit", "timeout"):
             return REFUSED
         with suppress(ApprovalsError):
@@ -197,7 +197,3 @@ def _ask(run: Run, name: str, fields: dict[str, Any]) -> Action:
     except AlreadyDone:
         # What an earlier run of the task did is done under any operation.
         return run.ask(name, repeat=True, **fields)
-
-
-def _say(message: str) -> None:
-    click.echo(f"approvals: {visible_line(message)}", err=True)

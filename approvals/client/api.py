@@ -43,6 +43,8 @@ class Request:
         self.method = method
         self.path = path
         self.expect = expect
+        # How many seconds the service may spend on the work itself.
+        self.takes = 0.0
         self.body = None if method == "GET" else _encode(jsonable(body or {})).encode()
         self.headers = {} if method == "GET" else {"Content-Type": "application/json", **trace_headers()}
         # The same settlement lands once by itself, and a key would be one more row for the service to write.
@@ -102,7 +104,7 @@ class Api:
     async def _attempt(self, request: Request, wait: float) -> Json:
         path = f"{request.path}?wait={wait:.3f}" if wait > 0 else request.path
         headers = {"Authorization": f"Bearer {self.settings.token}", **request.headers}
-        timeout = self.settings.timeout + max(wait, 0)
+        timeout = self.settings.timeout + max(wait, 0) + request.takes
         try:
             reply = await self.transport.send(request.method, path, headers, request.body, timeout)
         except ConnectionError as error:

@@ -37,6 +37,28 @@ async def ask(api: Api, state: RunState, body: Json, wait: float | None) -> Asyn
     )
 
 
+async def run_command(api: Api, state: RunState, body: Json, wait: float | None) -> Json:
+    """Has the service run a command through an SSH connection. Returns the allow, which has the result."""
+    run_id = state.document["id"]
+    seen: Json = {}
+
+    def is_answer(answer: Json) -> bool:
+        return _is_decision(answer, run_id) and (answer["decision"] != "allow" or "result" in answer)
+
+    request = Request("POST", route("runs", run_id, "ssh"), body, is_answer)
+    request.takes = max(state.deadline - monotonic(), 0)
+    try:
+        answer = await _decision(api, state, request, moment_after("wait", wait), seen.update, is_model=False)
+    except (KeyboardInterrupt, SystemExit):
+        # Repeating the request, to learn what became of it, could run the command.
+        if seen.get("decision") == "pending":
+            await api.clean_up(withdraw(api, seen["action_id"], patience=0), "withdraw the command")
+        raise
+    if answer["decision"] != "allow":
+        await _refuse(api, state, answer)
+    return answer
+
+
 async def withdraw(api: Api, action_id: str, patience: float | None = None) -> Json:
     return await api.call(Request("POST", route("actions", action_id, "withdraw")), patience=patience)
 

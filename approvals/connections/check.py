@@ -6,6 +6,7 @@ from yarl import URL
 
 from approvals.connections.credentials import credentials_of
 from approvals.connections.http.paths import read_path
+from approvals.connections.ssh.signing_in import sign_in
 from approvals.errors import Refusal
 from approvals.relay.cutoff import cut_off
 from approvals.relay.outbound import Outbound
@@ -20,9 +21,18 @@ _SECONDS = 20
 def check_connection(service: Service, manager: Manager, name: str, path: str = "") -> str:
     """What was found, in a sentence. A fault is raised as a `Refusal`. `path` is for an HTTP connection."""
     connection = service.write(open_for_check, manager, name)
-    if connection.target.kind != "http":
-        raise Refusal("wrong_kind", "Only an HTTP connection can be checked.")
-    return asyncio.run(_check_http(service, connection, path))
+    if connection.target.kind == "http":
+        return asyncio.run(_check_http(service, connection, path))
+    if path.strip():
+        raise Refusal("wrong_kind", "A path applies only to an HTTP connection.")
+    return asyncio.run(_check_ssh(connection))
+
+
+async def _check_ssh(connection: OpenConnection) -> str:
+    link = await sign_in(connection)
+    link.close()
+    await link.wait_closed()
+    return f"Signed in to {connection.target.address}, whose host key is the pinned one."
 
 
 async def _check_http(service: Service, connection: OpenConnection, typed_path: str) -> str:

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from approvals.enforcer.arguments.places import MAX_PLACES
 from approvals.enforcer.links import Links
 from approvals.enforcer.policy.model import Policy, Profile
-from approvals.enforcer.requests import ShellContext
+from approvals.enforcer.requests import ActionRequest, ShellContext
 from approvals.enforcer.shell.reader import read_command
 from approvals.enforcer.shell.reading import Finding, Place
 from approvals.enforcer.shell.state import UNKNOWN_DIRECTORY
@@ -34,6 +34,8 @@ class Commands(Struct):
     # Each program with its subcommand, and those of them that are behind a finding, an environment or a place above.
     programs: set[str] = field(default_factory=set)
     asking_programs: set[str] = field(default_factory=set)
+    # They run on a connection's host, which has no workspace, and may change something there.
+    change_their_host: bool = False
 
     @property
     def are_too_many(self) -> bool:
@@ -43,13 +45,14 @@ class Commands(Struct):
     @property
     def are_ordinary(self) -> bool:
         """They change nothing but files that the profile lets them change."""
-        return not (self.findings or self.production_environments or self.writes)
+        return not (self.findings or self.production_environments or self.writes or self.change_their_host)
 
 
 class CommandReader:
-    def __init__(self, policy: Policy, profile: Profile, context: ShellContext | None, links: Links | None) -> None:
+    def __init__(self, policy: Policy, profile: Profile, request: ActionRequest, links: Links | None) -> None:
         self._policy, self._profile, self._links = policy, profile, links
-        self._context = context or ShellContext()
+        self._context = request.shell or ShellContext()
+        self._is_remote = bool(request.connection and request.shell)
         self._found = Commands()
 
     def read(self, arguments: Sequence[Any]) -> Commands:
@@ -59,7 +62,9 @@ class CommandReader:
                 self._found.findings[_NO_COMMAND] = ""
                 self._found.asking_programs.add("")
                 continue
-            reading = read_command(self._policy.shell_table, command, self._context.directory, self._context.home)
+            table, context = self._policy.shell_table, self._context
+            reading = read_command(table, command, context.directory, context.home, remote=self._is_remote)
+            self._found.change_their_host |= self._is_remote and not reading.only_reads
             self._found.findings |= reading.findings
             self._found.variables |= reading.variables
             environments = list(filter(self._policy.is_production_environment, reading.environments))

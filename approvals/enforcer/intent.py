@@ -127,7 +127,9 @@ class Intent(Struct):
     @property
     def is_undeclared(self) -> bool:
         request = self.request
-        return request.kind == "tool" and not (self.rules or request.effect or request.destination)
+        # An MCP server's address, unlike a method and a path, says nothing of what one of its tools does.
+        is_placed = request.destination and not (request.connection and request.method is None)
+        return request.kind == "tool" and not (self.rules or request.effect or is_placed)
 
     @property
     def is_unplaced(self) -> bool:
@@ -163,7 +165,7 @@ def interpret(policy: Policy, profile: Profile, request: ActionRequest, now_ms: 
             intent.rules[place] = rule
             effects += _apply(intent, rule, may_loosen=False)
     if arguments := _command_arguments(intent):
-        intent.commands = CommandReader(policy, profile, request.shell, links).read(arguments)
+        intent.commands = CommandReader(policy, profile, request, links).read(arguments)
         effects += [] if intent.commands.are_ordinary else ["write"]
         if intent.commands.are_too_many:
             intent.commands = None

@@ -45,14 +45,14 @@ class Admission:
         if asker.task:
             answer = await self._ask_in_task(asker, asker.task, action, connection)
         else:
-            answer = await self._ask(asker, asker.agent.run_id or "", action, connection)
+            answer = await self._ask(asker, asker.run_id or asker.agent.run_id or "", action, connection)
         if answer.decision.decision != "allow":
             raise NotAllowed(answer.decision, is_model_call=action.kind == "model")
         return answer
 
     async def _ask(self, asker: Asker, run_id: str, action: ActionRequest, using: OpenConnection | None) -> Admitted:
         keyring = self._service.context.keyring
-        prepared = PreparedRequest(keyring, asker.agent, run_id, action, None, may_be_bulky=True)
+        prepared = PreparedRequest(keyring, asker.agent, run_id, action, asker.key, may_be_bulky=True)
         prepared.relayed, prepared.connection, prepared.trace_id = True, using, asker.trace_id
         return Admitted(await authorize_prepared(self._service, prepared, asker.waiting), prepared.intent)
 

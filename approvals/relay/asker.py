@@ -9,6 +9,7 @@ from approvals.asgi.bearer import Bearers
 from approvals.asgi.bodies import header
 from approvals.asgi.tracing import trace_id_of
 from approvals.errors import Refusal, Unauthenticated
+from approvals.service.idempotency import IdempotencyKey
 from approvals.service.inputs import Opening, parse_form
 from approvals.service.permissions.access import as_agent
 from approvals.service.permissions.callers import Agent
@@ -23,6 +24,9 @@ class Asker:
     task: Opening | None
     waiting: WaitOptions
     trace_id: str | None = None
+    # Through the JSON API, the path names the run, and a request may be repeated under a key.
+    run_id: str | None = None
+    key: IdempotencyKey | None = None
 
 
 class _Wait(Input):

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp
 from approvals.api.routes import api_routes
 from approvals.asgi.bearer import Bearers
 from approvals.clock import Clock
-from approvals.connections.doors import connection_routes
+from approvals.connections.doors import ConnectionDoors
 from approvals.gateway import Gateway
 from approvals.notifiers import Channels
 from approvals.relay.relay import Relay
@@ -58,8 +58,9 @@ class Server:
             channels = parts.enter_context(Channels(self.service))
             bearers = Bearers(self.service, self.operations.rate_limit)
             relay = Relay(self.service)
-            routes = [*api_routes(self.service, bearers), *Gateway(relay, bearers).routes, *channels.routes]
-            routes += connection_routes(relay, bearers)
+            connections = ConnectionDoors(relay, bearers)
+            routes = api_routes(self.service, bearers, connections.ssh)
+            routes += [*Gateway(relay, bearers).routes, *connections.routes, *channels.routes]
             self._readiness = Readiness(self.service)
             self._http = Http(self._app(routes), self.operations)
             self.when_stopping(self._readiness.stop)

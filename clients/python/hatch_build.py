@@ -19,6 +19,7 @@ FILES = [
     "cli/exec.py",
     "cli/hook.py",
     "cli/mcp.py",
+    "cli/ssh.py",
     "client/**/*.py",
     "distributions.py",
     "enforcer/__init__.py",

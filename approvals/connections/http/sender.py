@@ -3,6 +3,7 @@
 import asyncio
 from functools import partial
 
+from approvals.connections.asking import approved_changes
 from approvals.connections.held import HeldConnection, HeldConnections
 from approvals.connections.http.call import Ending, HttpCall
 from approvals.connections.http.editing import with_changes
@@ -14,7 +15,6 @@ from approvals.relay.cutoff import hang_up
 from approvals.relay.refusals import NotAllowed
 from approvals.relay.relay import Relay
 from approvals.relay.reply import Reply
-from approvals.service.queries.runs import has_unused_approval
 from approvals.values.changes import is_same, merged
 
 # Above this, reading it would hold up other requests.
@@ -58,12 +58,8 @@ class HttpSender:
         self, asker: Asker, held: HeldConnection, incoming: Incoming, request: HttpRequest, refusal: NotAllowed
     ) -> HttpRequest:
         """The request as an approver has changed it. Otherwise the refusal stands, and says what to send."""
-        changes, service = refusal.decision.arguments, self._relay.service
-        if not changes:
-            raise refusal
-        is_unused = await asyncio.to_thread(service.read, has_unused_approval, refusal.decision.action_id)
-        if not is_unused:
-            raise refusal
+        service = self._relay.service
+        changes = await approved_changes(service, refusal)
         try:
             changed = await service.shares.of(asker.agent).on_thread(partial(with_changes, incoming, request, changes))
             edited = await self._read(asker, held, changed)

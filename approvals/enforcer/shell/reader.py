@@ -31,11 +31,16 @@ Output = list[str]
 
 
 def read_command(
-    table: Table, command: str | Sequence[str], directory: str | None = None, home: str | None = None
+    table: Table,
+    command: str | Sequence[str],
+    directory: str | None = None,
+    home: str | None = None,
+    *,
+    remote: bool = False,
 ) -> Reading:
     """A command given as a list of words is run by no shell, so nothing in it is expanded."""
     text = command if isinstance(command, str) else shlex.join(command)
-    shell = Shell(UNKNOWN_DIRECTORY, UNKNOWN_HOME, Allowance(12 * len(text) + 30_000))
+    shell = Shell(UNKNOWN_DIRECTORY, UNKNOWN_HOME, Allowance(12 * len(text) + 30_000), remote=remote)
     shell.home = shell.resolve(home or UNKNOWN_HOME)
     shell.directory = shell.resolve(directory or ".")
     notes = Notes(table, shell.directory, text)
@@ -47,6 +52,7 @@ def read_command(
             reader.run(shell, command, None)
     except UnreadableError as fault:
         notes.reading.findings[Finding("destructive", f"Cannot be checked, because {fault}")] = ""
+    notes.reading.only_reads = notes.level == Level.READ
     return notes.reading
 
 

@@ -34,6 +34,8 @@ class Reading(Struct):
     # The outermost commands in which each finding, place and environment occurs, and the programs that those run.
     found_in: dict[object, set[str]] = field(default_factory=dict)
     programs: dict[str, set[str]] = field(default_factory=dict)
+    # Whether all that it runs is known to change nothing, apart from temporary files.
+    only_reads: bool = True
 
     def programs_behind(self, found: object) -> set[str]:
         """An empty name stands for what no program does, such as a bare redirection."""

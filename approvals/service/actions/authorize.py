@@ -153,6 +153,10 @@ def _answer(
     if own and own.denial and own.denial.code == "already_done" and own.operation != prepared.labels.operation:
         # It had joined the card of an identical write, whose success is not its own.
         own = None
+    if own and known and known.allowed and own.relayed and own.charge is None and not run.stop_reason:
+        # A second `allow` would have the server make the call again.
+        words = "This very request is being carried out. Repeat it later, to learn its outcome."
+        return Decision("deny", own.id, run_view(tx, run), reason="held", message=words, retry_after_ms=1000)
     if own and (own.status == "denied" or (known and known.allowed)):
         return _decision(tx, run, own, prepared.intent, may_wait=may_wait)
 
