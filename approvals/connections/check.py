@@ -14,8 +14,11 @@ from approvals.relay.refusals import BadGateway
 from approvals.service.connections.opening import OpenConnection, open_for_check
 from approvals.service.permissions.callers import Manager
 from approvals.service.service import Service
+from approvals.values.fields import safe_name
+from approvals.values.text import counted
 
 _SECONDS = 20
+_MOST_NAMED = 12
 
 
 def check_connection(service: Service, manager: Manager, name: str, path: str = "") -> str:
@@ -25,7 +28,19 @@ def check_connection(service: Service, manager: Manager, name: str, path: str = 
         return asyncio.run(_check_http(service, connection, path))
     if path.strip():
         raise Refusal("wrong_kind", "A path applies only to an HTTP connection.")
-    return asyncio.run(_check_ssh(connection))
+    return asyncio.run(_check_ssh(connection) if connection.target.kind == "ssh" else _check_mcp(service, connection))
+
+
+async def _check_mcp(service: Service, connection: OpenConnection) -> str:
+    from approvals.connections.mcp.upstream import Upstream  # Slow to load.
+
+    outbound = Outbound(service.context.environ)
+    try:
+        tools = await Upstream(connection, credentials_of(connection, outbound, service.clock), outbound).list_tools()
+    finally:
+        await outbound.close()
+    names = ", ".join(safe_name(tool.name) for tool in tools[:_MOST_NAMED]) + ", ..." * (len(tools) > _MOST_NAMED)
+    return f"{connection.target.address} offers {counted(len(tools), 'tool')}" + (f": {names}" if tools else ".")
 
 
 async def _check_ssh(connection: OpenConnection) -> str:

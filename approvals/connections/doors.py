@@ -4,6 +4,7 @@ from approvals.asgi.bearer import Bearers
 from approvals.connections.held import HeldConnections
 from approvals.connections.http.routes import HttpRoutes
 from approvals.connections.http.sender import HttpSender
+from approvals.connections.mcp.route import McpRoute
 from approvals.connections.ssh.sender import SshSender
 from approvals.relay.relay import Relay
 
@@ -14,4 +15,5 @@ class ConnectionDoors:
         http = HttpSender(relay, connections)
         # Its route is one of the JSON API's.
         self.ssh = SshSender(relay, connections)
-        self.routes = HttpRoutes(relay.service, bearers, http).routes
+        mcp = McpRoute(relay, bearers, connections, http, self.ssh)
+        self.routes = [*HttpRoutes(relay.service, bearers, http).routes, mcp.route]

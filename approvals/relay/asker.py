@@ -16,6 +16,8 @@ from approvals.service.permissions.callers import Agent
 from approvals.service.waiting import WaitOptions
 from approvals.values.fields import DurationMs, Input
 
+NEEDS_A_TASK = "With an agent key, name the task in the header X-Approvals-Task. Or use a run token."
+
 
 @dataclass(frozen=True, slots=True)
 class Asker:
@@ -44,23 +46,28 @@ async def agent_with(bearers: Bearers, offered: Iterable[str]) -> tuple[Agent, s
     raise refusal
 
 
-def asker_of(request: Request, agent: Agent, wait_ms: int, longest_wait_ms: int = 0) -> Asker:
+def asker_of(
+    request: Request, agent: Agent, wait_ms: int, longest_wait_ms: int = 0, *, unnamed_task: str = ""
+) -> Asker:
     """From the `X-Approvals-` headers. The request's body must have been read."""
     if asked := header(request, b"x-approvals-wait"):
         asked_ms = parse_form(_Wait, {"wait": asked}).wait
         wait_ms = wait_ms if asked_ms is None else min(asked_ms, max(wait_ms, longest_wait_ms))
-    task = None if agent.run_id else _task_of(request)
+    task = None if agent.run_id else _task_of(request, unnamed_task)
     return Asker(agent, task, WaitOptions(wait_ms / 1000, request.receive), trace_id_of(request))
 
 
-def _task_of(request: Request) -> Opening:
+def named_task(request: Request) -> str:
+    session = _text(request, b"x-claude-code-session-id")
+    return _text(request, b"x-approvals-task") or (session and f"claude-code:{session}")
+
+
+def _task_of(request: Request, unnamed_task: str) -> Opening:
+    if not (task_id := named_task(request) or unnamed_task):
+        raise Refusal("missing_task", NEEDS_A_TASK)
+    return parse_form(Opening, {"task_id": task_id, "profile": _text(request, b"x-approvals-profile")})
+
+
+def _text(request: Request, name: bytes) -> str:
     # Headers are read as Latin-1, and a task must be the same one here as through the JSON API.
-    task_id, profile, session = (
-        header(request, name).encode("latin-1").decode(errors="replace").strip()
-        for name in (b"x-approvals-task", b"x-approvals-profile", b"x-claude-code-session-id")
-    )
-    if not (task_id or session):
-        raise Refusal(
-            "missing_task", "With an agent key, name the task in the header X-Approvals-Task. Or use a run token."
-        )
-    return parse_form(Opening, {"task_id": task_id or f"claude-code:{session}", "profile": profile})
+    return header(request, name).encode("latin-1").decode(errors="replace").strip()

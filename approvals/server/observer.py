@@ -62,7 +62,7 @@ def _route_of(scope: Scope) -> str:
         if scope["method"] != "POST":
             return "api"
         return "ask" if path.endswith("/actions") else "settle" if path.endswith("/settle") else "api"
-    if path.startswith("/connections/"):
+    if path.startswith("/connections/") or path == "/mcp":
         return "connection"
     return "gateway" if path.startswith("/gateway/") else "probe" if path in _PROBES else "page"
 

@@ -25,6 +25,7 @@ FILES = [
     "enforcer/__init__.py",
     "enforcer/codes.py",
     "errors.py",
+    "mcp_results.py",
     "model_calls/*.py",
     "py.typed",
     "testing.py",  # Only to say what to install.

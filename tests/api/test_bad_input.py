@@ -20,6 +20,7 @@ WRONG = {
         "repeat": ["yes", 1],
         "arguments": [{"a": ["\0"]}, {"\udfff": 1}, [float("nan")], json.loads("[" * 64 + "]" * 64)],
     },
+    "ssh": {"connection": [*TEXTS, None], "command": [*TEXTS[:4], None, " ", "x" * 32_001], "repeat": ["yes"]},
     "settle": {"outcome": ["ok", None], "cost_usd": AMOUNTS, "tokens": COUNTS, "retry_after": [-1, "soon"]},
     "finish": {"reason": ["time_limit"], "note": TEXTS},
     "replays": {"policy": [*TEXTS, None, "", "[profiles.a]\nmax_actions = -1"], "days": COUNTS, "profile": ["absent"]},
@@ -51,6 +52,7 @@ def test_a_bad_field_is_refused_by_name_and_changes_nothing(start):
     targets = {
         "runs": (job.agent, "/v1", {}),
         "actions": (job.agent, job.path, {"name": "x"}),
+        "ssh": (job.agent, job.path, {"connection": "web1", "command": "true"}),
         "settle": (job.agent, f"/v1/actions/{job.ask()['action_id']}", {"outcome": "failed"}),
         "finish": (job.agent, job.path, {}),
         "approve": (job.person, f"/v1/cards/{job.ask(**RISKY)['card']['id']}", {}),

@@ -1,4 +1,5 @@
 from tests.policies import policy
+from tests.connections.ssh_server import add_unlisted_ssh
 from tests.service.jobs import RISKY, count_events, gist
 
 
@@ -23,6 +24,8 @@ def test_every_post_has_one_effect_however_often_it_is_sent_and_refuses_another_
     given = job.approve(job.ask("again", **RISKY), standing={"for": "run"})["standing"]
     twice(job.person, f"/v1/standing/{given['id']}/revoke", {})
     twice(job.agent, f"/v1/actions/{job.ask(**RISKY)['action_id']}/withdraw", {})
+    add_unlisted_ssh(job.server)
+    twice(job.agent, f"{job.path}/ssh", {"connection": "web1", "command": "a"}, {"connection": "web1", "command": "b"})
     twice(job.person, f"{job.path}/revoke-token", {})
     twice(job.person, f"{job.path}/cancel", {})
     twice(job.agent, f"{job.path}/finish", {"note": "a"}, {"note": "b"})

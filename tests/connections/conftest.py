@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.connections.http_setup import HttpSetup, serving
+from tests.connections.ssh_server import ssh_server
 
 
 @pytest.fixture(scope="session")
@@ -24,3 +25,9 @@ def background():
     threads = ThreadPoolExecutor(16)
     yield threads.submit
     threads.shutdown(wait=False)
+
+
+@pytest.fixture(scope="session")
+def sshd(tmp_path_factory):
+    with ssh_server(tmp_path_factory.mktemp("sshd")) as started:
+        yield started

@@ -7,6 +7,7 @@ from random import Random
 import pytest
 
 from approvals.values.durations import parse_duration
+from tests.connections.ssh_server import add_unlisted_ssh
 from tests.fuzz.mutations import SCALE, SEED, unless_it_hangs
 from tests.http import Api
 from tests.policies import budget, policy
@@ -38,6 +39,8 @@ class ValidInputs:
             case.body = {"add_usd": 1, "reason": case.body.get("reason")}
         if case.path.endswith("/replays") and isinstance(case.body, dict) and self._dice.random() < 0.5:
             case.body = {"policy": policy(), "task_class": "none"}
+        if case.path.endswith("/ssh") and isinstance(case.body, dict):
+            case.body["connection"] = "web1"
         # To wait for a minute when asked to is no hang.
         with suppress(ValueError, TypeError, KeyError):
             if 0 < parse_duration(case.query["wait"]) <= 60_000:
@@ -88,6 +91,7 @@ def test_every_operation_answers_generated_requests_as_its_document_says(serve, 
             budget("everyone", per=None, max_cost_usd=10**8), daily_runs=10**9, max_tokens=10**6, task_recipients=True
         )
     )
+    add_unlisted_ssh(server)
     valid_inputs, sent, succeeded = ValidInputs(server), Counter(), Counter()
     config = schemathesis.Config.from_dict(configuration())
     schema = schemathesis.openapi.from_url(f"{server.url}/openapi.json", config=config)

@@ -9,7 +9,7 @@ from approvals.service.permissions.callers import Operator
 from tests.permissions.permission_setup import PURPOSE
 from tests.web.visitor import Visitor, signed_in
 
-_TOKEN_DOORS = ("/v1/", "/gateway/", "/connections/", "/metrics", "/slack/")
+_TOKEN_DOORS = ("/v1/", "/gateway/", "/connections/", "/mcp", "/metrics", "/slack/")
 _TRACES = re.compile(rf"{PURPOSE}|customer\.test")
 _REFUSED = (401, 403, 404)
 

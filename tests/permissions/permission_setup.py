@@ -17,6 +17,7 @@ from approvals.service.queries.standing import StandingQuery, list_standing
 from approvals.store.tables.audit import Event
 from approvals.testing import TestServer
 from tests.connections.http_setup import add_connection
+from tests.connections.ssh_server import add_unlisted_ssh
 from tests.fakes.models import FakeModels
 from tests.fakes.slack import FakeSlack
 from tests.gateway.gateway_setup import PRICES, settings_for
@@ -65,7 +66,9 @@ class PermissionSetup:
             self.slack.request_url, self.slack.ack_timeout_s = f"{server.url}/slack/events", 60
             owner = f"p{[*_PEOPLE].index(OWNER)}@example.com"
             self.agent = Api(server.url, server.add_key("agent key", owner=owner))
+            self.upstream_url = models.url
             add_connection(server, "shop", url=models.url)
+            add_unlisted_ssh(server)
             self._add_agents()
             self._add_people()
             self._parts = parts.pop_all()
@@ -131,6 +134,15 @@ class Targets:
     @property
     def name(self):
         return secrets.token_hex(8)
+
+    @property
+    def upstream_url(self):
+        return self._setup.upstream_url
+
+    @cached_property
+    def connection(self):
+        add_connection(self._server, name := self.name, url=self.upstream_url)
+        return name
 
     @property
     def connection_path(self):

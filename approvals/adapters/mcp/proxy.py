@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any, TypeVar
 
-from mcp.types import INVALID_PARAMS, METHOD_NOT_FOUND, URL_ELICITATION_REQUIRED
+from mcp.types import INVALID_PARAMS
 
 from approvals import ApprovalsError, RunStopped, Unavailable
 from approvals.adapters.mcp.gate import Gate, Permit, digest
@@ -17,6 +17,7 @@ from approvals.client.api import log
 from approvals.client.comments import approval_note
 from approvals.client.fields import Json
 from approvals.values.changes import merged
+from approvals.mcp_results import outcome_of, tool_error, with_note
 
 T = TypeVar("T")
 
@@ -24,8 +25,6 @@ T = TypeVar("T")
 SPARE_S = 1.5
 # A server that ignores letter case could take a stray "Name" for the tool's name.
 _CALL_PARAMS = ("name", "arguments", "_meta", "task", "inputResponses", "requestState")
-# The last means that the user must first sign in somewhere, and that the server has not processed the call.
-_ERROR_OUTCOMES = {INVALID_PARAMS: "failed", METHOD_NOT_FOUND: "failed", URL_ELICITATION_REQUIRED: "not_executed"}
 
 
 @dataclass(frozen=True)
@@ -82,14 +81,15 @@ class Proxy:
         try:
             if isinstance(params.get("name"), str) and isinstance(params.get("arguments"), dict | None):
                 permit = await self._admit(params)
-                response = _with_note(await self._forward(request | {"params": params}, permit), permit)
+                response = await self._forward(request | {"params": params}, permit)
+                response = with_note(response, approval_note(permit.action.comment, permit.changes))
             else:
                 response = {"error": {"code": INVALID_PARAMS, "message": "A call needs a name and named arguments."}}
         except ApprovalsError as error:
-            response = _tool_error(str(error))
+            response = tool_error(str(error))
         except Exception as error:
             log.exception("A tool call failed in the proxy.")
-            response = _tool_error(f"The approvals proxy failed ({type(error).__name__}).")
+            response = tool_error(f"The approvals proxy failed ({type(error).__name__}).")
         self._calls.pop(request["id"], None)
         await self._client.send({"jsonrpc": "2.0", "id": request["id"], **response})
 
@@ -125,14 +125,14 @@ class Proxy:
         except BaseException as error:
             self._start(self._settle(permit, "unknown"))
             if isinstance(error, TimeoutError):
-                return _tool_error(f"The tool gave no answer in {permit.timeout:g} s. It may have taken effect.")
+                return tool_error(f"The tool gave no answer in {permit.timeout:g} s. It may have taken effect.")
             raise
         result = response.get("result")
         if result and result.get("resultType") == "input_required":
             self._paused.setdefault(_round(request["params"], result.get("requestState")), []).append(permit)
         else:
             # The next call is judged on this one's outcome, but an outage must not keep the result from the client.
-            await asyncio.wait([self._start(self._settle(permit, _outcome(response), result))], timeout=SPARE_S)
+            await asyncio.wait([self._start(self._settle(permit, outcome_of(response), result))], timeout=SPARE_S)
         return response
 
     async def _settle(self, permit: Permit, outcome: str, result: Json | None = None) -> None:
@@ -152,22 +152,3 @@ def _round(params: Json, request_state: object) -> str:
     return digest(params["name"], params.get("arguments") or {}, request_state)
 
 
-def _outcome(response: Json) -> str:
-    if "error" in response:
-        return _ERROR_OUTCOMES.get(response["error"]["code"], "unknown")
-    return "unknown" if response["result"].get("isError") else "succeeded"
-
-
-def _with_note(response: Json, permit: Permit) -> Json:
-    """An approver's note follows the server's own content. A question back to the client has none yet."""
-    note, result = approval_note(permit.action.comment, permit.changes), response.get("result") or {}
-    if note and "error" in response:
-        return response | {"error": response["error"] | {"message": f"{response['error']['message']}\n\n{note}"}}
-    if note and isinstance(result.get("content"), list):
-        return response | {"result": result | {"content": [*result["content"], {"type": "text", "text": note}]}}
-    return response
-
-
-def _tool_error(text: str) -> Json:
-    """A result, which the model reads. A protocol error would be raised in the client instead."""
-    return {"result": {"content": [{"type": "text", "text": text}], "isError": True, "resultType": "complete"}}

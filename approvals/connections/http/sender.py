@@ -1,6 +1,5 @@
 """One request through an HTTP connection: read it, ask, send it once, settle."""
 
-import asyncio
 from functools import partial
 
 from approvals.connections.asking import approved_changes

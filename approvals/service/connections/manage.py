@@ -10,8 +10,8 @@ from approvals.service.connections.inputs import NewConnection
 from approvals.service.connections.sealing import seal_secret
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
-from approvals.service.installation.secret_in_force import held_keyring
 from approvals.service.inputs import invalid
+from approvals.service.installation.secret_in_force import held_keyring
 from approvals.service.permissions.access import require_admin
 from approvals.service.permissions.callers import Manager
 from approvals.store.tables.connections import Connection, Target

@@ -8,7 +8,7 @@ from approvals.enforcer.policy.model import Profile
 from approvals.errors import Conflict, Forbidden, TooMany
 from approvals.service.budgets.accounts import account_for_update, known_run
 from approvals.service.budgets.notices import tell_limit_reached
-from approvals.service.context import Tx
+from approvals.service.context import Db, Tx
 from approvals.service.events import record
 from approvals.service.fairness.shares import BULKY_BYTES
 from approvals.service.idempotency import IdempotencyKey, earlier_record, keep_record
@@ -164,7 +164,7 @@ def restart_run(tx: Tx, run: Run, digest: str | None) -> None:
 
 def create_run(tx: Tx, key: AgentKey, opening: Opening, run_id: str) -> Run:
     name = opening.profile or "default"
-    profile = _permitted_profile(tx, key, name)
+    profile = permitted_profile(tx, key, name)
     limits = lowered_limits(profile.limits, opening.limits.stated if opening.limits else {}, "the profile's")
     if opening.recipients and not profile.task_recipients:
         raise invalid({"recipients": f"can be named only if the profile {name} says task_recipients = true"})
@@ -201,8 +201,8 @@ def create_run(tx: Tx, key: AgentKey, opening: Opening, run_id: str) -> Run:
     return enforce_deadline(tx, run)
 
 
-def _permitted_profile(tx: Tx, key: AgentKey, name: str) -> Profile:
-    profile = tx.context.policy.profiles.get(name)
+def permitted_profile(db: Db, key: AgentKey, name: str) -> Profile:
+    profile = db.context.policy.profiles.get(name)
     if profile is None:
         raise invalid({"profile": f"{safe_name(name)} is not in the policy"})
     if name not in key.profiles:

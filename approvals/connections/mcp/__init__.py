@@ -1,0 +1,1 @@
+"""MCP: the `/mcp` endpoint, and connections to MCP servers. Only `route.py` may be imported at start-up."""
