@@ -1,5 +1,5 @@
-from tests.policies import policy
 from tests.connections.ssh_server import add_unlisted_ssh
+from tests.policies import policy
 from tests.service.jobs import RISKY, count_events, gist
 
 

@@ -217,7 +217,7 @@ def test_its_own_two_tools_reach_http_and_ssh_connections(agent, http_servers):
     asked = {"connection": "shop", "method": "post", "path": "notes/é 1?draft=yes", "json": {"text": "Hello"}}
     is_error, text = agent.call("http_request", asked)
 
-    (sent,) = upstream.requests
+    (sent,) = upstream.received
     assert (is_error, text.startswith("HTTP 200\n")) == (False, True)
     assert (sent.method, sent.target, sent.body) == ("POST", "/api/notes/%C3%A9%201?draft=yes", b'{"text":"Hello"}')
     ran = agent.call("ssh_exec", {"connection": "web1", "command": "echo out; echo err >&2; exit 2"})

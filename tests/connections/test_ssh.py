@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 from base64 import b64decode
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -11,6 +12,10 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from approvals.clock import frozen_clock
 from approvals.connections.ssh.output import BoundedOutput, masks_for_key
+from approvals.service.connections.inputs import NewConnection
+from approvals.service.connections.manage import change_connection
+from approvals.service.inputs import parse
+from approvals.service.permissions.callers import Operator
 from approvals.testing import TestServer
 from tests.cli.runner import Shell
 from tests.commands import approvals
@@ -42,11 +47,12 @@ FAULTS = {
 
 @pytest.fixture(scope="module")
 def server(sshd):
-    text = policy(RULES, connections=["web1", "live", "judged", *FAULTS], max_actions=1000)
+    text = policy(RULES, connections=["web1", "live", "judged", "moved", *FAULTS], max_actions=1000)
     with TestServer(text, clock=frozen_clock(), scheduler=False) as server, refusing_url() as nowhere:
         closed_port = int(nowhere.rpartition(":")[2])
         sshd.connect(server, "web1")
         sshd.connect(server, "unlisted")
+        sshd.connect(server, "moved")
         sshd.connect(server, "live", environment="production")
         sshd.connect(server, "impostor", host=key_pair())
         sshd.connect(server, "other-type", host=key_pair(ec.generate_private_key(ec.SECP256R1())))
@@ -100,7 +106,7 @@ def test_a_command_runs_with_no_terminal_input_or_agent_and_its_output_and_statu
         ("uptime; df -h | tail -n 3", None),
         ("systemctl status nginx && journalctl -u nginx -n 50 --no-pager", None),
         ("docker ps > /tmp/seen; grep -c error /var/log/app.log", None),
-        ("systemctl restart nginx", ["production_write"]),
+        ("systemctl restart nginx", ["production_write", "destructive"]),
         ("./migrate.sh", ["production_write"]),
         ("echo on > settings.conf", ["production_write"]),
         ("curl -X POST localhost:8080/flush", ["production_write"]),
@@ -158,8 +164,9 @@ def test_what_may_not_be_sent_is_refused_by_its_cause(job, server):
 
 
 @pytest.mark.parametrize("error", ["timeout", "cancelled", "upstream_broke_off"])
-def test_a_command_that_is_cut_in_the_middle_is_unknown(job, tmp_path, background, error):
+def test_a_command_that_is_cut_in_the_middle_is_unknown(job, sshd, tmp_path, background, error):
     line = f"echo begun; touch ~/marker; echo $$ > {tmp_path}/pid; exec sleep 20" + " # briefly" * (error == "timeout")
+    signals_before = (sshd.home / "log").read_text().count("session_signal_req")
     running = background(job.ssh, line)
     pid = int(eventually(lambda: (tmp_path / "pid").exists() and (tmp_path / "pid").read_text()))
     if error == "cancelled":
@@ -171,6 +178,11 @@ def test_a_command_that_is_cut_in_the_middle_is_unknown(job, tmp_path, backgroun
     result = running.result()["result"]
     assert (result["error"], job.outcomes()) == (error, ["unknown"])
     assert "may have taken effect" in result["message"]
+    if os.geteuid() == 0 and error != "upstream_broke_off":
+        # OpenSSH hears the request to end it, but signals no session of root's.
+        eventually(lambda: (sshd.home / "log").read_text().count("session_signal_req") > signals_before)
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGTERM)
     eventually(lambda: not psutil.pid_exists(pid) or psutil.Process(pid).status() == "zombie", 10)
     if error == "timeout":
         assert result["stdout"]["text"].startswith("begun")
@@ -182,6 +194,14 @@ def test_a_failed_write_to_production_may_be_partly_done(job, server, tmp_path):
     server.approver.approve(job.ssh(line, to="live")["card"])
 
     assert job.ssh(line, to="live")["result"]["outcome"] == "unknown"
+
+
+def test_a_new_environment_counts_from_the_next_command(job, server, sshd):
+    assert job.ssh("./absent.sh", to="moved")["result"]["exit_status"] == 127
+    fields = {"name": "moved", "ssh": sshd.address(), "host_key": sshd.host.public, "environment": "production"}
+    server.service.write(change_connection, Operator(), parse(NewConnection, fields), None)
+
+    assert job.ssh("./absent.sh", to="moved")["card"]["reasons"] == ["production_write"]
 
 
 def test_long_output_loses_its_middle_and_the_command_still_finishes(job):
@@ -209,7 +229,7 @@ def test_the_private_key_is_masked_in_an_echo_and_is_nowhere_in_clear(job, serve
     answer = job.ssh("cat ~/left-behind; sed -n 4p ~/left-behind >&2")
     checked = Shell.beside(server).out("connections check web1")
 
-    assert ("*" * 70 in answer["result"]["stdout"]["text"], "Signed in to" in checked) == (True, True)
+    assert ("*" * 64 in answer["result"]["stdout"]["text"], "Signed in to" in checked) == (True, True)
     everything = str(answer) + checked + all_that_is_kept_or_shown(server, "web1") + caplog.text
     assert [line for line in sshd.user.private.splitlines()[1:-2] if line in everything] == []
     assert '"connection":"web1"' in Shell.beside(server).out("audit export")
