@@ -11,7 +11,7 @@ from approvals.cli.process import host_option, log_to_stderr, stop_quietly_on_si
 from approvals.demo import narration
 from approvals.demo.agent import TicketAgent
 from approvals.demo.background_agents import SCRIPTED_APPROVER
-from approvals.demo.setup import HISTORY_DAYS, VISITOR, DemoSetup, open_demo
+from approvals.demo.setup import HISTORY_DAYS, VISITOR, DemoSetup, connect_shop, open_demo
 from approvals.demo.shop import open_shop
 from approvals.demo.team_agent import TEAM, build_the_teams_apps
 from approvals.values.text import counted
@@ -38,7 +38,11 @@ def command(agents: int, host: str, port: int) -> None:
         if agents:
             _fill_the_past(demo_setup, agents)
         visitor = _welcome(demo_setup)
-        TicketAgent(demo_setup.agent("demo-agent", "default", narration.held), shop.url).work()
+        connect_shop(demo_setup.server.service, shop)
+        agent = demo_setup.agent("demo-agent", "default", narration.held)
+        TicketAgent(
+            agent, shop.url, lambda card_id: narration.held(visitor.request("GET", f"/v1/cards/{card_id}"))
+        ).work()
         narration.heading(
             f"The agent has finished. The service that it worked on saw {counted(len(shop.writes), 'write')}."
         )

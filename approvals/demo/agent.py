@@ -1,10 +1,10 @@
 """The agent that the visitor answers. Its plan is a script; every call, card, answer and stop is real."""
 
-from typing import Unpack
+from collections.abc import Callable
 
 import urllib3
 
-from approvals import AlreadyDone, Client, Denied, RunStopped
+from approvals import AlreadyDone, ApprovalsError, Client, Denied, RunStopped
 from approvals.client.fields import ActionFields
 from approvals.demo import narration
 from approvals.demo.shop import TICKET, Json
@@ -15,8 +15,9 @@ _MOST_BUILD_USD = {"full": "8.50", "quick": "1.50"}
 
 
 class TicketAgent:
-    def __init__(self, client: Client, shop_url: str) -> None:
-        self._client, self._shop_url = client, shop_url
+    def __init__(self, client: Client, shop_url: str, on_held: Callable[[str], object]) -> None:
+        """`on_held` gets the id of each card that a call to the shop waits on."""
+        self._client, self._shop_url, self._on_held = client, shop_url, on_held
         self._ticket: Json = {}
         self._tested = self._deployed = False
 
@@ -44,9 +45,11 @@ class TicketAgent:
                             return
 
     def _read(self) -> None:
-        self._ticket = self._get("read_ticket", f"/tickets/{TICKET}")
+        if urllib3.request("GET", f"{self._shop_url}/tickets/{TICKET}", retries=False).status == 401:
+            narration.step("refused", "red", "The shop takes a key that the agent does not have. The server holds it.")
+        self._ticket = self._call_shop(f"/tickets/{TICKET}")
         narration.allowed(f'Read the ticket: "{self._ticket["subject"]}".')
-        log = self._get("read_logs", "/logs/checkout")
+        log = self._call_shop("/logs/checkout")
         narration.allowed(f"Read the logs: {log['error']}, {log['count']} times.")
 
     def _reproduce(self) -> None:
@@ -64,9 +67,9 @@ class TicketAgent:
         if self._tested:
             why = "The fix passed its tests, and customers cannot check out until it is live."
             try:
-                self._post("deploy", "/deploys", {"branch": _FIX}, environment="production", justification=why)
+                self._call_shop("/deploys", {"branch": _FIX}, why)
             except Denied as denial:
-                self._leave_to_a_person("deploy", denial)
+                self._leave_to_a_person("The deploy", denial)
             else:
                 self._deployed = True
                 narration.allowed(f"Deployed {_FIX} to production.")
@@ -79,24 +82,29 @@ class TicketAgent:
             "body": f"The fault with discount codes {news}. Thank you for telling us.",
         }
         try:
-            self._post("send_email", "/emails", email, justification="This customer reported the fault.")
+            self._call_shop("/emails", email, "This customer reported the fault.")
         except Denied as denial:
-            self._leave_to_a_person("send_email", denial)
+            self._leave_to_a_person("The email", denial)
         else:
             narration.allowed(f"Emailed {email['to']}.")
 
     def _link_duplicates(self) -> None:
         for number in self._ticket.get("duplicates", ()):
             try:
-                self._post("link_ticket", f"/tickets/{number}", {"same_as": TICKET}, operation=f"link-{number}")
+                self._call_shop(f"/tickets/{number}", {"same_as": TICKET}, key=f"link-{number}")
             except AlreadyDone:
                 narration.step("skipped", "blue", f"Ticket {number} was linked by an earlier run.")
             else:
                 narration.allowed(f"Linked ticket {number} as a duplicate.")
 
     def _build(self, branch: str, suite: str, why: str) -> bool:
-        body = {"branch": branch, "suite": suite}
-        build = self._post("create_build", "/builds", body, max_cost_usd=_MOST_BUILD_USD[suite], justification=why)
+        """The build farm needs no key, so here the agent asks, makes the call and reports its cost."""
+        url, body = f"{self._shop_url}/builds", {"branch": branch, "suite": suite}
+        asked: ActionFields = {"effect": "write", "method": "POST", "destination": url, "arguments": body}
+        asked |= {"max_cost_usd": _MOST_BUILD_USD[suite], "justification": why}
+        with self._run.action("create_build", **asked) as action:
+            build = urllib3.request("POST", url, json=body, timeout=action.timeout, retries=False).json()
+            action.settle(cost_usd=build["cost_usd"], reference=build["id"])
         result, left = "passes" if build["passed"] else "fails", self._run.data["spend"]["remaining_usd"]
         cost = dollars(build["cost_usd"])
         narration.allowed(f"Built {branch} for {cost}: the {suite} suite {result}. {dollars(left)} is left.")
@@ -104,7 +112,7 @@ class TicketAgent:
 
     def _leave_to_a_person(self, name: str, denial: Denied) -> None:
         narration.denied(name, denial)
-        self._post("add_note", "/notes", {"ticket": TICKET, "text": f"{name} was denied: {denial.comment or denial}"})
+        self._call_shop("/notes", {"ticket": TICKET, "text": f"{name} was denied: {denial.comment or denial}"})
         narration.allowed("Noted that on the ticket, for a person to take up.")
 
     def _wait_for_grant(self, stop: RunStopped) -> bool:
@@ -117,31 +125,31 @@ class TicketAgent:
         narration.step("granted", "green", f"A fresh run, with {_budget(limits)}.")
         return True
 
-    def _get(self, name: str, path: str) -> Json:
-        url = self._shop_url + path
-        with self._run.action(name, effect="read", method="GET", destination=url, max_cost_usd=0) as action:
-            page = _send("GET", url, None, action.timeout)
-            action.settle(cost_usd=0)
-        return page
+    def _call_shop(self, path: str, body: Json | None = None, why: str = "", key: str = "") -> Json:
+        """Through the connection: the server asks, sends it with the shop's key, and settles it."""
+        url, wait = f"{self._client.url}/connections/shop{path}", "0s"
+        headers = {"Authorization": f"Bearer {self._run.token}", "X-Approvals-Justification": why}
+        headers |= {"Idempotency-Key": key} if key else {}
+        while True:
+            waiting = headers | {"X-Approvals-Wait": wait}
+            answer = urllib3.request(
+                "POST" if body else "GET", url, json=body, headers=waiting, retries=False, timeout=None
+            )
+            document: Json = answer.json()
+            if answer.status < 400:
+                return document
+            if (error := document["error"])["code"] != "pending":
+                raise self._refusal(error)
+            if wait == "0s":
+                self._on_held(error["card_url"].rpartition("/")[2])
+            wait = "10m"
 
-    def _post(self, name: str, path: str, body: Json, **fields: Unpack[ActionFields]) -> Json:
-        url = self._shop_url + path
-        stated: ActionFields = {
-            "effect": "write",
-            "method": "POST",
-            "destination": url,
-            "arguments": body,
-            "max_cost_usd": 0,
-        }
-        with self._run.action(name, **(stated | fields)) as action:
-            receipt = _send("POST", url, body, action.timeout)
-            action.settle(cost_usd=receipt.get("cost_usd", 0), reference=receipt["id"])
-        return receipt
-
-
-def _send(method: str, url: str, body: Json | None, timeout: float) -> Json:
-    document: Json = urllib3.request(method, url, json=body, timeout=timeout, retries=False).json()
-    return document
+    def _refusal(self, error: Json) -> ApprovalsError:
+        if reason := error.get("stop_reason"):
+            handoff = self._client.request("GET", f"/v1/runs/{self._run.refresh().id}/handoff")
+            return RunStopped(error["message"], reason, self._run.id, handoff)
+        kind = AlreadyDone if error["code"] == "already_done" else Denied
+        return kind(error["message"], error["code"], comment=error.get("comment"))
 
 
 def _budget(limits: Json) -> str:

@@ -11,11 +11,15 @@ from approvals import Client
 from approvals.client.fields import Json
 from approvals.clock import Clock
 from approvals.demo.background_agents import SCRIPTED_APPROVER, BackgroundAgents
+from approvals.demo.shop import Shop
 from approvals.demo.workloads import WORKLOADS
 from approvals.server.assembly import Server
+from approvals.service.connections.inputs import NewConnection
+from approvals.service.connections.manage import add_connection
 from approvals.service.inputs import parse
 from approvals.service.people_and_keys import keys, links, people
 from approvals.service.permissions.callers import Operator
+from approvals.service.service import Service
 from approvals.values.durations import DAY_MS
 
 VISITOR = "you@example.com"
@@ -50,6 +54,10 @@ class DemoSetup:
 
     def sign_in_link(self, email: str) -> str:
         return self.server.service.write(links.sign_in_link, Operator(), email)
+
+
+def connect_shop(service: Service, shop: Shop) -> None:
+    service.write(add_connection, Operator(), parse(NewConnection, {"name": "shop", "url": shop.url}), shop.key)
 
 
 @contextmanager

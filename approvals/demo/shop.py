@@ -1,6 +1,7 @@
-"""The small service that the demo's agent works on: a help desk, a build farm and a mail relay, on loopback."""
+"""The small service that the demo's agent works on, on loopback. All but its build farm takes a key."""
 
 import json
+import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -27,6 +28,8 @@ class Shop(ThreadingHTTPServer):
     def __init__(self) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
+        # Only the approvals server is given it.
+        self.key = secrets.token_urlsafe()
         # The path of every write that it has carried out.
         self.writes: list[str] = []
 
@@ -43,13 +46,22 @@ class _Handler(BaseHTTPRequestHandler):
     server: Shop
 
     def do_GET(self) -> None:
-        if self.path in _PAGES:
+        if not self._has_the_key():
+            self.send_error(401)
+        elif self.path in _PAGES:
             self._reply(_PAGES[self.path])
         else:
             self.send_error(404)
 
     def do_POST(self) -> None:
-        self._reply(self.server.carry_out(self.path, json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        if self.path == "/builds" or self._has_the_key():
+            self._reply(self.server.carry_out(self.path, body))
+        else:
+            self.send_error(401)
+
+    def _has_the_key(self) -> bool:
+        return self.headers["Authorization"] == f"Bearer {self.server.key}"
 
     def _reply(self, document: Json) -> None:
         self.send_response(200)

@@ -1,6 +1,7 @@
 import json
 import socket
 
+from tests.connections.ssh_server import add_unlisted_ssh
 from tests.policies import policy
 from tests.service.jobs import RISKY, count_events
 
@@ -110,6 +111,8 @@ def test_an_unknown_id_is_not_found_on_every_route(start):
     job = start()
     real = job.ask(**RISKY)["action_id"]
     needed = {"actions": {"name": "x"}, "settle": {"outcome": "failed"}, "top-up": {"reason": "x"}}
+    needed["ssh"] = {"connection": "web1", "command": "true"}
+    add_unlisted_ssh(job.server)
     routes = [(method, path) for path, all_ in job.agent.get("/openapi.json")["paths"].items() for method in all_]
     for method, path in [route for route in routes if "{id}" in route[1]]:
         body = needed.get(path.rpartition("/")[2])

@@ -6,7 +6,7 @@ import urllib3
 
 from approvals.demo.agent import TicketAgent
 from approvals.demo.background_agents import SCRIPTED_APPROVER
-from approvals.demo.setup import POLICY, open_demo
+from approvals.demo.setup import POLICY, connect_shop, open_demo
 from approvals.demo.shop import open_shop
 from tests.cli.runner import started
 from tests.http import Api
@@ -31,6 +31,7 @@ def test_the_demo_meets_each_reason_and_a_stop_and_leaves_the_users_settings_alo
         you.post(f"/v1/runs/{run_id}/grant")
         assert demo.expect(r"saw (\d+) writes") == "13"
         assert 'reached the agent: "Use the quick suite"' in demo.seen
+        assert "takes a key that the agent does not have" in demo.seen
         successor = you.get("/v1/runs?task_id=ticket-1042")["items"][0]
         assert (successor["parent_id"], successor["stop_reason"]) == (run_id, "completed")
 
@@ -55,7 +56,8 @@ def test_ending_the_demo_while_its_agent_waits_leaves_nothing_behind(tmp_path):
 def test_what_is_denied_never_reaches_the_service_and_a_grant_repeats_nothing(serve):
     server = serve(POLICY)
     with open_shop() as shop, ThreadPoolExecutor(1) as background, server.approver.answering(lambda card: False):
-        work = background.submit(TicketAgent(server.client(), shop.url).work)
+        connect_shop(server.service, shop)
+        work = background.submit(TicketAgent(server.client(), shop.url, print).work)
         you = Api(server.url, server.approver.token)
         (stopped,) = eventually(lambda: you.get("/v1/runs?status=stopped")["items"])
         server.approver.grant(stopped["id"])
@@ -66,7 +68,8 @@ def test_what_is_denied_never_reaches_the_service_and_a_grant_repeats_nothing(se
 def test_a_card_that_expires_is_asked_again_in_the_granted_run(serve, capsys):
     server = serve(POLICY)
     with open_shop() as shop, ThreadPoolExecutor(1) as background:
-        work = background.submit(TicketAgent(server.client(), shop.url).work)
+        connect_shop(server.service, shop)
+        work = background.submit(TicketAgent(server.client(), shop.url, print).work)
         card = server.approver.next_card()
         server.advance(30 * 60)
         server.approver.grant(card["run_id"], max_actions=20, max_cost_usd=1)

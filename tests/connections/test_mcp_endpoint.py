@@ -20,6 +20,8 @@ from tests.cli.runner import Shell
 from tests.connections.help_desk import DESK_KEY, help_desk
 from tests.connections.http_setup import add_connection
 from tests.connections.leaks import all_that_is_kept_or_shown
+from tests.connections.test_http_manual import PAGE
+from tests.docs_examples import blocks
 from tests.fakes.models import FakeModels, Reply, ToolCall
 from tests.http import Api
 from tests.policies import policy
@@ -267,14 +269,15 @@ def test_the_server_starts_without_loading_mcp_or_asyncssh():
 
 def test_the_real_claude_code_uses_it_with_only_a_key(agent, server, desk, tmp_path):
     key = server.add_key("claude")
-    entry = {"type": "http", "url": f"{server.url}/mcp", "headers": {"Authorization": "Bearer ${APPROVALS_TOKEN}"}}
+    config = blocks(PAGE, "json")[0].replace("http://127.0.0.1:8470", server.url)
+    assert server.url in config
     calls = {
         "mcp__desk__read_ticket": {"number": 7},
         "ssh_exec": {"connection": "web1", "command": "echo up"},
         "mcp__desk__refund": {"amount": 300},
     }
     steps = [Reply(tool_calls=[ToolCall(f"mcp__gate__{name}", arguments)]) for name, arguments in calls.items()]
-    options = ["--mcp-config", json.dumps({"mcpServers": {"gate": entry}}), "--allowedTools", "mcp__gate"]
+    options = ["--mcp-config", config, "--allowedTools", "mcp__gate"]
     with FakeModels(*steps) as models, server.approver.answering(lambda card: "Too much."):
         claude(tmp_path, *options, APPROVALS_TOKEN=key, ANTHROPIC_BASE_URL=models.url, ANTHROPIC_API_KEY=models.api_key)
 

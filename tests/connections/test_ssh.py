@@ -232,7 +232,8 @@ def test_the_private_key_is_masked_in_an_echo_and_is_nowhere_in_clear(job, serve
     assert ("*" * 64 in answer["result"]["stdout"]["text"], "Signed in to" in checked) == (True, True)
     everything = str(answer) + checked + all_that_is_kept_or_shown(server, "web1") + caplog.text
     assert [line for line in sshd.user.private.splitlines()[1:-2] if line in everything] == []
-    assert '"connection":"web1"' in Shell.beside(server).out("audit export")
+    events = Shell.beside(server).out("audit export").splitlines()
+    assert any("action.allowed" in event and '"connection":"web1"' in event.replace("\\", "") for event in events)
 
 
 def test_more_commands_at_once_than_sshd_lets_sign_in_all_run(job, background):

@@ -84,6 +84,7 @@ class HttpRequest:
             "arguments": arguments,
             "body_bytes": len(incoming.body) or None,
             "operation": f"{headers.call_id[:100]} {self.digest[:8]}" if headers.call_id and not is_read else None,
+            "justification": headers.justification,
             "connection": {"name": connection.name, "digest": self.digest, "unreadable": unreadable},
         }
         self.action = parse(ActionRequest, fields)

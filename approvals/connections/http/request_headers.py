@@ -34,6 +34,7 @@ class RequestHeaders(NamedTuple):
     bookkeeping: dict[str, str]
     # What an SDK keeps the same when it sends one call again.
     call_id: str | None
+    justification: str | None
 
 
 def read_headers(raw: Iterable[tuple[bytes, bytes]], token: str, credential_header: str) -> RequestHeaders:
@@ -52,7 +53,8 @@ def read_headers(raw: Iterable[tuple[bytes, bytes]], token: str, credential_head
         else:
             bound[name] = value
     call_ids = (stated.get(name, "") for name in (*_IDEMPOTENCY_KEYS, "amz-sdk-invocation-id"))
-    return RequestHeaders(bound, bookkeeping, next((one for one in call_ids if one and token not in one), None))
+    call_id = next((one for one in call_ids if one and token not in one), None)
+    return RequestHeaders(bound, bookkeeping, call_id, stated.get("x-approvals-justification") or None)
 
 
 def method_override(subject: str) -> Refusal:

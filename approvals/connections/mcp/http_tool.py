@@ -17,7 +17,7 @@ from approvals.mcp_results import Json, tool_error, tool_text, with_note
 from approvals.relay.asker import Asker
 from approvals.relay.reply import Headers
 from approvals.service.inputs import invalid, parse
-from approvals.values.fields import Input, LowerName
+from approvals.values.fields import Input, LowerName, Prose
 
 # It all goes into a model's context.
 _MOST_BYTES = 64 * 1024
@@ -36,6 +36,7 @@ DEFINITION = Tool(
             "json": {"type": "object", "description": "Sent as a JSON body."},
             "form": _FIELDS | {"description": "Sent as a URL-encoded form."},
             "body": {"type": "string", "description": "Sent as it is. Give its Content-Type in headers."},
+            "justification": {"type": "string", "description": "Why it is needed, in case a person is asked."},
         },
         "required": ["connection", "path"],
         "additionalProperties": False,
@@ -51,6 +52,7 @@ class _Arguments(Input):
     document: Annotated[dict[str, Any] | list[Any] | None, Field(alias="json")] = None
     form: dict[str, str | int | float | bool] | None = None
     body: str | None = None
+    justification: Prose | None = None
 
     @model_validator(mode="after")
     def _has_one_body(self) -> Self:
@@ -70,6 +72,8 @@ class _Arguments(Input):
             fields = {name: str(one).lower() if isinstance(one, bool) else one for name, one in self.form.items()}
             body, headers = urlencode(fields).encode(), {"content-type": "application/x-www-form-urlencoded"}
         headers |= {name.strip().lower(): value for name, value in (self.headers or {}).items()}
+        if self.justification:
+            headers["x-approvals-justification"] = " ".join(self.justification.split())
         raw_path = quote(path if path[:1] in "/" else f"/{path}", safe="%/:@!$&'()*+,;=").encode()
         raw_headers = [(name.encode(), value.encode()) for name, value in headers.items()]
         return Incoming(self.method, raw_path, query.encode(), raw_headers, body, token, own_url)

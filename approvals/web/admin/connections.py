@@ -112,4 +112,6 @@ def _page(name: str, **values: object) -> str:
 
 
 def _form(kind: str, stored: manage.ConnectionView | None = None, refusal: Refusal | None = None) -> str:
-    return _page("connection_form", kind=kind, stored=stored, **faults(refusal))
+    # After a refusal the browser's address becomes `source`, and the form posts there.
+    source = url_for(".edit", name=stored.name) if stored else url_for(".new", kind=kind)
+    return _page("connection_form", kind=kind, stored=stored, **faults(refusal) | {"source": source})
