@@ -96,7 +96,7 @@ def _has_input() -> bool:
 def _pass_on(answer: Json) -> int:
     result = answer["result"]
     if answer.get("arguments"):
-        say(with_comment(f"A person changed the command to: {result['command']}", answer.get("comment")))
+        say(with_comment(f"A person changed the command to `{result['command']}`.", answer.get("comment")))
     elif answer.get("comment"):
         say(with_comment("Approved as it was asked.", answer["comment"]))
     for name, stream in (("stdout", sys.stdout), ("stderr", sys.stderr)):

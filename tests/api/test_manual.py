@@ -40,6 +40,6 @@ def test_the_table_of_routes_has_the_served_routes_and_each_row_has_its_own_fiel
         cell = rows[f"{each.method} {each.path}"]
         if section := re.search(r"^\[.*?\]\(#(\w+)\)", cell):
             listed = code_in(row[0] for row in table_rows(PAGE, section[1].title()) if row[0] not in DECISIONS)
-            assert listed == set(each.body.model_fields), each.path
+            assert listed == set(each.body.model_json_schema()["properties"]), each.path
         else:
             assert code_in([cell]) >= set(each.body.model_fields), each.path

@@ -14,4 +14,5 @@ def all_that_is_kept_or_shown(server, connection):
     assert all(page.ok for page in pages)
     files = (path for path in server.service.context.settings.data_dir.rglob("*") if path.is_file())
     stored = b"".join(path.read_bytes() for path in files).decode("latin-1")
-    return "".join([*(page.text for page in pages), Shell.beside(server).out("connections list --json"), stored])
+    commands = ("connections list --json", "audit export --details")
+    return "".join([*(page.text for page in pages), *map(Shell.beside(server).out, commands), stored])

@@ -232,7 +232,7 @@ def test_the_private_key_is_masked_in_an_echo_and_is_nowhere_in_clear(job, serve
     assert ("*" * 64 in answer["result"]["stdout"]["text"], "Signed in to" in checked) == (True, True)
     everything = str(answer) + checked + all_that_is_kept_or_shown(server, "web1") + caplog.text
     assert [line for line in sshd.user.private.splitlines()[1:-2] if line in everything] == []
-    events = Shell.beside(server).out("audit export").splitlines()
+    events = Shell.beside(server).out("audit export --details").splitlines()
     assert any("action.allowed" in event and '"connection":"web1"' in event.replace("\\", "") for event in events)
 
 
@@ -279,4 +279,4 @@ class TestTheCommand:
 
         done = waiting.result()
         assert (done.returncode, done.stdout) == (0, "theirs\n")
-        assert "changed the command to: echo theirs" in done.stderr and "This is enough." in done.stderr
+        assert "changed the command to `echo theirs`" in done.stderr and "This is enough." in done.stderr

@@ -16,8 +16,8 @@ from approvals.adapters.mcp.upstream import Upstream
 from approvals.client.api import log
 from approvals.client.comments import approval_note
 from approvals.client.fields import Json
-from approvals.values.changes import merged
 from approvals.mcp_results import outcome_of, tool_error, with_note
+from approvals.values.changes import merged
 
 T = TypeVar("T")
 
@@ -150,5 +150,3 @@ class Proxy:
 
 def _round(params: Json, request_state: object) -> str:
     return digest(params["name"], params.get("arguments") or {}, request_state)
-
-

@@ -10,7 +10,8 @@ from approvals.service.events import record_admin
 from approvals.service.inputs import Opening
 from approvals.service.permissions.access import callers_run, live_key
 from approvals.service.permissions.callers import Agent
-from approvals.service.runs.open_run import permitted_profile, task_row_id
+from approvals.service.runs.open_run import permitted_profile
+from approvals.service.runs.task_ids import task_row_id
 from approvals.store.tables.connections import Connection
 from approvals.store.tables.runs import Run, Task
 
@@ -29,10 +30,10 @@ def usable_connections(db: Db, agent: Agent, opening: Opening | None) -> Usable:
     key = live_key(db, agent)
     if opening is None:
         name = callers_run(db, agent, agent.run_id or "").profile
-    elif task := db.get(Task, task_row_id(db.context, key.id, opening.task_id or "")):
-        name = db.require(Run, task.latest_run_id).profile
     else:
-        name = opening.profile or "default"
+        task = db.get(Task, task_row_id(db.context, key.id, opening.task_id or ""))
+        run = db.get(Run, task.latest_run_id) if task else None
+        name = run.profile if run else opening.profile or "default"
     profile = permitted_profile(db, key, name)
     rows = (db.get(Connection, listed) for listed in dict.fromkeys(profile.connections))
     return Usable(profile, [connection_view(row) for row in rows if row])
