@@ -30,7 +30,7 @@ async def approved_changes(service: Service, refusal: NotAllowed) -> dict[str, A
 async def admit_as_edited(
     relay: Relay, asker: Asker, action: ActionRequest, connection: OpenConnection
 ) -> tuple[Admitted, dict[str, Any] | None]:
-    """For a call that is all in its arguments. What to send is in the admitted intent, and the changes come second."""
+    """For a call that is all in its arguments. Any changes, to be merged into them, come second."""
     try:
         return await relay.admission.admit(asker, action, connection), None
     except NotAllowed as refusal:

@@ -170,12 +170,12 @@ def test_what_is_refused_or_unknown_never_reaches_the_server(agent, desk):
 
 
 def test_a_waiting_call_goes_ahead_as_its_approver_changed_it_and_tells_the_model(agent, server, desk, background):
-    waiting = background(agent.call, "mcp__desk__refund", {"amount": 300}, wait=30)
+    waiting = background(agent.call, "mcp__desk__refund", {"amount": 300, "note": "long " * 9000}, wait=30)
     server.approver.approve(arguments={"amount": 120}, comment="Only the shipping.")
 
     is_error, text = waiting.result()
     assert (is_error, '{"amount": 120}' in text, "Only the shipping." in text) == (False, True, True)
-    assert desk.calls == [("refund", 120, "none given")]
+    assert desk.calls == [("refund", 120, "long " * 9000)]
 
 
 @pytest.mark.parametrize(("name", "cause"), FAULTS.items())

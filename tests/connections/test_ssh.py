@@ -204,6 +204,13 @@ def test_a_new_environment_counts_from_the_next_command(job, server, sshd):
     assert job.ssh("./absent.sh", to="moved")["card"]["reasons"] == ["production_write"]
 
 
+def test_a_long_command_is_read_to_its_end_and_sent_whole(job):
+    line = f"printf %s {'x' * 30_000} | wc -c"
+
+    assert job.ssh(line)["result"]["stdout"]["text"] == "30000\n"
+    assert job.ssh(f"{line}; ./migrate.sh", to="judged")["card"]["reasons"] == ["production_write"]
+
+
 def test_long_output_loses_its_middle_and_the_command_still_finishes(job):
     result = job.ssh("seq 1 600000")["result"]
 

@@ -21,6 +21,7 @@ from approvals.relay.asker import Asker
 from approvals.relay.cutoff import hang_up
 from approvals.relay.relay import Relay
 from approvals.service.inputs import parse
+from approvals.values.changes import merged
 
 # A tool's name has no character that a rule and a server could read differently.
 TOOL_NAME = re.compile(r"mcp__([a-z0-9]+(?:[_-][a-z0-9]+)*)__([\w./-]{1,128})", re.ASCII)
@@ -47,7 +48,9 @@ class McpSender:
             "connection": {"name": connection.name},
         }
         (decision, intent), changes = await admit_as_edited(relay, asker, parse(ActionRequest, fields), connection)
-        call = _McpCall(Upstream(connection, held.credentials, relay.outbound), tool, intent)
+        call = _McpCall(
+            Upstream(connection, held.credentials, relay.outbound), tool, merged(arguments, changes or {}), intent
+        )
         # A write whose caller has left is seen through, or nobody would know what became of it.
         fault = await relay.carry_out(decision, call, *([] if intent.writes else [hang_up(asker.waiting.until_gone)]))
         response = call.upstream.response
@@ -59,11 +62,11 @@ class McpSender:
 
 
 class _McpCall:
-    def __init__(self, upstream: Upstream, tool: str, intent: Intent) -> None:
-        self.upstream, self._tool, self._intent = upstream, tool, intent
+    def __init__(self, upstream: Upstream, tool: str, arguments: Json, intent: Intent) -> None:
+        self.upstream, self._tool, self._arguments, self._intent = upstream, tool, arguments, intent
 
     async def make(self) -> None:
-        await self.upstream.call_tool(self._tool, self._intent.request.arguments)
+        await self.upstream.call_tool(self._tool, self._arguments)
 
     @property
     def outcome(self) -> Outcome:

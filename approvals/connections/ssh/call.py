@@ -21,9 +21,11 @@ _PIECE_BYTES = 64 * 1024
 
 
 class SshCall:
-    def __init__(self, connection: OpenConnection, intent: Intent, turns: asyncio.Semaphore, most_bytes: int) -> None:
+    def __init__(
+        self, connection: OpenConnection, command: str, intent: Intent, turns: asyncio.Semaphore, most_bytes: int
+    ) -> None:
         self._connection, self._intent, self._turns = connection, intent, turns
-        self._command = intent.request.arguments["command"]
+        self._command = command
         self._outputs = BoundedOutput(most_bytes), BoundedOutput(most_bytes)
         self._digests = hashlib.sha256(), hashlib.sha256()
         self._is_sent = False

@@ -47,7 +47,8 @@ class SshSender:
         }
         action = parse(ActionRequest, fields | asked.model_dump(include={"operation", "repeat", "justification"}))
         (decision, intent), changes = await admit_as_edited(self._relay, asker, action, connection)
-        call = SshCall(connection, intent, self._turns[connection.name], most_bytes)
+        command = (changes or {}).get("command", asked.command)
+        call = SshCall(connection, command, intent, self._turns[connection.name], most_bytes)
         # A write whose caller has left is seen through, or nobody would know what became of it.
         watches = [] if intent.writes else [hang_up(asker.waiting.until_gone)]
         fault = await self._relay.carry_out(decision, call, *watches)
