@@ -47,13 +47,16 @@ def judge_again(
     if recorded.need and recorded.need.unpriced:
         # What a tool had lately cost may come from runs that are not replayed.
         history.recent_cost = recorded.need.cost.amount
-    if not request.is_kept and request.intent.writes and not _was_a_repeat(before):
-        # Whether earlier attempts had an idempotency token is not stored. This one's answer shows that they had.
-        for writes in history.all_writes():
-            writes.protected_digest = history.digest
+    # Whether earlier attempts had an idempotency token is not stored. If this one was no repeat, they had.
+    is_protected = not request.is_kept and request.intent.writes and not _was_a_repeat(before)
+    earlier = [(writes, writes.protected_digest) for writes in history.all_writes()] if is_protected else ()
+    for writes, _ in earlier:
+        writes.protected_digest = history.digest
     latest = number_next_as(run, recorded.id, is_spare=own is not None)
     action = judge.again(request, own)
     run.action_serial = latest
+    for writes, digest in earlier if action.status != "allowed" else ():
+        writes.protected_digest = digest
     return action
 
 

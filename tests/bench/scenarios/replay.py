@@ -61,7 +61,7 @@ async def work_tickets(server: Server, actions: int) -> None:
     """Until the server has allowed that many in all."""
 
     async def work() -> None:
-        with await Agent.of(server) as agent, await Connection.to(server.port, server.site.person) as person:
+        with await Agent.of(server) as agent:
             while server.site.told.actions < actions:
                 ticket = workload.ticket(agent.rng)
                 await agent.open(**ticket.opening)
@@ -69,7 +69,8 @@ async def work_tickets(server: Server, actions: int) -> None:
                     await agent.guarded(step)
                 if agent.rng.random() < 0.1:
                     held = await agent.file()
-                    await approve(person, held)
+                    with await Connection.to(server.port, server.site.person) as person:
+                        await approve(person, held)
                     await agent.settle(held.step, await agent.wait(held))
                 await agent.finish()
 
