@@ -82,9 +82,8 @@ class Outbound:
             ) as answer:
                 yield answer
         except aiohttp.ClientConnectorCertificateError as error:
-            raise NotServed(
-                f"{codes}_untrusted", f"The certificate of {to} is not trusted. Tell the server's operator."
-            ) from error
+            hint = f"For a private authority, the server needs {OutboundSettings.prefix}CA_FILE."
+            raise NotServed(f"{codes}_untrusted", f"The certificate of {to} is not trusted. {hint}") from error
         except (aiohttp.ClientProxyConnectionError, aiohttp.ClientHttpProxyError) as error:
             raise NotServed(f"{codes}_unreachable", f"The server's proxy did not connect it to {to}.") from error
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:

@@ -169,6 +169,19 @@ def test_a_settlement_that_the_database_could_not_take_outlasts_a_restart(backgr
         assert len(shop.upstream.received) == 1
 
 
+def test_a_write_that_outlasts_a_stopping_server_is_unknown_and_not_to_be_retried(background):
+    with serving({"APPROVALS_SHUTDOWN_GRACE": "0.1s"}) as servers:
+        shop = HttpSetup(*servers)
+        pause = Pause(shop)
+        in_flight = background(shop.post, "/notes", "a=1")
+        pause.until_reached()
+        shop.server.stop()
+        shop.server.start()
+
+        answer = in_flight.result()
+        assert (answer.status, answer.headers["Stripe-Should-Retry"], shop.outcomes()) == (502, "false", ["unknown"])
+
+
 def test_a_call_that_no_server_settles_is_unknown_until_one_does(shop, background):
     pause = Pause(shop)
     in_flight = background(shop.post, "/notes", "a=1")

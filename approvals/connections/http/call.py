@@ -14,7 +14,7 @@ from approvals.connections.http.answers import AnswerFilter
 from approvals.connections.http.request import HttpRequest
 from approvals.enforcer.codes import Outcome
 from approvals.enforcer.intent import reference_in
-from approvals.errors import Refusal
+from approvals.errors import Refusal, ShuttingDown
 from approvals.relay.admission import Admitted
 from approvals.relay.cutoff import Watch
 from approvals.relay.outbound import Outbound
@@ -151,5 +151,8 @@ class HttpCall:
     def explained(self, fault: Refusal) -> Refusal:
         """Tells the agent what became of a write that it gets no answer to."""
         if not isinstance(fault, NotServed) and self._intent.writes and self.outcome in _WHAT_BECAME:
+            # A 503 would tell an SDK to send it again.
+            if isinstance(fault, ShuttingDown):
+                fault = BadGateway(fault.code, "The server stopped before it had the whole answer.")
             fault.message = f"{fault.message} {_WHAT_BECAME[self.outcome]}"
         return fault

@@ -27,7 +27,7 @@ from tests.fakes.upstream import authority
 from tests.waiting import eventually
 
 AGENTS = 16
-WRITES_BETWEEN_FAULTS = 40
+WRITES_BETWEEN_FAULTS = 25
 _SHOWN = 5
 
 
