@@ -80,6 +80,8 @@ _KEPT = {
     "grant": _grant_is_kept,
     "finish": lambda told, _: told.reply.stop_reason,
     "cancel": lambda told, _: told.reply.stop_reason,
+    "decline": lambda told, store: store.runs[told.reply.id].declined_by == told.request.who,
+    "revoke": lambda told, store: told.request.who in (store.standing_approvals[told.reply.id].ended_because or ""),
     "ask": _decision_is_kept,
     "approve": _vote_is_kept,
     "deny": _denial_is_kept,

@@ -1,6 +1,7 @@
 """Compares what the clients were told with the store. It shares no code with the server."""
 
 from tests.chaos.check_accounts import wrong_accounts, wrong_holds
+from tests.chaos.check_answers import late_declines, passed_standing_terms, unapproved_edits
 from tests.chaos.check_approvals import misused_approvals, open_cards, passed_deadlines
 from tests.chaos.check_bystanders import untrue_pages, wrong_notifications
 from tests.chaos.check_keys import misused_tokens
@@ -26,6 +27,9 @@ CHECKS = (
     wrong_accounts,
     wrong_holds,
     misused_approvals,
+    unapproved_edits,
+    passed_standing_terms,
+    late_declines,
     passed_deadlines,
     open_cards,
     misused_tokens,

@@ -34,11 +34,17 @@ class CostImpact(MoneyImpact, gc=False):
     payout: MoneyImpact | None
 
 
+class Standing(Struct, gc=False):
+    id: str
+    status: str = "revoked"
+
+
 class Card(Struct, gc=False):
     id: str
     status: str
     reasons: list[str]
     cost_impact: CostImpact
+    standing: Standing | None = None
 
 
 class Action(Struct, gc=False):
@@ -78,6 +84,8 @@ VERBS = {
     "finish": ("/v1/runs/{}/finish", Run),
     "cancel": ("/v1/runs/{}/cancel", Run),
     "grant": ("/v1/runs/{}/grant", Run),
+    "decline": ("/v1/runs/{}/decline", Run),
+    "revoke": ("/v1/standing/{}/revoke", Standing),
     "approve": ("/v1/cards/{}/approve", Card),
     "top_up": ("/v1/budgets/{}/top-up", Account),
     "deny": ("/v1/cards/{}/deny", Card),

@@ -22,7 +22,7 @@ max_tokens = 100000
 daily_runs = 1000000
 write = ["*.example.com"]
 quorum = {{ production_write = {DEPLOY_QUORUM} }}
-tools = [{{ match = "refund", ask = true }}]
+tools = [{{ match = "refund", ask = true }}, {{ match = "mail", ask = true }}, {{ match = "ship", ask = true }}]
 """
 POLICY = f"""
 [profiles.default]{_PROFILE}
@@ -49,7 +49,7 @@ _WORKERS = 3
 _ANSWERS = (["approve"] * 2, ["approve"] * 3, ["approve", "approve", "deny"], ["approve", "deny"], ["deny"], [])
 
 
-def _usd(cents):
+def usd(cents):
     return f"{cents // 100}.{cents % 100:02}"
 
 
@@ -83,15 +83,16 @@ class Task:
             if dice.random() < 0.4:
                 return
             granters = dice.sample(PEOPLE, dice.randint(1, 2))
-            await asyncio.gather(
-                *(call(self._fork(dice), who, "grant", run.id, limits=self._limits()) for who in granters)
-            )
+            answers = [call(self._fork(dice), who, "grant", run.id, limits=self._limits()) for who in granters]
+            if dice.random() < 0.5:
+                answers.insert(dice.randint(0, 2), call(self._fork(dice), dice.choice(PEOPLE), "decline", run.id))
+            await asyncio.gather(*answers)
 
     async def _with_children(self, dice, root):
         runs = [root]
         for number in range(_WORKERS):
             parent = dice.choice(runs)
-            share = {"max_cost_usd": _usd(max(1, int(float(parent.limits["max_cost_usd"]) * dice.randint(30, 99))))}
+            share = {"max_cost_usd": usd(max(1, int(float(parent.limits["max_cost_usd"]) * dice.randint(30, 99))))}
             share["max_actions"] = dice.randint(1, parent.limits["max_actions"])
             opening = {"within": parent.id, "process": f"sub-agent-{number}", "limits": share}
             child = await self._network.call(dice, self._key, "open", **opening)
@@ -100,7 +101,7 @@ class Task:
 
     async def _top_up(self, dice):
         """By little, so that the accounts stay nearly full."""
-        tenant = {"account": self._tags, "add_usd": _usd(dice.randint(10, 300))}
+        tenant = {"account": self._tags, "add_usd": usd(dice.randint(10, 300))}
         budget, added = dice.choice([("tenants", tenant), ("team", {"add_actions": dice.randint(1, 30)})])
         await self._network.call(dice, dice.choice(PEOPLE), "top_up", budget, reason="More work", **added)
 
@@ -112,8 +113,8 @@ class Task:
         return {
             "max_actions": dice.randint(5, 60),
             "max_side_effects": dice.randint(2, 20),
-            "max_cost_usd": _usd(dice.randint(100, 1500)),
-            "max_payout_usd": _usd(dice.randint(0, 600)),
+            "max_cost_usd": usd(dice.randint(100, 1500)),
+            "max_payout_usd": usd(dice.randint(0, 600)),
             "max_tokens": dice.randint(2000, 9000),
             "max_time": dice.randint(3, 30) / 10 if dice.random() < 0.3 else 120,
         }
@@ -146,7 +147,7 @@ class Task:
             await asyncio.sleep(left_s + dice.uniform(-0.1, 0.05) if at_deadline else dice.random() / 20)
             await step(dice, *arguments, **body)
 
-        added = {"add_usd": _usd(dice.randint(1, 200)), "add_tokens": 500} if dice.random() < 0.3 else {}
+        added = {"add_usd": usd(dice.randint(1, 200)), "add_tokens": 500} if dice.random() < 0.3 else {}
         is_shared = "over_shared_budget" in pending.card.reasons
         added = {} if is_shared else added
         steps = [
@@ -170,7 +171,7 @@ class Task:
 
     async def _settle(self, dice, request, allowed):
         reserved_cents = int(request.body["max_cost_usd"].replace(".", ""))
-        spent = {"cost_usd": _usd(dice.randint(0, reserved_cents))}
+        spent = {"cost_usd": usd(dice.randint(0, reserved_cents))}
         if "max_tokens" in request.body:
             spent["tokens"] = dice.randint(0, request.body["max_tokens"])
         succeeded = {"outcome": "succeeded", "reference": request.key, **spent}
@@ -180,11 +181,11 @@ class Task:
             (5, [{"outcome": "failed", **spent}]),
             (4, [{"outcome": "not_executed"}]),
             (4, [{"outcome": "unknown"}, succeeded]),
-            (4, [succeeded | {"cost_usd": _usd(dice.randint(0, reserved_cents)), "estimated": True}, succeeded]),
+            (4, [succeeded | {"cost_usd": usd(dice.randint(0, reserved_cents)), "estimated": True}, succeeded]),
             (4, resolved),
             (2, [{"outcome": "unknown"}]),
             (2, [succeeded, {"outcome": "failed", "cost_usd": "0.00"}]),
-            (1, [succeeded | {"cost_usd": _usd(reserved_cents + 10)}]),
+            (1, [succeeded | {"cost_usd": usd(reserved_cents + 10)}]),
             (3, []),
         ]
         [(_, story)] = dice.choices(stories, [weight for weight, _ in stories])
@@ -199,7 +200,7 @@ class Task:
 
         def word():
             outcome = dice.choice(["succeeded", "failed", "not_executed"])
-            cost = {} if outcome == "not_executed" else {"cost_usd": _usd(dice.randint(0, reserved_cents))}
+            cost = {} if outcome == "not_executed" else {"cost_usd": usd(dice.randint(0, reserved_cents))}
             return {"outcome": outcome, **cost}
 
         people, call = dice.sample(PEOPLE, dice.randint(1, 2)), self._network.call
@@ -212,7 +213,7 @@ def _action(dice):
     A put has an operation, and a note has none. A payment has a new one each time, as a model's calls do, or none.
     """
     name = dice.choices(list(_WEIGHTS), _WEIGHTS.values())[0]
-    action = {"name": name, "max_cost_usd": _usd(dice.randint(1, 400 if dice.random() < 0.05 else 40))}
+    action = {"name": name, "max_cost_usd": usd(dice.randint(1, 400 if dice.random() < 0.05 else 40))}
     if name == "search":
         return action | {"effect": "read"}
     if name == "think":
@@ -223,5 +224,5 @@ def _action(dice):
         return action | {"operation": f"put-{item}"}
     if name == "pay":
         operation = {"operation": f"call-{dice.getrandbits(64)}"} if dice.random() < 0.7 else {}
-        return action | operation | {"payout_usd": _usd(50 + 60 * item)}
+        return action | operation | {"payout_usd": usd(50 + 60 * item)}
     return action | ({"environment": "production"} if name == "deploy" else {})

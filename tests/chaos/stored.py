@@ -9,12 +9,13 @@ from tests.chaos.cluster import connect
 OpenCard = namedtuple("OpenCard", "run_id created_ms status accounts cost")
 _COLUMNS = {
     "runs": "id key_id task_id profile status stop_reason deadline_ms parent_id successor_id granted_by limits ledger "
-    "tags above",
+    "tags above declined_by",
     "actions": "id status name kind effect operation card_id allowed_ms reserved_ms need charge "
-    "denial reference resolved_by on_top_above",
+    "denial reference resolved_by on_top_above standing_id",
     "cards": "id run_id status created_ms ended_ms decided_by approval votes concerns",
     "accounts": "id labels starts_ms ends_ms cost payout actions held_cost added_cost added_payout added_actions "
     "unasked_payout card_id",
+    "standing_approvals": "id ended_because",
     "agent_keys": "id name",
 }
 _JSON = ("limits", "ledger", "need", "charge", "denial", "votes", "tags", "above", "on_top_above", "concerns", "labels")

@@ -384,3 +384,59 @@ def the_servers_deadlock(sample):
 @found_by("server_faults", "locked")
 def the_server_locks_itself_out(sample):
     sample.trial.log += "The database is unavailable: database is locked\n"
+
+
+def change_terms(sample, **terms):
+    """As if each standing approval had been given on these."""
+    for index, told in enumerate(sample.journal.exchanges):
+        if "standing" in told.request.body:
+            request = changed(told.request, body={"standing": told.request.body["standing"] | terms})
+            sample.journal.exchanges[index] = changed(told, request=request)
+
+
+@found_by("unapproved_edits", "something else ran")
+def an_edited_original_runs(sample):
+    denied = next(told for told in sample.journal.answered("ask") if told.outcome == "edited")
+    tell(sample, denied, reply=changed(denied.reply, decision="allow"))
+
+
+@found_by("passed_standing_terms", "times against")
+def a_standing_approval_is_used_too_often(sample):
+    change_terms(sample, max_uses=0)
+
+
+@found_by("passed_standing_terms", "more dollars")
+def a_standing_approval_passes_its_amount(sample):
+    change_terms(sample, max_usd="0")
+
+
+@found_by("passed_standing_terms", "after the time")
+def a_standing_approval_outlasts_its_time(sample):
+    change_terms(sample, **{"for": 0})
+
+
+@found_by("passed_standing_terms", "outside the scope")
+def a_standing_approval_covers_another_tool(sample):
+    used = next(action for action in sample.store.allowed if action.standing_id)
+    sample.sql("UPDATE actions SET standing_id = ? WHERE name = 'put'", [used.standing_id])
+
+
+@found_by("passed_standing_terms", "was revoked")
+def a_revoked_standing_approval_is_used(sample):
+    used, revoked = (
+        next(action for action in sample.store.allowed if action.standing_id),
+        sample.journal.answered("revoke")[0],
+    )
+    sample.journal.exchanges.insert(
+        0, changed(revoked, request=changed(revoked.request, target=used.standing_id), received=0)
+    )
+
+
+@found_by("late_declines", "after it had been granted")
+def a_granted_run_is_declined(sample):
+    granted, declined = sample.journal.answered("grant")[0], sample.journal.answered("decline")[0]
+    tell(
+        sample,
+        declined,
+        request=changed(declined.request, target=granted.request.target, first_sent=granted.received + 1),
+    )

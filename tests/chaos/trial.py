@@ -15,11 +15,12 @@ from approvals.service.inputs import parse
 from approvals.service.people_and_keys import keys, people
 from approvals.service.permissions.callers import Operator
 from approvals.service.service import Service
+from tests.chaos.answers import ANSWER_SITUATIONS, AnsweredTask
 from tests.chaos.bystanders import VISITOR, Receiver, Visitor
 from tests.chaos.cluster import Node, WallClock, connect
 from tests.chaos.faults import DAY_MS, Faults
 from tests.chaos.journal import Fault, Journal, Rotation
-from tests.chaos.load import KEYS, PEOPLE, POLICY, Task
+from tests.chaos.load import KEYS, PEOPLE, POLICY
 from tests.chaos.network import Network
 from tests.chaos.replicated import Replicated
 from tests.chaos.stored import read_holds
@@ -46,6 +47,7 @@ SITUATIONS = {
     ("withdraw", "denied"),
     ("grant", "granted"),
     ("grant", "already_granted"),
+    *ANSWER_SITUATIONS,
 }
 
 
@@ -120,7 +122,7 @@ async def _storm(environ, journal, nodes, wall_clock, tokens, striker, seed, act
 
     async def agent():
         while not calm.is_set():
-            tasks.append(task := Task(network, seed, next(numbers), calm))
+            tasks.append(task := AnsweredTask(network, seed, next(numbers), calm))
             await task.work()
 
     def progress():
