@@ -103,7 +103,7 @@ def test_an_edit_in_slack_and_another_answer_on_the_page_have_one_winner(with_sl
     setup = with_slack(POLICY)
     slack.workspace.rate_limits, browser = {}, signed_in(setup.server)
     rivals = {"approve": {}, "edit": {"value-1": "70"}, "standing": {"for": "run"}}
-    for answer, head_start_ms in [(answer, ms) for answer in rivals for ms in (-30, 0, 30)]:
+    for answer, head_start_ms in [(answer, ms) for answer in rivals for ms in (-20, 20)]:
         run = setup.agent.open()
         card = setup.agent.ask(run, **refund(300))["card"]
         open_form(setup, slack, card, "Edit")

@@ -53,7 +53,7 @@ def like_cards_line(db: Db, card: Card) -> str:
     counts = Counter(islice(alike, _MOST_COUNTED))
     answers = [f"{counts[status]} {status}" for status in ("approved", "edited", "denied", "expired") if counts[status]]
     is_a_habit = counts["approved"] >= _HABIT and not (counts["denied"] or counts["edited"])
-    advice = f" {_how_to_stop_asking(card)}" if is_a_habit else ""
+    advice = f" {_how_to_stop_asking(card)}" if is_a_habit and card.status == "pending" else ""
     return f"Cards like this lately: {', '.join(answers)}.{advice}".strip() if answers else ""
 
 
