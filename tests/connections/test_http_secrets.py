@@ -164,7 +164,8 @@ def test_a_planted_secret_is_in_no_reply_page_log_export_notification_or_file(ca
 
         admin, run_id = signed_in(shop.server), shop.run["id"]
         pages = ["/", "/runs", f"/runs/{run_id}", "/runs/export.csv", "/decisions", "/audit", "/audit/export"]
-        pages += ["/admin", "/admin/policy", "/insights", *(card["url"] for card in cards)]
+        pages += ["/admin/connections", "/admin/connections/shop", "/admin/connections/shop/change"]
+        pages += ["/admin/policy", "/insights", *(card["url"] for card in cards)]
         seen |= {page: admin.text(page) + admin.get(page).text for page in pages}
         seen |= {
             line: shell.out(line) for line in ("audit export --details", "connections list", "connections list --json")
