@@ -1,11 +1,13 @@
 """`make chaos`."""
 
 import multiprocessing
+import traceback
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor, as_completed
 
 import click
 
+from approvals.cli.process import collect_garbage_seldom
 from tests.chaos.connections.trial import run_connection_trial
 from tests.chaos.report import run_trial
 
@@ -26,7 +28,7 @@ def main(seed, actions, faults, longest_fault_s, databases):
     """Run agents and approvers against real servers while breaking them, and check that no promise was broken."""
     size = {"actions": -(-actions // len(databases)), "faults": -(-faults // len(databases))}
     totals, passed = {database: Counter() for database in databases}, True
-    with ProcessPoolExecutor(len(databases), multiprocessing.get_context("spawn")) as pool:
+    with ProcessPoolExecutor(len(databases), multiprocessing.get_context("spawn"), collect_garbage_seldom) as pool:
         trials = [
             pool.submit(run_trial, database, seed=seed + number, longest_fault_s=longest_fault_s, **size)
             for number, database in enumerate(databases)
@@ -35,6 +37,10 @@ def main(seed, actions, faults, longest_fault_s, databases):
         fewer = {"seed": seed, "faults": -(-size["faults"] // 3), "longest_fault_s": longest_fault_s}
         trials += [pool.submit(run_connection_trial, database, **fewer) for database in totals]
         for done in as_completed(trials):
+            if error := done.exception():
+                passed = False
+                click.echo("A trial FAILED to finish.\n" + "".join(traceback.format_exception(error)))
+                continue
             database, counts, report, is_sound = done.result()
             totals[database].update(counts)
             passed &= is_sound

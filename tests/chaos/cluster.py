@@ -14,7 +14,9 @@ PATIENCE_S = 90
 
 # A fork of a process that has already imported the server starts in a fraction of the time.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload(["approvals.server.assembly", "sqlalchemy.dialects.postgresql.psycopg", __name__])
+processes.set_forkserver_preload(
+    ["approvals.cli.process", "approvals.server.assembly", "sqlalchemy.dialects.postgresql.psycopg", __name__]
+)
 
 
 class WallClock:
@@ -60,12 +62,14 @@ class Node:
 
 
 def _serve(environ, offset_ms, log_path, tell):
+    from approvals.cli.process import collect_garbage_seldom
     from approvals.clock import Clock
     from approvals.server.assembly import Server
 
     logging.basicConfig(filename=log_path, level=logging.WARNING, format="%(asctime)s %(process)d %(message)s")
     server = Server(environ, port=0, clock=Clock(lambda: time.time_ns() + offset_ms.value * 10**6))
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    collect_garbage_seldom()  # As `approvals serve` does.
     tell.send(server.port)
     server.run()
 

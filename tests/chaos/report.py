@@ -3,7 +3,6 @@
 import shutil
 import tempfile
 import time
-import traceback
 from collections import Counter
 from pathlib import Path
 
@@ -45,12 +44,8 @@ def run_trial(database, **size):
         if len(journal.faults) % _FAULTS_A_LINE == 0:
             click.echo(f"{name}: {len(journal.faults)} of {size['faults']} faults in {time.monotonic() - began:.0f} s")
 
-    try:
-        with trial(database, folder, after_each=show_progress, **size) as done:
-            counts, found, audit = _counts(done), findings(done), verify_audit(done.environ)
-    except Exception:
-        # The other trials still report.
-        return database, {}, f"{name}: FAILED to finish.\n{traceback.format_exc()}", False
+    with trial(database, folder, after_each=show_progress, **size) as done:
+        counts, found, audit = _counts(done), findings(done), verify_audit(done.environ)
     slowest = max(told.received - told.sent for told in [*done.journal.exchanges, *done.journal.visits])
     recovery = max((fault.served - fault.mended for fault in done.journal.faults), default=0)
     lines = [
