@@ -5,6 +5,7 @@ import sys
 import threading
 from contextlib import contextmanager
 from functools import partial
+from types import SimpleNamespace
 
 import anyio
 import mcp
@@ -18,6 +19,7 @@ from tests.adapters.agent_setup import Desk, Driver, desk_policy
 from tests.adapters.contract import Tools
 from tests.adapters.plain_loop import chat, plain_loop
 from tests.cli import mcp_server
+from tests.cli.runner import Shell
 from tests.commands import APPROVALS, approvals, clean_environment
 from tests.docs_examples import blocks
 from tests.http import Api
@@ -284,3 +286,8 @@ def test_bad_options_are_named(tmp_path, words, cause):
     done = approvals("mcp", *words, home=tmp_path, APPROVALS_URL="http://127.0.0.1:9", APPROVALS_TOKEN="key")
     assert done.returncode
     assert cause in done.stderr.splitlines()[-1]
+
+
+def test_on_windows_it_says_that_it_cannot_run(monkeypatch):
+    monkeypatch.setattr("approvals.cli.mcp.sys", SimpleNamespace(platform="win32"))
+    assert "On Windows, run it under WSL" in Shell().error("mcp -- some-server")

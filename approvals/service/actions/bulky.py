@@ -22,7 +22,8 @@ async def interpret_bulky(
     loaded, share = service.context.policy_file.in_force, service.shares.of(prepared.agent)
     request, policy = prepared.request, loaded.policy
     shell = (service.context.keyring, prepared.agent, prepared.run_id, request, prepared.waits)
-    worked_out = await share.in_helper(_work_out, *shell, loaded.text, known, now_ms, for_a_card)
+    stored = len(packed(request.arguments) or b"") if for_a_card else 0
+    worked_out = await share.in_helper(_work_out, *shell, loaded.text, known, now_ms, for_a_card, body_bytes=stored)
     vars(prepared).pop("card", None)
     vars(prepared).update(worked_out)
     prepared.intent.request = request

@@ -10,7 +10,7 @@ import pickle
 import subprocess
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -28,15 +28,23 @@ _threads = ThreadPoolExecutor(MOST_HELPERS, "approvals-helper")
 
 async def call_in_helper(function: Callable[..., T], *args: object) -> T:
     """The function, its arguments and its result or exception travel as pickles."""
-    result, error = await asyncio.wrap_future(_threads.submit(_call, function, args))
+    given_up: Future[None] = Future()
+    try:
+        result, error = await asyncio.wrap_future(_threads.submit(_call, function, args, given_up))
+    except asyncio.CancelledError:
+        # A server that is stopping must not wait for the work to end.
+        given_up.set_result(None)
+        raise
     if error:
         raise error
     answer: T = result
     return answer
 
 
-def _call(function: Callable[..., Any], args: tuple[object, ...]) -> Any:
+def _call(function: Callable[..., Any], args: tuple[object, ...], given_up: Future[None]) -> Any:
     job, helper = pickle.dumps((function, args)), _take_helper()
+    is_at_work = True
+    given_up.add_done_callback(lambda _: helper.kill() if is_at_work else None)
     assert helper.stdin
     assert helper.stdout
     try:
@@ -46,6 +54,7 @@ def _call(function: Callable[..., Any], args: tuple[object, ...]) -> Any:
     except (OSError, EOFError, pickle.UnpicklingError):
         _end(helper)
         raise Unavailable("helper_ended", "The process that was reading this request ended. Try again.") from None
+    is_at_work = False
     _idle.append(helper)
     return outcome
 

@@ -25,7 +25,7 @@ _SHARED_FOR_SECONDS = 1
 _HEAD_START_SECONDS = 0.2
 # Below this, work is an ordinary part of a request.
 _SLOW_SECONDS = 0.001
-# What it costs the server to receive, store and send back a byte.
+# What it costs the server to receive a byte, or to store it and send it back.
 _SECONDS_A_BYTE = 20e-9
 
 
@@ -70,7 +70,7 @@ class Share:
                 self._charge(seconds)
 
     async def in_helper(self, function: Callable[..., T], *args: object, body_bytes: int = 0) -> T:
-        """`body_bytes` is given once for each request."""
+        """`body_bytes` is given as a request arrives, and again before it is stored, so that cards are spaced out."""
         async with self._helpers:
             if body_bytes:
                 await self._rest()

@@ -26,7 +26,7 @@ from tests.bench.servers import ROOT, Server, install
 from tests.bench.wire import Connection, expect, new_key
 
 _SIZE = MAX_BODY_BYTES - 1000
-_CARD_SENDERS, _FLOODERS = 4, 500
+_FLOODERS = 500
 # What one piece of each kind is, as JSON. Plain text is the quickest to read, and so is stored most often.
 _KINDS = {
     "plain text": ('{"text": "', "0123 4567 89. ", '"}'),
@@ -35,6 +35,8 @@ _KINDS = {
     "shell commands": ('{"command": "', "git add src/app.py && echo done\\n", '"}'),
 }
 _FLOOD = "flood"
+# The other kinds take seconds each to read, so two senders keep the key's helper process busy.
+_SENDERS = {_FLOOD: _FLOODERS, "plain text": 4}
 
 
 async def measure(plan: Plan) -> list[Figure]:
@@ -104,7 +106,7 @@ async def _be_greedy(port: int, token: str, kind: str) -> None:
                 if next(answers) == (2 * _FLOODERS if kind == _FLOOD else 0):
                     print("answered", flush=True)
 
-    await asyncio.gather(*(caller() for _ in range(_FLOODERS if kind == _FLOOD else _CARD_SENDERS)))
+    await asyncio.gather(*(caller() for _ in range(_SENDERS.get(kind, 2))))
 
 
 if __name__ == "__main__":
