@@ -20,8 +20,8 @@ from pydantic_graph import End
 from approvals.adapters.parking import Parked
 from approvals.client.fields import Json
 
-# An older release drops the deferred calls of a turn in which another call was answered.
-PARKING_VERSIONS = "pydantic-ai-slim>=2.71,<3"
+# The tests of parking fail on some older releases: 2.62 drops a deferred call if another in its turn was answered.
+PARKING_VERSIONS = "pydantic-ai-slim>=2.85,<3"
 _OURS = "approvals"
 # For the tool call that is under way: the histories of its parked sub-agents, each under its `run_name`.
 _histories: ContextVar[Json | None] = ContextVar("approvals_parked_histories", default=None)
