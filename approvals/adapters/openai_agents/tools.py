@@ -94,9 +94,10 @@ class _Invoker(sdk._FailureHandlingFunctionToolInvoker):
             words=words_before(context),
             actor=actor,
         )
-        unpark_tool(context)
+        if call_guard.parks:
+            unpark_tool(context)
         is_agent = self._origin is ToolOriginType.AGENT_AS_TOOL
-        if is_agent and has_paused_inside(context):
+        if call_guard.parks and is_agent and has_paused_inside(context):
             # A sub-agent that goes on is the same call, which was allowed before it paused.
             with call_guard.inside(call, await run_of(call_guard.current(), actor)):
                 return await self._run(context, arguments)
