@@ -2,6 +2,7 @@
 
 import fnmatch
 import re
+import unicodedata
 from collections.abc import Iterable
 
 
@@ -10,7 +11,9 @@ class Globs:
 
     def __init__(self, patterns: Iterable[str]) -> None:
         self.patterns = tuple(pattern.strip() for pattern in patterns)
-        either = "|".join(fnmatch.translate(pattern.lower()) for pattern in self.patterns)
+        # Text pasted from a file's name on macOS has its accents as separate characters.
+        spellings = dict.fromkeys(one for text in self.patterns for one in (text, unicodedata.normalize("NFC", text)))
+        either = "|".join(fnmatch.translate(pattern.lower()) for pattern in spellings)
         self._regex = re.compile(either or "(?!)")
 
     def match(self, text: str) -> bool:

@@ -51,6 +51,12 @@ def test_a_bad_policy_is_refused_with_its_cause_and_an_empty_window_says_so(serv
     assert "Nothing to replay" in words(admin.post("/admin/policy/replays", policy=ASKS))
 
 
+def test_a_rule_fits_a_name_however_its_accents_were_saved(server, agent):
+    agent.ask(agent.open(), "caf\N{LATIN SMALL LETTER E WITH ACUTE}")
+
+    assert replayed(server, ASKS.replace('"*"', '"cafe\N{COMBINING ACUTE ACCENT}"')).cards_after == 1
+
+
 def test_two_run_at_once_and_one_whose_server_has_gone_makes_room(server, agent, person):
     agent.ask(agent.open())
     for name in "ab":
