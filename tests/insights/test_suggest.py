@@ -32,7 +32,7 @@ LAYOUTS = {
 def draft_of(server, tmp_path):
     """It must pass `policy check`, and leave the policy in force alone."""
     shell, before = Shell.beside(server), server.policy_path.read_bytes()
-    draft = shell.out("policy suggest")
+    draft = shell.out("policy suggest --no-replay")
     (tmp_path / "draft.toml").write_text(draft)
     assert "The policy is valid" in shell.out("policy check", tmp_path / "draft.toml")
     assert server.policy_path.read_bytes() == before
@@ -217,9 +217,11 @@ def test_the_command_and_the_page_take_suggestions_by_their_ids(serve):
     server = serve(BARE_LAYOUTS["headed"])
     troubled_runs(server)
     shell, admin = Shell.beside(server), signed_in(server)
-    found = dict(re.findall(r"\[.\] (\w+): Set (max_\w+)", shell.out("policy suggest")))
+    found = dict(re.findall(r"\[.\] (\w+): Set (max_\w+)", shell.out("policy suggest --no-replay")))
     ids = {key: change_id for change_id, key in found.items()}
-    draft = shell.out("policy suggest --take", ids["max_actions"].upper(), "--skip", ids["max_time"])
+    printed = shell.run("policy suggest --take", ids["max_actions"].upper(), "--skip", ids["max_time"])
+    draft = printed.stdout
+    assert "15 denied actions would not have been denied." in printed.stderr
     limits = parse_policy(draft).profiles["default"].limits
     assert (limits.max_actions, limits.max_time) == (6, 7_200_000)
     for path in ("/insights", "/admin/policy"):
