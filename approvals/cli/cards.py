@@ -1,6 +1,7 @@
 """`approvals cards`."""
 
 import shlex
+import sys
 from datetime import UTC, datetime
 
 import click
@@ -77,7 +78,7 @@ def show(card: str, as_json: bool) -> None:
 @click.option("--max-usd", metavar="AMOUNT", help="With --for: the most further dollars, in costs and payouts.")
 @json_option
 def approve(card: str, as_json: bool, changes: tuple[str, ...], in_full: bool, **answer: object) -> None:
-    """Let the action go ahead once: as `cards show` shows it, or with changes. That also shows what --for covers."""
+    """Let the action go ahead once: as `cards show` shows it, or with changes."""
     path = path_of("card", card)
     terms = stated({"for": answer.pop("length"), **{name: answer.pop(name) for name in ("max_uses", "max_usd")}})
     if terms and "for" not in terms:
@@ -86,10 +87,25 @@ def approve(card: str, as_json: bool, changes: tuple[str, ...], in_full: bool, *
         raise click.UsageError("--set takes NAME=VALUE, such as amount=50.")
     if answer["comment"] and not (changes or in_full or answer["add_usd"]):
         _refuse_an_edit_by_comment(msgspec.convert(call("GET", path), CardView), str(answer["comment"]))
+    if terms:
+        _confirm_scope(msgspec.convert(call("GET", path), CardView))
     arguments = {name.strip(): value for name, _, value in (change.partition("=") for change in changes)}
     _print_outcome(
         call("POST", path + "/approve", answer | {"arguments": arguments or None, "standing": terms or None}), as_json
     )
+
+
+def _confirm_scope(card: CardView) -> None:
+    """If it has none, the server says why. A script is not asked."""
+    if card.standing_scope and card.status == "pending":
+        facts = scope_facts(card.standing_scope, card.asker.key, card.profile)
+        lines = [f"  {label}: {value}" for label, value in facts.items()]
+        click.echo(
+            "\n".join(["--for covers later actions within this scope:", *lines, wording.standing_caveat(card)]),
+            err=True,
+        )
+        if sys.stdin.isatty():
+            click.confirm("Approve, and allow those?", abort=True, err=True)
 
 
 def _refuse_an_edit_by_comment(card: CardView, comment: str) -> None:
@@ -117,12 +133,6 @@ def _print_outcome(document: Json, as_json: bool) -> None:
         moved = f"The edited action is on {card.id}." * (card.status == "pending" and bool(card.edited_by))
         lines = [wording.outcome_line(card), wording.edit_line(card), moved, wording.remembered_line(card)]
         click.echo("\n".join(filter(None, lines)))
-        if card.standing:
-            print_facts(dict(_scope(card)))
-
-
-def _scope(card: CardView) -> dict[str, str]:
-    return scope_facts(card.standing_scope, card.asker.key, card.profile) if card.standing_scope else {}
 
 
 def _time_left(card: CardView) -> str:
@@ -169,7 +179,6 @@ def _facts(card: CardView) -> dict[str, object]:
         **wording.asker_facts(card),
         "Run": f"{card.run_id} (profile {card.profile})",
         "The agent claims": (card.justification or "").splitlines(),
-        "--for covers": [f"{label}: {value}" for label, value in _scope(card).items() if card.status == "pending"],
         "Expires": f"{card.expires_at:%Y-%m-%d %H:%M:%S} UTC{waiting}",
         "Page": card.url,
     }

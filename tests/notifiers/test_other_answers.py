@@ -71,9 +71,8 @@ def test_a_standing_approval_shows_its_scope_first_and_keeps_to_its_terms(with_s
         assert browser.post(path, **{"for": "15m", "max_uses": "0"}).status_code == 422
         browser.post(path, **{"for": "15m", "max_usd": "$1,000.50", "max_uses": "2"})
     else:
-        scope = shell.out("cards show", card["id"])
-        assert "at most a day" in shell.error("cards approve --for 2d", card["id"])
-        shell.out("cards approve --for 15m --max-usd $1,000.50 --max-uses 2", card["id"])
+        assert "at most a day" in shell.run("cards approve --for 2d", card["id"]).stderr
+        scope = shell.run("cards approve --for 15m --max-usd $1,000.50 --max-uses 2", card["id"]).stderr
 
     assert all(part in scope for part in ("Other arguments", "pay.example.com", "in the profile default"))
     assert setup.agent.ask(run, **refund(40, "A-2"))["decision"] == "allow"

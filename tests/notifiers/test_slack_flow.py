@@ -36,7 +36,7 @@ def test_a_waiting_agent_goes_on_when_approve_is_pressed_and_the_message_says_wh
     ):
         assert words in shown.plain_text
     assert f"Expires <!date^{setup.server.clock.now_ms() // 1000 + 600}^" in str(shown.blocks)
-    assert list(shown.buttons) == ["Approve", "Approve and add budget", "Deny"]
+    assert list(shown.buttons) == ["Approve", "Edit", "Approve and add budget", "Deny"]
     assert pressed.confirm is None
     slack.wait_until(lambda: not message.buttons)
     assert "Approved by ann@example.com in Slack." in message.plain_text
