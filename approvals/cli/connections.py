@@ -36,7 +36,12 @@ _TAKES_A_SECRET = {"allow_extra_args": True}
 @click.option("--url", help="An HTTP API's base URL.")
 @click.option("--ssh", metavar="USER@HOST[:PORT]", help="An SSH server.")
 @click.option("--mcp", metavar="URL", help="A remote MCP server.")
-@click.option("--auth", help="bearer, basic, header:NAME, oauth2 or aws.  [default: bearer]")
+@click.option("--openai", metavar="URL", help="For the gateway: the base URL of an OpenAI-compatible model server.")
+@click.option("--anthropic", metavar="URL", help="For the gateway: the base URL of an Anthropic-compatible one.")
+@click.option("--deployments", metavar="NAME=MODEL,...", help="For a model server: the model behind each of its names.")
+@click.option(
+    "--auth", help="bearer, basic, header:NAME, oauth2, aws or none.  [default: bearer, or the model API's own]"
+)
 @click.option("--environment", help="Such as production. Rules read it as every call's environment.")
 @click.option("--host-key", help="For --ssh: the server's public key, as ssh-keyscan prints it.")
 @click.option("--token-url", help="For oauth2: where to get an access token.")
@@ -61,6 +66,8 @@ def set_secret(name: str) -> None:
     """Replace a connection's secret, from standard input or a hidden prompt. The next call uses it."""
     with open_service() as service:
         auth = service.read(manage.get_connection, Operator(), name).target.auth
+        if auth == "none":
+            raise click.UsageError("This connection has no secret. To give it one, remove it and add it again.")
         service.write(manage.replace_secret, Operator(), name, _ask_for_secret(auth))
     click.echo("Replaced the secret.")
 
@@ -113,6 +120,8 @@ def remove(name: str) -> None:
 def _ask_for_secret(auth: str) -> str:
     if click.get_current_context().args:
         raise click.UsageError("A secret is never an argument. Give it on standard input, or at the prompt.")
+    if auth == "none":
+        return ""
     if not sys.stdin.isatty():
         return read_secret(auth, sys.stdin.buffer.read(MAX_SECRET_BYTES + 1))
     if auth == "key":

@@ -19,13 +19,17 @@ from approvals.values.text import counted
 
 _SECONDS = 20
 _MOST_NAMED = 12
+_MODEL_LISTS = {"openai": ("/models", {}), "anthropic": ("/v1/models", {"anthropic-version": "2023-06-01"})}
 
 
 def check_connection(service: Service, manager: Manager, name: str, path: str = "") -> str:
     """What was found, in a sentence. A fault is raised as a `Refusal`. `path` is for an HTTP connection."""
     connection = service.write(open_for_check, manager, name)
     if connection.target.kind == "http":
-        return asyncio.run(_check_http(service, connection, path))
+        return asyncio.run(_check_http(service, connection, path, {}))
+    if connection.target.kind in _MODEL_LISTS:
+        models, headers = _MODEL_LISTS[connection.target.kind]
+        return asyncio.run(_check_http(service, connection, path.strip() or models, headers))
     if path.strip():
         raise Refusal("wrong_kind", "A path applies only to an HTTP connection.")
     return asyncio.run(_check_ssh(connection) if connection.target.kind == "ssh" else _check_mcp(service, connection))
@@ -50,13 +54,13 @@ async def _check_ssh(connection: OpenConnection) -> str:
     return f"Signed in to {connection.target.address}, whose host key is the pinned one."
 
 
-async def _check_http(service: Service, connection: OpenConnection, typed_path: str) -> str:
+async def _check_http(service: Service, connection: OpenConnection, typed_path: str, sent: dict[str, str]) -> str:
     address, outbound = connection.target.address, Outbound(service.context.environ)
     path, mark, query = typed_path.strip().removeprefix(address).partition("?")
     url = URL(address + read_path(f"/{path}".encode() if path else b"").sent + mark + query, encoded=True)
     try:
         async with cut_off(_SECONDS):
-            headers = await credentials_of(connection, outbound, service.clock).signed("GET", url, {}, b"")
+            headers = await credentials_of(connection, outbound, service.clock).signed("GET", url, sent, b"")
             async with outbound.request("GET", url, headers, b"", to=connection.name) as answer:
                 said = f"GET {url} answered {answer.status}"
     finally:

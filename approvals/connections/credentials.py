@@ -39,6 +39,8 @@ class Credentials:
 
 def credentials_of(connection: OpenConnection, outbound: Outbound, clock: Clock) -> Credentials:
     auth, secret = connection.target.auth, connection.secret
+    if auth == "none":
+        return Credentials({}, [])
     if auth == "oauth2":
         return _ClientCredentials(connection, outbound, clock)
     if auth == "aws":

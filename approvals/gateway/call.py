@@ -1,14 +1,14 @@
 """Passing one allowed call to the provider, and its answer to the caller."""
 
 import asyncio
-from contextlib import AbstractAsyncContextManager
 
 import msgspec
 from aiohttp import ClientResponse
 
 from approvals.clock import Clock
 from approvals.errors import Refusal
-from approvals.gateway.upstream import returned_headers
+from approvals.gateway.output_caps import mended
+from approvals.gateway.upstream import Upstream, returned_headers
 from approvals.model_calls import Meter, ModelRequest
 from approvals.model_calls.apis import Json
 from approvals.model_calls.metering import USAGE_WAIT_SECONDS
@@ -17,25 +17,50 @@ from approvals.relay.refusals import error_document
 from approvals.relay.reply import HttpReply, ids_of
 from approvals.service.views.actions import Decision
 
+_MOST_MENDS = 8
+
+
+class _Embeddings(msgspec.Struct):
+    """The vectors, which may be many megabytes, are skipped unread."""
+
+    model: object = None
+    usage: object = None
+    error: object = None
+
 
 class ModelCall:
     def __init__(
         self,
         call: ModelRequest,
-        answering: AbstractAsyncContextManager[ClientResponse],
+        upstream: Upstream,
         reply: HttpReply,
         decision: Decision,
         clock: Clock,
+        *,
+        cap_is_ours: bool,
     ) -> None:
-        self._answering, self._reply, self._decision, self._clock = answering, reply, decision, clock
+        self._upstream, self._reply, self._decision, self._clock = upstream, reply, decision, clock
+        self._first_cap, self._cap_is_ours = call.cap, cap_is_ours
         self.meter = Meter(call)
         self._started_ms = clock.now_ms()
         self._ending = b""
 
     async def make(self) -> None:
-        async with self._answering as answer:
-            self.meter.begin(answer.status, answer.content_type)
-            await (self._stream if self.meter.streams else self._whole)(answer)
+        for mends_left in range(_MOST_MENDS, -1, -1):
+            call = self.meter.call
+            async with self._upstream.call(call.content) as answer:
+                self.meter.begin(answer.status, answer.content_type)
+                if self.meter.streams:
+                    return await self._stream(answer)
+                body = await self._upstream.read(answer)
+            # A request that was refused as invalid has cost nothing.
+            if mends_left and answer.status in (400, 422):
+                instead = await asyncio.to_thread(mended, call, body, cap_is_ours=self._cap_is_ours)
+                if instead:
+                    self.meter = Meter(instead)
+                    continue
+            return await self._whole(answer, body)
+        return None
 
     def settlement(self) -> Json:
         return self.meter.settlement((self._clock.now_ms() - self._started_ms) / 1000)
@@ -60,8 +85,9 @@ class ModelCall:
 
         return watch
 
-    async def _whole(self, answer: ClientResponse) -> None:
-        body = self.meter.feed(await answer.read()) + self.meter.end()
+    async def _whole(self, answer: ClientResponse, body: bytes) -> None:
+        self.meter.feed(_without_vectors(body) if self.meter.call.api == "embeddings" else body)
+        self.meter.end()
         await self._start(answer)
         await self._reply.write(body)
 
@@ -73,6 +99,13 @@ class ModelCall:
 
     async def _start(self, answer: ClientResponse) -> None:
         headers = returned_headers(answer) + ids_of(self._decision)
-        if self._decision.max_output_tokens:
+        if self._decision.max_output_tokens or self.meter.call.cap != self._first_cap:
             headers.append((b"x-approvals-output-cap", str(self.meter.call.cap).encode()))
         await self._reply.start(answer.status, headers)
+
+
+def _without_vectors(body: bytes) -> bytes:
+    try:
+        return msgspec.json.encode(msgspec.json.decode(body, type=_Embeddings))
+    except (msgspec.DecodeError, RecursionError):
+        return b""

@@ -1,62 +1,49 @@
-"""The providers, and the only routes that are forwarded to them."""
+"""The providers: the two that settings give, and any connection to a model server."""
 
 from dataclasses import dataclass, field
+from typing import Self
 
 from pydantic import SecretStr
-from starlette.requests import Request
 
-from approvals.errors import NotFound
+from approvals.connections.credentials import Credentials
+from approvals.connections.held import HeldConnection
 from approvals.gateway.settings import GatewaySettings
-from approvals.model_calls import Api
+from approvals.service.connections.model_hosts import deployments_in, is_azure
+from approvals.service.connections.opening import OpenConnection
 
 
 @dataclass(frozen=True)
 class Provider:
     name: str
-    base_path: str
+    # Whose API it speaks: `openai` or `anthropic`.
+    kind: str
     url: str
-    # Empty while the provider is off.
-    credentials: dict[str, str] = field(repr=False)
-    # Each route's API, or None where the route costs nothing.
-    routes: dict[str, Api | None]
+    credentials: Credentials = field(repr=False)
+    connection: OpenConnection | None = None
+    # The model behind each name that is not a model's own.
+    deployments: dict[str, str] = field(default_factory=dict)
 
-    def path_of(self, request: Request) -> str:
-        return str(request.scope["path"]).removeprefix(self.base_path)
+    @classmethod
+    def of(cls, held: HeldConnection) -> Self:
+        name, target = held.record.name, held.record.target
+        deployments = deployments_in(target.options.get("deployments", ""))
+        return cls(name, target.kind, target.address, held.credentials, held.record, deployments)
 
-    def api_at(self, request: Request) -> Api | None:
-        route = f"{request.method} {self.path_of(request)}"
-        if not self.credentials:
-            setting = f"{GatewaySettings.prefix}{self.name.upper()}_KEY"
-            raise NotFound("provider_off", f"The gateway to {self.name} is off. Set {setting} on the server.")
-        if route not in self.routes:
-            forwarded = ", ".join(self.routes)
-            raise NotFound("not_metered", f"The gateway cannot meter this route. It forwards only: {forwarded}.")
-        return self.routes[route]
+    @property
+    def is_openai_or_azure(self) -> bool:
+        return self.url.startswith("https://api.openai.com/") or ".api.openai.com/" in self.url or is_azure(self.url)
 
 
-def providers(settings: GatewaySettings) -> list[Provider]:
-    return [
-        Provider(
-            "openai",
-            "/gateway/openai/v1",
-            settings.openai_url,
-            _header("authorization", "Bearer ", settings.openai_key),
-            {
-                "POST /chat/completions": "chat",
-                "POST /responses": "responses",
-                "POST /responses/input_tokens": None,
-                "GET /models": None,
-            },
-        ),
-        Provider(
-            "anthropic",
-            "/gateway/anthropic",
-            settings.anthropic_url,
-            _header("x-api-key", "", settings.anthropic_key),
-            {"POST /v1/messages": "messages", "POST /v1/messages/count_tokens": None, "GET /v1/models": None},
-        ),
-    ]
+def providers_in(settings: GatewaySettings) -> dict[str, Provider | None]:
+    """None for one that is off."""
+    return {
+        "openai": _provider("openai", settings.openai_url, "authorization", "Bearer ", settings.openai_key),
+        "anthropic": _provider("anthropic", settings.anthropic_url, "x-api-key", "", settings.anthropic_key),
+    }
 
 
-def _header(name: str, prefix: str, key: SecretStr | None) -> dict[str, str]:
-    return {name: prefix + key.get_secret_value()} if key else {}
+def _provider(name: str, url: str, header: str, prefix: str, key: SecretStr | None) -> Provider | None:
+    if not key:
+        return None
+    secret = key.get_secret_value()
+    return Provider(name, name, url, Credentials({header: prefix + secret}, [secret]))

@@ -7,12 +7,14 @@ import aiohttp
 from starlette.requests import Request
 from yarl import URL
 
+from approvals.connections.echoes import Replacer
+from approvals.gateway.endpoints import Endpoint
 from approvals.gateway.providers import Provider
 from approvals.relay.outbound import Outbound
 from approvals.relay.refusals import NotServed
 
-_SENT_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta", "user-agent")
-_SENT_PARAMETERS = ("beta", "limit", "after_id", "before_id")
+_SENT_HEADERS = ("anthropic-version", "anthropic-beta", "anthropic-workspace-id", "openai-beta", "user-agent")
+_SENT_PARAMETERS = ("beta", "limit", "after_id", "before_id", "api-version")
 _RETURNED_HEADERS = (
     b"content-type",
     b"request-id",
@@ -24,16 +26,24 @@ _RETURNED_HEADERS = (
 )
 
 
-@asynccontextmanager
-async def call_provider(
-    outbound: Outbound, provider: Provider, request: Request, content: bytes
-) -> AsyncIterator[aiohttp.ClientResponse]:
-    query = {name: value for name, value in request.query_params.items() if name in _SENT_PARAMETERS}
-    url = URL(provider.url + provider.path_of(request)).with_query(query)
-    headers = _sent_headers(request) | provider.credentials
-    async with outbound.request(request.method, url, headers, content, to=provider.name, codes="provider") as answer:
-        _refuse_wrong_settings(provider, answer.status)
-        yield answer
+class Upstream:
+    def __init__(self, outbound: Outbound, provider: Provider, endpoint: Endpoint, request: Request) -> None:
+        query = {name: value for name, value in request.query_params.items() if name in _SENT_PARAMETERS}
+        self._outbound, self._provider, self._method = outbound, provider, request.method
+        self._url, self._headers = URL(endpoint.url, encoded=True).with_query(query), _sent_headers(request)
+
+    @asynccontextmanager
+    async def call(self, content: bytes) -> AsyncIterator[aiohttp.ClientResponse]:
+        provider, method, url = self._provider, self._method, self._url
+        headers = await provider.credentials.signed(method, url, self._headers, content)
+        async with self._outbound.request(method, url, headers, content, to=provider.name, codes="provider") as answer:
+            _refuse_wrong_settings(provider, answer.status)
+            yield answer
+
+    async def read(self, answer: aiohttp.ClientResponse) -> bytes:
+        """Only an error can echo the key. A local server's may be an ordinary word, which a model is free to say."""
+        body = await answer.read()
+        return Replacer(self._provider.credentials.masks).whole(body) if answer.status >= 400 else body
 
 
 def _sent_headers(request: Request) -> dict[str, str]:
@@ -44,6 +54,7 @@ def _sent_headers(request: Request) -> dict[str, str]:
 def _refuse_wrong_settings(provider: Provider, status: int) -> None:
     # The provider's own 401 quotes part of the key, and would send the caller off to check the wrong one.
     if status == 401:
+        provider.credentials.forget()
         raise NotServed("provider_key_refused", f"The server's key for {provider.name} was refused. Tell its operator.")
     if 300 <= status < 400:
         raise NotServed("provider_redirected", f"The server's URL for {provider.name} redirects. Tell its operator.")

@@ -1,7 +1,7 @@
 import json
 from typing import Any, Literal
 
-Api = Literal["chat", "responses", "messages"]
+Api = Literal["chat", "responses", "messages", "embeddings", "compact"]
 Json = dict[str, Any]
 
 PATHS: dict[Api, str] = {"chat": "/chat/completions", "responses": "/responses", "messages": "/v1/messages"}

@@ -32,7 +32,7 @@ STANDARD_TIERS = {
     "inference_geo": ("global", "not_available"),
 }
 _BOUNDED_CHOICES = {"background": (False,), "reasoning.mode": ("standard",), "prompt_cache_options.ttl": ("30m", "12h")}
-_BOUNDED_FIELDS = ("web_search_options", "audio", "mcp_servers", "container", "fallbacks", "compaction")
+_BOUNDED_FIELDS = ("web_search_options", "audio", "mcp_servers", "container", "fallbacks", "compaction", "models")
 # A stored prompt may bring any tool with it.
 _UNBOUNDED_FIELDS = ("prompt", "multi_agent")
 # Every field of a request that is read here, apart from its tools.
@@ -43,6 +43,7 @@ FEATURE_FIELDS = (
     *_UNBOUNDED_FIELDS,
     "context_management",
     "max_tool_calls",
+    "plugins",
 )
 
 
@@ -62,7 +63,9 @@ class Features:
         self.tool_results = self.tool_turns = 0
         self.speaks = bool(body.get("audio"))
         # These search once in every call, and their answers do not say so.
-        self.always_searches = "-search" in body["model"] or body.get("web_search_options") is not None
+        by_name = "-search" in body["model"] or ":online" in body["model"]
+        by_plugin = any(plugin.get("id") == "web" for plugin in objects(body.get("plugins")))
+        self.always_searches = by_name or by_plugin or body.get("web_search_options") is not None
         unbounded = [path for path, plain in _BOUNDED_CHOICES.items() if at(body, path) not in (None, *plain)]
         unbounded += [name for name in _UNBOUNDED_FIELDS if body.get(name) not in (None, [])]
         self.unbounded = bool(unbounded)
@@ -72,7 +75,8 @@ class Features:
 
         names = [*map(_name_of, hosted), *(name for name, tier in self.tiers.items() if tier != "flex"), *unbounded]
         names += [name for name in _BOUNDED_FIELDS if body.get(name) not in (None, [])]
-        names += ["a search or audio model"] * any(mark in body["model"] for mark in ("-search", "-audio"))
+        names += ["a search or audio model"] * any(mark in body["model"] for mark in ("-search", ":online", "-audio"))
+        names += ["plugin web"] * by_plugin
         # What the card and the policy's rules see.
         self.names = list(dict.fromkeys(names + ["compaction"] * _compacts(body)))
 
@@ -104,6 +108,8 @@ class Features:
     def _add_inner_calls(self, body: Json) -> None:
         # `fallbacks` may also be the word "default", which leaves the choice of model to the provider.
         fallbacks = objects(body.get("fallbacks")) or [{}] * bool(body.get("fallbacks"))
+        if isinstance(routed := body.get("models"), list):  # OpenRouter's form of the same.
+            fallbacks += [{"model": other} for other in routed if other != body["model"]]
         self.inner_calls += [InnerCall(name_at(other, "model"), count_at(other, "max_tokens")) for other in fallbacks]
         self.inner_calls += [InnerCall()] * _compacts(body)
         self.unbounded |= len(self.inner_calls) > MAX_INNER_CALLS or any(map(tiers_of, fallbacks))

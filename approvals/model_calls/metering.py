@@ -97,6 +97,9 @@ class Meter:
         for counts in objects([answer.get("usage"), at(answer, "x_groq.usage")]):
             # Anthropic's events each give running totals, of only some of the counts.
             self._counts |= {name: count for name, count in counts.items() if count is not None}
+            if self.call.api == "embeddings":
+                # There is no output to count, and some servers give only the total.
+                self._counts = {"prompt_tokens": counts.get("total_tokens"), "completion_tokens": 0} | self._counts
             self._tiers |= stated_tiers(answer) | stated_tiers(counts)
             self._fees |= read_fees(objects([event.get("delta"), answer])[0], self._counts)
             if self.streams:

@@ -17,6 +17,8 @@ OUTPUT_CAPS: dict[Api, tuple[str, ...]] = {
     "chat": ("max_completion_tokens", "max_tokens"),
     "responses": ("max_output_tokens",),
     "messages": ("max_tokens",),
+    "embeddings": (),
+    "compact": (),
 }
 
 
@@ -42,17 +44,27 @@ class ModelRequest:
             return cls.of(api, body, provider=provider)
 
     @classmethod
-    def of(cls, api: Api, document: object, *, provider: str | None = None, output_cap: int | None = None) -> Self:
+    def of(
+        cls,
+        api: Api,
+        document: object,
+        *,
+        provider: str | None = None,
+        output_cap: int | None = None,
+        model: str | None = None,
+    ) -> Self:
         """`read`, for a body that is already dicts and lists. `content` asks a chat stream for its usage.
 
         A sender that gives `output_cap` adds it where the request has none, and is willing to lower any cap.
+        `model` is the one that will answer, where the body names only a deployment of it.
         """
-        body = _naming_a_model(document)
-        if output_cap and _stated_cap(api, body) is None:
+        body = naming_a_model(document)
+        if output_cap and OUTPUT_CAPS[api] and stated_cap(api, body) is None:
             body[OUTPUT_CAPS[api][0]] = output_cap
         adds_usage = api == "chat" and _ask_for_usage(body)
         # Written afresh, so that the provider cannot read a repeated or escaped key differently.
-        content, choices, cap = dump(body), count_at(body, "n") or 1, _stated_cap(api, body)
+        content, choices, cap = dump(body), count_at(body, "n") or 1, stated_cap(api, body)
+        body["model"] = model or body["model"]
         bound = _bound(api, body, content, choices)
         if output_cap and cap and cap > SMALLEST_LOWERED_CAP and not bound.features.unbounded:
             bound = replace(bound, min_output_tokens=bound.output_tokens - (cap - SMALLEST_LOWERED_CAP) * choices)
@@ -108,8 +120,8 @@ def parsed(raw: bytes) -> Iterator[Any]:
         raise ValueError("The body is nested too deeply.") from None
 
 
-def _naming_a_model(document: object) -> Json:
-    body = dict(document) if isinstance(document, dict) else {}
+def naming_a_model(document: object, instead: str | None = None) -> Json:
+    body = document | ({"model": instead} if instead else {}) if isinstance(document, dict) else {}
     model = body.get("model")
     if not (isinstance(model, str) and model.strip() and model.isprintable()):
         raise ValueError("The body must be a JSON object that names a model.")
@@ -125,8 +137,8 @@ def _ask_for_usage(body: Json) -> bool:
 
 
 def _bound(api: Api, body: Json, content: bytes, choices: int) -> Bound:
-    cap = _stated_cap(api, body)
-    given = LARGEST_OUTPUT_TOKENS if cap is None else cap
+    cap = stated_cap(api, body)
+    given = 0 if api == "embeddings" else LARGEST_OUTPUT_TOKENS if cap is None else cap
     if body.get("prediction"):
         given += text_tokens(dump(body["prediction"]))  # Rejected predictions are billed as output.
     return Bound(
@@ -140,6 +152,8 @@ def _bound(api: Api, body: Json, content: bytes, choices: int) -> Bound:
 
 
 def _cache_writes(api: Api, body: Json, content: bytes) -> tuple[str, ...]:
+    if api == "embeddings":
+        return ()
     if at(body, "prompt_cache_options.ttl") == "12h":
         return ("cache_write_tokens", "cache_write_12h_tokens")
     if b'"ttl":"1h"' in content:
@@ -148,7 +162,7 @@ def _cache_writes(api: Api, body: Json, content: bytes) -> tuple[str, ...]:
     return ("cache_write_tokens",) if api != "messages" or b'"cache_control":' in content else ()
 
 
-def _stated_cap(api: Api, body: Json) -> int | None:
+def stated_cap(api: Api, body: Json) -> int | None:
     # Anthropic takes 0 to mean only warming the cache. Servers that copy OpenAI's API may take it to mean no cap.
     caps = (count_at(body, name, least=int(api != "messages")) for name in OUTPUT_CAPS[api])
     return max((cap for cap in caps if cap is not None), default=None)

@@ -21,8 +21,10 @@ def turned_away(setup, answer):
 @pytest.mark.parametrize(
     ("method", "path"),
     [
-        ("POST", "openai/v1/embeddings"),
-        ("POST", "openai/v1/responses/compact"),
+        ("POST", "openai/v1/images/generations"),
+        ("DELETE", "openai/v1/models/mine"),
+        ("GET", "openai/v1/models/a%2F..%2F..%2Ffiles"),
+        ("GET", "openai/v1/models/a%5C..%5C..%5Cfiles"),
         ("GET", "openai/v1/responses/resp_1"),
         ("GET", "openai/v1/chat/completions"),
         ("POST", "openai/v1/messages"),

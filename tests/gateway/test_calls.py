@@ -54,7 +54,7 @@ def test_output_is_capped_only_where_the_request_has_no_cap(setup):
     setup.say(RESPONSES, max_output_tokens=None)
     setup.say(CHAT, max_tokens=7)
     caps = [{name: cap for name, cap in seen.body.items() if "max_" in name and cap} for seen in setup.models.requests]
-    assert caps == [{"max_completion_tokens": 16384}, {"max_output_tokens": 16384}, {"max_tokens": 7}]
+    assert caps == [{"max_tokens": 16384}, {"max_output_tokens": 16384}, {"max_tokens": 7}]
 
 
 @pytest.mark.parametrize("asked", [True, False])

@@ -30,7 +30,7 @@ class HttpSender:
 
         A `Refusal` that is raised means that nothing was sent.
         """
-        return await self._connections.use(name, "http", partial(self._send, asker, incoming, reply))
+        return await self._connections.use(name, ("http",), partial(self._send, asker, incoming, reply))
 
     async def _send(self, asker: Asker, incoming: Incoming, reply: Reply, held: HeldConnection) -> Ending | Refusal:
         relay, request = self._relay, await self._read(asker, held, incoming)

@@ -34,7 +34,7 @@ class McpSender:
     async def send(self, asker: Asker, token: str, name: str, tool: str, arguments: Json) -> Json:
         """A `Refusal` means that nothing was sent."""
         refuse_own_token(token, [tool, arguments])
-        return await self._connections.use(name, "mcp", partial(self._send, asker, tool, arguments))
+        return await self._connections.use(name, ("mcp",), partial(self._send, asker, tool, arguments))
 
     async def _send(self, asker: Asker, tool: str, arguments: Json, held: HeldConnection) -> Json:
         relay, connection = self._relay, held.record

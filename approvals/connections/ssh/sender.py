@@ -31,7 +31,7 @@ class SshSender:
     ) -> SshDecision:
         """A `Refusal` means that nothing was sent. `most_bytes` bounds each of the two outputs."""
         refuse_own_token(token, asked.command)
-        return await self._connections.use(asked.connection, "ssh", partial(self._send, asker, asked, most_bytes))
+        return await self._connections.use(asked.connection, ("ssh",), partial(self._send, asker, asked, most_bytes))
 
     async def _send(self, asker: Asker, asked: SshCommand, most_bytes: int, held: HeldConnection) -> SshDecision:
         connection = held.record

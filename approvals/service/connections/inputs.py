@@ -6,10 +6,11 @@ from urllib.parse import quote, urlsplit
 
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_ssh_public_key
-from pydantic import AfterValidator, StringConstraints, model_validator
+from pydantic import AfterValidator, StringConstraints, ValidationInfo, model_validator
 
+from approvals.service.connections.model_hosts import base_url, deployments_in, usual_auth
 from approvals.settings import is_loopback
-from approvals.store.tables.connections import Target
+from approvals.store.tables.connections import ConnectionKind, Target
 from approvals.values.destinations import parse_destination
 from approvals.values.fields import Input, Line, LowerName
 
@@ -33,13 +34,13 @@ def _name(name: str) -> str:
     return name
 
 
-def _url_with_query(text: str) -> str:
+def _url_with_query(text: str, *, has_secret: bool = True) -> str:
     try:
         place = parse_destination(text if "://" in text else f"https://{text}")
     except ValueError:
         raise ValueError("must be a URL, such as https://api.example.com/v1") from None
     parts = urlsplit(place.text)
-    if place.scheme != "https" and not (place.scheme == "http" and is_loopback(place.host)):
+    if place.scheme != "https" and not (place.scheme == "http" and (is_loopback(place.host) or not has_secret)):
         raise ValueError("must begin with https://, unless its host is loopback")
     if "@" in parts.netloc or parts.fragment:
         raise ValueError("must have no user, password or fragment")
@@ -48,10 +49,18 @@ def _url_with_query(text: str) -> str:
     return quote(place.text, safe="%/:[]@?&=+,!$'()*")
 
 
-def _url(text: str) -> str:
+def _url(text: str, *, has_secret: bool = True) -> str:
     if "?" in text:
         raise ValueError("must have no query")
-    return _url_with_query(text)
+    return _url_with_query(text, has_secret=has_secret)
+
+
+def _model_url(text: str, info: ValidationInfo) -> str:
+    return base_url(info.field_name or "", _url(text, has_secret=info.data.get("auth") != "none"))
+
+
+def _deployments(text: str) -> str:
+    return ", ".join(f"{name}={model}" for name, model in deployments_in(text).items())
 
 
 def _ssh_address(text: str) -> str:
@@ -68,8 +77,8 @@ def _ssh_address(text: str) -> str:
 def _auth(text: str) -> str:
     if (named := _HEADER_AUTH.fullmatch(text)) and named[1] not in _FRAMING_HEADERS:
         return f"header:{named[1]}"
-    if text not in ("bearer", "basic", "oauth2", "aws"):
-        raise ValueError("must be bearer, basic, header:NAME, oauth2 or aws")
+    if text not in ("bearer", "basic", "oauth2", "aws", "none"):
+        raise ValueError("must be bearer, basic, header:NAME, oauth2 or aws, or for a model server none")
     return text
 
 
@@ -93,6 +102,10 @@ class NewConnection(Input):
     ssh: Annotated[Line, AfterValidator(_ssh_address)] | None = None
     mcp: Annotated[Line, AfterValidator(_url)] | None = None
     auth: Annotated[LowerName, AfterValidator(_auth)] | None = None
+    # These come after `auth`, since a server that needs no secret needs no HTTPS.
+    openai: Annotated[Line, AfterValidator(_model_url)] | None = None
+    anthropic: Annotated[Line, AfterValidator(_model_url)] | None = None
+    deployments: Annotated[str, StringConstraints(max_length=10_000), AfterValidator(_deployments)] | None = None
     environment: LowerName | None = None
     host_key: Annotated[str, StringConstraints(max_length=10_000), AfterValidator(_host_keys)] | None = None
     token_url: Annotated[Line, AfterValidator(_url_with_query)] | None = None
@@ -102,8 +115,15 @@ class NewConnection(Input):
 
     @model_validator(mode="after")
     def _is_whole(self) -> Self:
-        if [self.url, self.ssh, self.mcp].count(None) != 2:
-            raise ValueError("A connection needs exactly one of url, ssh and mcp")
+        if [self.url, self.ssh, self.mcp, self.openai, self.anthropic].count(None) != 4:
+            raise ValueError("A connection needs exactly one of url, ssh, mcp, openai and anthropic")
+        if self.openai or self.anthropic:
+            if self.environment:
+                raise ValueError("environment does not apply to a model server, whose calls are all reads")
+        elif self.deployments or self.auth == "none":
+            raise ValueError(
+                f"{'deployments' if self.deployments else 'auth none'} applies only to openai and anthropic"
+            )
         if self.ssh and self.auth:
             raise ValueError("auth does not apply to ssh, which signs in with a private key")
         for option, (auth, is_needed) in OPTIONS.items():
@@ -116,9 +136,12 @@ class NewConnection(Input):
 
     @property
     def target(self) -> Target:
-        options = {name: value for name in OPTIONS if (value := getattr(self, name))}
+        options = {name: value for name in (*OPTIONS, "deployments") if (value := getattr(self, name))}
         if self.ssh:
             return Target("ssh", self.ssh, "key", options)
+        if models := self.openai or self.anthropic:
+            kind: ConnectionKind = "openai" if self.openai else "anthropic"
+            return Target(kind, models, self.auth or usual_auth(kind, models), options)
         # An MCP server's URL is its one endpoint, where a final slash may matter.
         address = self.mcp or (self.url or "").rstrip("/")
         return Target("mcp" if self.mcp else "http", address, self.auth or "bearer", options)

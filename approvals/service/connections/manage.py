@@ -49,7 +49,9 @@ def change_connection(tx: Tx, manager: Manager, changed: NewConnection, secret: 
     """Only the environment can change without the secret, which would otherwise go wherever an admin pointed it."""
     by, row = require_admin(tx, manager), existing_connection(tx, changed.name)
     if secret is None and changed.target != row.target:
-        raise invalid({"secret": "must be given again for a new address or way of signing in"})
+        if changed.target.auth != "none":
+            raise invalid({"secret": "must be given again for a new address or way of signing in"})
+        secret = ""
     if (changed.target, changed.environment) != (row.target, row.environment):
         row.target, row.environment = changed.target, changed.environment
         _record_settings(tx, "connection.changed", changed, by)

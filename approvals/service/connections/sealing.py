@@ -14,7 +14,7 @@ def seal_secret(keyring: Keyring, name: str, target: Target, secret: str) -> byt
 
 
 def unseal_secret(keyring: Keyring, row: Connection) -> str:
-    if secret := keyring.unseal(_PURPOSE, row.sealed_secret, _bound_to(row.id, row.target)):
+    if (secret := keyring.unseal(_PURPOSE, row.sealed_secret, _bound_to(row.id, row.target))) is not None:
         return secret.decode()
     raise ServerFault(
         "connection_altered",

@@ -33,6 +33,10 @@ _FORMS = {
 
 def read_secret(auth: str, given: bytes | str) -> str:
     """The form in which it is kept: a secret of several parts has one on each line. Call it before the verb."""
+    if auth == "none":
+        if given.strip():
+            raise invalid({"secret": "does not apply to auth none"})
+        return ""
     try:
         text = _text(given)
         if auth == "key":

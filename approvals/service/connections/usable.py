@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from approvals.enforcer.policy.model import Profile
+from approvals.errors import Forbidden
 from approvals.service.connections.manage import ConnectionView, connection_view
-from approvals.service.connections.opening import OpenConnection, open_connection
+from approvals.service.connections.opening import OpenConnection, open_connection, require_unchanged
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
 from approvals.service.inputs import Opening
@@ -37,6 +38,13 @@ def usable_connections(db: Db, agent: Agent, opening: Opening | None) -> Usable:
     profile = permitted_profile(db, key, name)
     rows = (db.get(Connection, listed) for listed in dict.fromkeys(profile.connections))
     return Usable(profile, [connection_view(row) for row in rows if row])
+
+
+def require_usable(db: Db, agent: Agent, opening: Opening | None, connection: OpenConnection) -> None:
+    """For a call that costs and changes nothing, and so is no action."""
+    require_unchanged(db, connection)
+    if connection.name not in usable_connections(db, agent, opening).profile.connections:
+        raise Forbidden("blocked", f"The run's profile does not list the connection {connection.name}.")
 
 
 def open_for_listing(tx: Tx, agent: Agent, name: str) -> OpenConnection:

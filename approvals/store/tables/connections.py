@@ -7,7 +7,7 @@ from sqlmodel import Field
 
 from approvals.store.tables.columns import Id, Int, JsonText, Table
 
-ConnectionKind = Literal["http", "ssh", "mcp"]
+ConnectionKind = Literal["http", "ssh", "mcp", "openai", "anthropic"]
 
 
 class Target(Struct, frozen=True):
@@ -16,9 +16,10 @@ class Target(Struct, frozen=True):
     kind: ConnectionKind
     # A URL, which for HTTP has no final slash. For SSH it is `ssh://user@host`, with any port but 22.
     address: str
-    # `bearer`, `basic`, `header:NAME`, `oauth2` or `aws`. For SSH it is `key`.
+    # `bearer`, `basic`, `header:NAME`, `oauth2` or `aws`. For SSH it is `key`, and for a model server it may be `none`.
     auth: str
     # What only one way of signing in needs: `host_key`, `token_url`, `scope`, `aws_region` and `aws_service`.
+    # A model server may have `deployments`.
     options: dict[str, str]
 
 

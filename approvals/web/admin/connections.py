@@ -16,7 +16,7 @@ from approvals.web.current import account, expire_and_read, service, write
 pages = Blueprint("connections", __name__, url_prefix="/connections")
 
 # The field that holds each kind's address.
-_ADDRESSES = {"http": "url", "ssh": "ssh", "mcp": "mcp"}
+_ADDRESSES = {"http": "url", "ssh": "ssh", "mcp": "mcp", "openai": "openai", "anthropic": "anthropic"}
 
 
 @pages.get("")
@@ -89,12 +89,13 @@ def _asked_kind() -> str:
 def _typed(kind: str, name: str | None) -> NewConnection:
     """A browser also sends the inputs that are hidden, for the ways of signing in that were not chosen."""
     form, address = request.form, _ADDRESSES[kind]
-    auth = "key" if kind == "ssh" else form.get("auth", "bearer")
+    auth = "key" if kind == "ssh" else form.get("auth", "")
     typed = {option: form.get(option) for option, (way, _) in OPTIONS.items() if way == auth}
     needed = [address, *(option for option in typed if OPTIONS[option][1]), *["header"] * (auth == "header")]
     if missing := [field for field in needed if not form.get(field, "").strip()]:
         raise invalid(dict.fromkeys(missing, "is required"))
     typed |= {"name": name, address: form[address], "environment": form.get("environment")}
+    typed["deployments"] = form.get("deployments")
     if kind != "ssh":
         typed["auth"] = f"header:{form['header']}" if auth == "header" else auth
     try:

@@ -28,7 +28,7 @@ ANTHROPIC_ERRORS = {
 class OpenAI:
     @staticmethod
     def key(headers) -> str:
-        return headers.get("Authorization", "").removeprefix("Bearer ")
+        return headers.get("Authorization", "").removeprefix("Bearer ") or headers.get("Api-Key", "")
 
     @staticmethod
     def error(status: int, message: str) -> dict:
@@ -224,7 +224,32 @@ class CountTokens(Messages):
         return {"input_tokens": reply.usage.input}
 
 
+class Embeddings(OpenAI):
+    required = ("model", "input")
+
+    def whole(self, reply: Reply, body: dict) -> dict:
+        vector = {"object": "embedding", "index": 0, "embedding": [0.5, -0.5]}
+        usage = {"prompt_tokens": reply.usage.input, "total_tokens": reply.usage.input} | reply.counts
+        return {
+            "object": "list",
+            "model": reply.model or body["model"],
+            "data": [vector],
+            "usage": usage,
+        } | reply.fields
+
+
+class Compact(OpenAI):
+    required = ("model",)
+
+    def whole(self, reply: Reply, body: dict) -> dict:
+        item = {"type": "compaction", "id": new_id("cmp_"), "encrypted_content": "opaque"}
+        usage = self.usage(reply, "input_tokens", "output_tokens")
+        return {"id": new_id("resp_"), "object": "response.compaction", "output": [item], "usage": usage}
+
+
 FORMATS = {
+    "/v1/embeddings": Embeddings(),
+    "/v1/responses/compact": Compact(),
     "/v1/chat/completions": Chat(),
     "/v1/responses": Responses(),
     "/v1/messages": Messages(),

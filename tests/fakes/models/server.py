@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import json
+import re
 import subprocess
 import sys
 from collections import deque
@@ -19,7 +20,7 @@ Step = Answer | Callable[[Request], Answer]
 
 
 class FakeModels(LoopbackServer):
-    """Chat completions, responses and messages, streamed or not.
+    """Chat completions, responses and messages, streamed or not, and embeddings.
 
         with FakeModels(ToolCall("search", {"query": "x"}), Reply("Found.", usage=Usage(900, 20))) as models:
             openai.OpenAI(base_url=models.openai_url, api_key=models.api_key)
@@ -32,6 +33,7 @@ class FakeModels(LoopbackServer):
     Counting tokens takes no step. Usage is as scripted, whatever the request's size or `max_tokens`.
     """
 
+    # An empty one stands for a server that needs none.
     api_key = "fake-provider-key"
 
     def __init__(self, *steps: Step, default: Step = "Done.", record: bool = True):
@@ -62,7 +64,15 @@ class FakeModels(LoopbackServer):
         return f"Last requests: {[(request.path, request.status) for request in self.requests[-10:]]}"
 
     def routes(self) -> list[web.RouteDef]:
-        return [*(web.post(path, self._serve) for path in FORMATS), web.get("/v1/models", self._list_models)]
+        return [
+            *(web.post(path, self._serve) for path in FORMATS),
+            web.post("/openai/{azure:.*}", self._serve),
+            web.get("/v1/models", self._list_models),
+            web.get("/v1/models/{id:.*}", self._show_model),
+        ]
+
+    async def _show_model(self, http: web.Request) -> web.Response:
+        return web.json_response({"id": http.match_info["id"], "object": "model"})
 
     async def _list_models(self, http: web.Request) -> web.Response:
         if Messages.key(http.headers) != self.api_key:
@@ -83,7 +93,7 @@ class FakeModels(LoopbackServer):
             request.done = True
 
     async def _answer(self, http: web.Request, request: Request, released: asyncio.Event) -> web.StreamResponse:
-        api = FORMATS[request.path]
+        api = _format_at(request.path)
         reply = self._refusal(api, request) or (Reply() if isinstance(api, CountTokens) else self._next_step(request))
         if isinstance(reply, Reply) and request.body.get("stream"):
             request.status = 200
@@ -106,7 +116,7 @@ class FakeModels(LoopbackServer):
         return response
 
     async def _stream(self, http: web.Request, request: Request, reply: Reply, released: asyncio.Event):
-        api, midway = FORMATS[request.path], reply.midway
+        api, midway = _format_at(request.path), reply.midway
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream; charset=utf-8"})
         await response.prepare(http)
         for event in api.events(reply, request.body):
@@ -165,6 +175,11 @@ def models_process() -> Iterator[str]:
         if not url:
             raise RuntimeError("The fake model server did not start.")
         yield url
+
+
+def _format_at(path: str):
+    """Azure has the same formats under paths of its own."""
+    return FORMATS[re.sub(r"^/openai(/v1|/deployments/[^/]+)?", "/v1", path)]
 
 
 async def _read_body(http: web.Request) -> dict:
