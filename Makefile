@@ -10,7 +10,7 @@ OIDC := $(DEV)/node_modules/oidc-provider/package.json
 TYPESCRIPT := clients/typescript
 NODE_MODULES := $(TYPESCRIPT)/node_modules/ready
 
-.PHONY: help demo dev test lint types bench chaos constraints clean
+.PHONY: help demo dev test lint types bench chaos llama constraints clean
 
 help:
 	@echo "make demo         a real server on scratch data, with a sample agent"
@@ -19,6 +19,7 @@ help:
 	@echo "make types        write the TypeScript client's types from the OpenAPI document"
 	@echo "make bench        the benchmark, beside the peers; ARGS=--help lists its scenarios"
 	@echo "make chaos        crashes and outages under load"
+	@echo "make llama        the gateway against a real model server; needs llama.cpp's llama-server on the PATH"
 	@echo "make dev          only set up $(DEV)"
 	@echo "make constraints  pin the newest versions in constraints.txt"
 	@echo "make clean        delete the virtual environments"
@@ -46,6 +47,11 @@ bench: $(PEERS)/ready
 
 bench chaos: dev
 	$(DEV)/bin/python -m tests.$@ $(ARGS)
+
+llama: dev
+	@command -v llama-server >/dev/null || { echo "This needs llama.cpp's llama-server on the PATH."; exit 1; }
+	$(DEV)/bin/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt gguf==0.19.0
+	$(DEV)/bin/python -m pytest tests/gateway/llama_cpp.py $(ARGS)
 
 constraints:
 	$(call install,$(DEV),--editable ".[dev]")

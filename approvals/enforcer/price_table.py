@@ -73,6 +73,8 @@ def _readings(names: tuple[str, ...], host: str | None) -> Iterator[tuple[str, s
     yield from ((name, host) for name in (*names, *(match[2] for match in prefixed)) if host)
     yield from ((match[2], match[1]) for match in prefixed)
     yield from ((name, None) for name in (*names, *(match[2] for match in prefixed)))
+    # The table cannot tell the maker of these by their names.
+    yield from ((name, "openai") for name in names if name.startswith("text-embedding-"))
 
 
 def _by_size(listed: Any) -> list[tuple[int, Rates]]:

@@ -82,3 +82,21 @@ def test_a_refused_form_gives_no_private_key_back_and_a_check_finds_a_wrong_host
             expect(page.get_by_text(found)).to_be_visible()
             assert_usable(page)
             press(page, "Change")
+
+
+def test_an_admin_adds_a_model_server_that_needs_no_secret(server, page):
+    with FakeUpstream() as local:
+        page.goto("/admin/connections")
+        press(page, "Add a connection", "OpenAI")
+        page.get_by_label("Name").fill("local")
+        page.get_by_label("Base URL").fill(f"{local.url}/v1")
+        page.get_by_label("Deployments").fill("chat = gpt-4o")
+        assert_usable(page)
+        press(page, "Add connection")
+        expect(page.get_by_text("Secret is empty")).to_be_visible()
+        page.get_by_label("Signs in with").select_option("none")
+        press(page, "Add connection", "Change")
+        page.get_by_label("Deployments").fill("chat = o3")
+        press(page, "Save", "Check")
+        for text in ("/v1/models answered 200", "chat=o3", "/gateway/local/v1"):
+            expect(page.get_by_text(text)).to_be_visible()

@@ -107,7 +107,7 @@ def setup(server):
 
 def assert_charged(setup, read, written):
     [action] = eventually(lambda: [action for action in setup.actions() if action["status"] == "settled"])
-    assert (action["outcome"], action["estimated"], action["tokens"]) == ("succeeded", False, read + written)
+    assert (action["outcome"], action["cost_basis"], action["tokens"]) == ("succeeded", "confirmed", read + written)
     assert Decimal(action["cost_usd"]) == Decimal(int(read + 10 * written)) / 10**6 <= Decimal(action["reserved_usd"])
 
 

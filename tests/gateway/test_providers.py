@@ -13,7 +13,7 @@ from approvals.service.permissions.callers import Operator
 from approvals.testing import TestServer
 from tests.connections.http_setup import add_connection
 from tests.fakes.models import Failure, FakeModels, Reply, Usage
-from tests.gateway.gateway_setup import CHAT, MESSAGES, MODEL, PLAIN, PRICES, sdk
+from tests.gateway.gateway_setup import CHAT, MESSAGES, MODEL, PLAIN, PRICES, PROMPT, sdk
 from tests.gateway.test_charges import charged
 from tests.policies import policy
 
@@ -34,7 +34,8 @@ def shared(local):
         f'[prices."{local.url.removeprefix("http://")}/free-*"]\ninput_usd_per_million = 0\noutput_usd_per_million = 0'
     )
     rules = policy(PRICES + free, connections=["router", "claude", "azure", "local", "openai", "passing"])
-    with FakeModels() as models, TestServer(rules, clock=frozen_clock(), scheduler=False) as server:
+    server = TestServer(rules, settings={"APPROVALS_GATEWAY_WAIT": "0"}, clock=frozen_clock(), scheduler=False)
+    with FakeModels() as models, server:
         for name in ("router", "openai", "unlisted"):
             add_connection(server, name, models.api_key, openai=models.openai_url)
         add_connection(server, "claude", models.api_key, anthropic=models.url)
@@ -98,7 +99,7 @@ def test_azures_deployments_are_priced_as_their_models_through_either_client(set
     own = {"api_key": setup.run["token"], "api_version": "2024-10-21", "http_client": client(setup, "azure")._client}
     azure = openai.AzureOpenAI(azure_endpoint=f"{setup.server.url}/gateway/azure", **own)
     CHAT.create(azure, model="chat-prod")
-    azure.embeddings.create(model="search", input="Hello")
+    azure.embeddings.create(model="search", input=PROMPT)
     CHAT.create(client(setup, "azure"), model="chat-prod")
     # Azure goes by the path, so a cheap model in the body must not set the price.
     setup.send("azure/openai/deployments/chat-prod/chat/completions", HELLO | {"model": "gpt-4o-mini"})
@@ -146,20 +147,20 @@ def test_openrouters_fallbacks_and_search_are_reserved_for(setup, more):
 
 
 @pytest.mark.parametrize(
-    ("reply", "tokens", "is_estimate"),
+    ("reply", "tokens", "basis"),
     [
-        (Reply(usage=Usage(300)), 300, False),
-        (Reply(fields={"usage": {"total_tokens": 300}}), 300, False),
-        (Reply(fields={"usage": None}), 2064 + len('{"model":"test-model","input":[""]}'), True),
+        (Reply(usage=Usage(300)), 300, "confirmed"),
+        (Reply(fields={"usage": {"total_tokens": 300}}), 300, "confirmed"),
+        (Reply(fields={"usage": None}), 2064 + len('{"model":"test-model","input":[""]}'), "estimated"),
     ],
 )
-def test_embeddings_reserve_their_input_and_are_never_free_for_want_of_usage(setup, reply, tokens, is_estimate):
+def test_embeddings_reserve_their_input_and_are_never_free_for_want_of_usage(setup, reply, tokens, basis):
     setup.models.script(reply)
     body = {"model": MODEL, "input": ["a" * 2000]}
     assert setup.send("openai/v1/embeddings", body).json()["data"][0]["embedding"] == [0.5, -0.5]
     action = setup.settled()
     assert (setup.models.requests[0].body, action["reserved_usd"]) == (body, "0.002099")
-    assert (float(action["cost_usd"]), action["estimated"]) == (tokens / 1e6, is_estimate)
+    assert (float(action["cost_usd"]), action["cost_basis"]) == (tokens / 1e6, basis)
 
 
 def test_compaction_is_metered_and_gets_no_cap_since_it_takes_none(setup):
