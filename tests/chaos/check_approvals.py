@@ -29,7 +29,8 @@ def misused_approvals(journal, store):
         elif len(actions) > 1:
             yield f"{card_id} was used by each of {[action.id for action in actions]}"
     for action in store.actions.values():
-        card = store.cards.get(action.card_id)
+        # Its own card. A request that is told of an edit names the edited one's.
+        card = store.cards.get(f"card_{action.id.removeprefix('act_')}")
         if card and card.approval == "void" and action.denial["code"] not in (*_VOIDING, action.run.stop_reason):
             yield f"{card.id} was approved, and then void as {action.denial['code']}"
 

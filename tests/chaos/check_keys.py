@@ -1,8 +1,12 @@
-"""A rotation ends the key's old token at once, on every server, and no other token."""
+"""A rotation ends the key's old token, or the old secret's run tokens, at once, on every server, and no other token."""
+
+from tests.chaos.run_tokens import run_token_under
 
 
 def misused_tokens(journal, _store):
     rotations = {rotation.old_token: rotation for rotation in journal.rotations}
+    for run_id in {told.request.who for told in journal.exchanges if told.request.who.startswith("run_")}:
+        rotations |= {run_token_under(one.old_token, run_id): one for one in journal.secret_rotations}
     for told in journal.exchanges:
         rotation = rotations.get(told.token)
         if told.status == 401 and not (rotation and rotation.began < told.received):

@@ -7,6 +7,7 @@ from tests.chaos.check_bystanders import untrue_pages, wrong_notifications
 from tests.chaos.check_keys import misused_tokens
 from tests.chaos.check_limits import passed_limits, untrue_cards
 from tests.chaos.check_outages import slow_answers, slow_recoveries
+from tests.chaos.check_purges import wrong_totals
 from tests.chaos.check_repeats import miscounted_writes, unasked_repeats
 from tests.chaos.check_writes import doubled_writes, lost_writes, repeated_writes
 from tests.chaos.stored import read_store
@@ -33,6 +34,7 @@ CHECKS = (
     passed_deadlines,
     open_cards,
     misused_tokens,
+    wrong_totals,
 )
 
 

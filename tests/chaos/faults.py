@@ -6,16 +6,22 @@ of its own. `environ` opens the installation as a command would, and `journal` t
 
 import time
 
+from approvals.service.maintenance.rotate_secret import rotate_secret
+from approvals.service.service import Service
+from tests.chaos.journal import Rotation
+from tests.chaos.run_tokens import secret_of
+
 DAY_MS = 86_400_000
 
 
 class Faults:
     """The first freeze and the first cut last for `longest_s`, and later ones for up to half of that."""
 
-    def __init__(self, environ, journal, nodes, wall_clock, postgres, dice, longest_s):
+    def __init__(self, environ, journal, nodes, wall_clock, postgres, dice, longest_s, more_kinds=None):
         self._environ, self._journal = environ, journal
         self._nodes, self._wall, self._postgres, self._dice = nodes, wall_clock, postgres, dice
         self._longest_s = longest_s
+        self._more_kinds = more_kinds or {}
         self._deck = []
         self._rounds = 0
 
@@ -35,6 +41,8 @@ class Faults:
             "SIGKILL, and the clock stepped while down": lambda: self._kill(self._dice.choice([-1, 1])),
             "clock stepped forwards": lambda: self._step(1),
             "clock stepped back": lambda: self._step(-1),
+            "secret rotated": self._rotate_secret,
+            **self._more_kinds,
         }
         if self._postgres:
             kinds["database crashed"] = lambda: self._postgres.restart(immediate=True)
@@ -53,6 +61,13 @@ class Faults:
 
     def _step(self, direction):
         self._wall.step(direction * (DAY_MS if self._dice.random() < 0.15 else self._dice.randint(100, 30_000)))
+
+    def _rotate_secret(self):
+        """By the machine's clock, which may be days from the servers'."""
+        began, old = time.monotonic(), secret_of(self._environ)
+        with Service(self._environ) as service:
+            rotate_secret(service)
+        self._journal.secret_rotations.append(Rotation(old, began, time.monotonic()))
 
     def _black_out(self):
         for node in self._nodes:

@@ -167,9 +167,12 @@ class Journal(Struct):
 
     exchanges: list[Exchange] = field(default_factory=list)
     rotations: list[Rotation] = field(default_factory=list)
+    # Here `old_token` is the secret that was replaced.
+    secret_rotations: list[Rotation] = field(default_factory=list)
     holds: list[Any] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
     visits: list[Visit] = field(default_factory=list)
+    old_costs: list[int] = field(default_factory=list)
     # The type and the card of each webhook.
     notified: list[tuple[str, str]] = field(default_factory=list)
 

@@ -11,6 +11,7 @@ import msgspec
 from tests.chaos.cluster import PATIENCE_S
 from tests.chaos.journal import VERBS, Exchange, Problem, Request
 from tests.chaos.load import PEOPLE
+from tests.chaos.run_tokens import run_token_under, secret_of
 
 MISHAPS = {None: 96, "hang-ups": 1, "dropped replies": 1, "doubled requests": 1, "late repeats": 1}
 
@@ -18,7 +19,8 @@ _LONGEST_PAUSE_S = 0.5
 
 
 class Network:
-    def __init__(self, journal, nodes, wall_clock, tokens, background):
+    def __init__(self, journal, nodes, wall_clock, tokens, background, environ):
+        self._environ = environ
         self.journal = journal
         self.mishaps = Counter()
         self.seen = Counter()
@@ -105,10 +107,12 @@ class Network:
         self.seen.update(_situations(told))
         if status < 300:
             self._served[server] = max(self._served[server], sent)
-        if status == 401:
+        if status == 401 and request.who.startswith("run_"):
+            self._tokens[request.who] = run_token_under(secret_of(self._environ), request.who)
+        elif status == 401:
             self._tokens[request.who] = self._latest_tokens[request.who]
         elif status < 300 and request.verb == "open":
-            self._tokens[reply.id] = self._latest_tokens[reply.id] = reply.token
+            self._tokens[reply.id] = reply.token
         return None if status >= 500 or status == 401 else reply
 
 

@@ -1,11 +1,14 @@
 """The database, read with plain SQL."""
 
 import json
+import time
 from collections import namedtuple
 from types import SimpleNamespace
 
 from tests.chaos.cluster import connect
 
+# What is older than this was there before the load.
+OLD_DAYS = 1000
 OpenCard = namedtuple("OpenCard", "run_id created_ms status accounts cost")
 _COLUMNS = {
     "runs": "id key_id task_id profile status stop_reason deadline_ms parent_id successor_id granted_by limits ledger "
@@ -17,6 +20,7 @@ _COLUMNS = {
     "unasked_payout card_id",
     "standing_approvals": "id ended_because",
     "agent_keys": "id name",
+    "purged_totals": "id runs cost",
 }
 _JSON = ("limits", "ledger", "need", "charge", "denial", "votes", "tags", "above", "on_top_above", "concerns", "labels")
 # One statement, so that both halves see the same moment.
@@ -34,6 +38,8 @@ def read_store(environ):
     """
     with connect(environ) as connection:
         store = SimpleNamespace(**{table: _rows(connection, table) for table in _COLUMNS})
+    old_ms = (time.time() - OLD_DAYS * 86_400) * 1000
+    store.accounts = {name: account for name, account in store.accounts.items() if account.ends_ms > old_ms}
     # An action's id is its run's, under another prefix and with a serial number after it.
     length = len(next(iter(store.runs)))
     for action in store.actions.values():

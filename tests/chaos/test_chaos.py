@@ -31,14 +31,14 @@ def test_two_servers_on_postgresql_keep_their_promises_through_every_kind_of_fau
     if not Postgres.available():
         pytest.skip("PostgreSQL is not installed")
     with trial("postgresql", tmp_path, seed=1, actions=1000, faults=1, longest_fault_s=0.5) as done:
-        assert len({fault.name for fault in done.journal.faults}) >= 10
+        assert len({fault.name for fault in done.journal.faults}) >= 12
         assert_promises_kept(done)
 
 
 # One test, so that parallel workers do not each run a trial of their own.
 def test_a_server_on_sqlite_keeps_its_promises_and_the_checker_finds_each_planted_fault(tmp_path, subtests):
     with trial("sqlite", tmp_path, seed=1, actions=1000, faults=1, longest_fault_s=0) as done:
-        assert len({fault.name for fault in done.journal.faults}) >= 4
+        assert len({fault.name for fault in done.journal.faults}) >= 6
         assert_promises_kept(done)
     store = read_store(done.environ)
 
@@ -440,3 +440,8 @@ def a_granted_run_is_declined(sample):
         declined,
         request=changed(declined.request, target=granted.request.target, first_sent=granted.received + 1),
     )
+
+
+@found_by("wrong_totals", "the totals of purged runs")
+def a_purged_run_is_counted_twice(sample):
+    sample.sql("UPDATE purged_totals SET runs = 2 WHERE id = (SELECT min(id) FROM purged_totals)")

@@ -22,6 +22,7 @@ from tests.chaos.faults import DAY_MS, Faults
 from tests.chaos.journal import Fault, Journal, Rotation
 from tests.chaos.load import KEYS, PEOPLE, POLICY
 from tests.chaos.network import Network
+from tests.chaos.old_tasks import OldTasks
 from tests.chaos.replicated import Replicated
 from tests.chaos.stored import read_holds
 from tests.waiting import eventually
@@ -71,6 +72,7 @@ def trial(database, folder, *, seed, actions, faults, longest_fault_s, after_eac
         environ |= {"APPROVALS_DATABASE_URL": postgres.plain_url} if postgres else {}
         tokens, wall_clock, began = _tokens(environ), WallClock(), time.monotonic()
         journal = Journal()
+        old_tasks = OldTasks(environ, journal, Random(seed), purges=2 + faults // 6)
         with ExitStack() as running:
             served = environ | running.enter_context(Receiver(journal)).settings()
             served |= {"APPROVALS_DATABASE_URL": postgres.url} if postgres else {}
@@ -78,7 +80,8 @@ def trial(database, folder, *, seed, actions, faults, longest_fault_s, after_eac
             for node in nodes:
                 running.callback(node.kill)
                 node.start()
-            striker = Faults(environ, journal, nodes, wall_clock, postgres, Random(seed), longest_fault_s)
+            purging = {"old tasks purged": old_tasks.purge_some}
+            striker = Faults(environ, journal, nodes, wall_clock, postgres, Random(seed), longest_fault_s, purging)
             faults = max(faults, len(striker.kinds()))
             visitor = Visitor(environ, journal, nodes, wall_clock, Random(seed))
             with ThreadPoolExecutor(1) as browser:
@@ -90,6 +93,7 @@ def trial(database, folder, *, seed, actions, faults, longest_fault_s, after_eac
                 finally:
                     visitor.leave()
             browsing.result()
+            old_tasks.purge_the_rest()
             _let_everything_end(environ, wall_clock)
         del network.mishaps[None]
         log = (folder / "servers.log").read_text() + (postgres.log() if postgres else "")
@@ -137,7 +141,7 @@ async def _storm(environ, journal, nodes, wall_clock, tokens, striker, seed, act
             await asyncio.sleep(0.02)
 
     async with asyncio.TaskGroup() as background:
-        network = Network(journal, nodes, wall_clock, tokens, background)
+        network = Network(journal, nodes, wall_clock, tokens, background, environ)
         for _ in range(AGENTS):
             background.create_task(agent())
         for left in range(faults, 0, -1):

@@ -135,6 +135,14 @@ def test_an_interrupted_rotation_is_finished_by_the_next(server, agent, had_comm
     assert not file.with_name("secret.key.next").exists()
 
 
+def test_events_that_a_clock_dated_after_the_rotation_still_decrypt(server):
+    server.advance(3 * 24 * 3600)
+    work(server, 1)
+    shell = Shell.beside(server)
+    shell.out("secret rotate")
+    assert "Every event decrypts" in shell.out("audit verify")
+
+
 def test_a_backup_of_a_rotated_installation_restores_and_holds_no_old_secret(server, tmp_path):
     work(server, 1)
     shell, old = Shell.beside(server), secret_file(server).read_bytes().strip()

@@ -2,16 +2,16 @@
 
 from contextlib import suppress
 
-from sqlalchemy import delete
+from sqlalchemy import delete, func
 from sqlmodel import col, select
 
 from approvals.audit.signing import checkpoint_hash
 from approvals.errors import ServerFault, SetupError
 from approvals.keyring import Keyring, Retired
 from approvals.service.auditing.checkpoint import lock_checkpoints, make_checkpoint
-from approvals.service.auditing.rows import latest_checkpoint
+from approvals.service.auditing.rows import HEAD_TABLES, latest_checkpoint
 from approvals.service.connections.sealing import seal_secret, unseal_secret
-from approvals.service.context import Tx
+from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
 from approvals.service.installation.secret_files import next_secret, read_or_create_secret, sync_folder
 from approvals.service.installation.secret_in_force import SECRET, put_in_force
@@ -34,7 +34,7 @@ def rotate_secret(service: Service) -> Keyring:
     if any(secret == one.secret for one in old.retired):
         raise SetupError("the next secret has been in use before: make a new one")
     if secret != old.secret:
-        service.write(_replace, old, secret)
+        service.write(_replace, old, secret, service.read(_latest_event_ms))
     if is_in_files:
         settings.next_secret_file.replace(settings.secret_file)
         sync_folder(settings.data_dir)
@@ -43,12 +43,18 @@ def rotate_secret(service: Service) -> Keyring:
     return service.context.keyring
 
 
-def _replace(tx: Tx, old: Keyring, secret: str) -> None:
+def _latest_event_ms(db: Db) -> int:
+    """A clock that was ahead may have dated events later than now, and the old secret must go on opening those."""
+    return max(db.execute(select(func.max(table.last_event_ms))).scalar() or 0 for table in HEAD_TABLES)
+
+
+def _replace(tx: Tx, old: Keyring, secret: str, latest_event_ms: int) -> None:
     lock_checkpoints(tx)
     if tx.require_for_update(Fact, SECRET).value != old.fingerprint:
         raise SetupError("another rotation got there first, so this one did nothing")
     last = latest_checkpoint(tx)
-    retired = Retired(old.secret, tx.now_ms, last.number if last else 0, checkpoint_hash(last) if last else b"")
+    until_ms = max(tx.now_ms, latest_event_ms)
+    retired = Retired(old.secret, until_ms, last.number if last else 0, checkpoint_hash(last) if last else b"")
     new = Keyring(secret, [*old.retired, retired])
     for name in tx.execute(select(Connection.id)).scalars().all():
         row = tx.require_for_update(Connection, name)

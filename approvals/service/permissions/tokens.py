@@ -69,8 +69,7 @@ def has_ended(db: Db, agent: Agent) -> bool:
     if key.revoked_ms is not None:
         return True
     if agent.run_id:
-        is_rotated = agent.secret_rotations != len(db.context.keyring.retired)
-        return is_rotated or agent.key_revivals != key.revivals or _is_withdrawn(db, agent)
+        return agent.key_revivals != key.revivals or _is_withdrawn(db, agent)
     former = _former(db, agent, key)
     return former is not None and (former.cut_off or former.ends_ms <= db.now_ms)
 
@@ -80,9 +79,6 @@ def was_allowed(db: Db, agent: Agent, action: Action) -> bool:
     if action.allowed_ms is None:
         return False
     if agent.run_id:
-        retired = db.context.keyring.retired[agent.secret_rotations :]
-        if retired and action.allowed_ms > retired[0].until_ms:
-            return False
         # Revoking the key stopped the run, so none of its actions came later.
         return agent.run_id == ids.run_id_of(action.id) and not _is_withdrawn(db, agent)
     former = _former(db, agent, db.require(AgentKey, agent.key_id))
@@ -90,9 +86,10 @@ def was_allowed(db: Db, agent: Agent, action: Action) -> bool:
 
 
 def _is_withdrawn(db: Db, agent: Agent) -> bool:
-    """Whether a person has revoked this one run token, or its run has been deleted."""
+    """Whether a person has revoked this one run token, its secret has been replaced, or its run has been deleted."""
     run = db.get(Run, agent.run_id or "")
-    return run is None or run.token_serial != agent.token_serial
+    is_rotated = agent.secret_rotations != len(db.context.keyring.retired)
+    return is_rotated or run is None or run.token_serial != agent.token_serial
 
 
 def _former(db: Db, agent: Agent, key: AgentKey) -> FormerKeyToken | None:
