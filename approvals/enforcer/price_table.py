@@ -69,6 +69,8 @@ def _provider_id(provider: str) -> str | None:
 
 
 def _readings(names: tuple[str, ...], host: str | None) -> Iterator[tuple[str, str | None]]:
+    # With this ending OpenRouter searches first, for a fee that is counted apart.
+    names = tuple(name.removesuffix(":online") for name in names)
     prefixed = [match for name in names if (match := _WITH_PROVIDER.fullmatch(name))]
     yield from ((name, host) for name in (*names, *(match[2] for match in prefixed)) if host)
     yield from ((match[2], match[1]) for match in prefixed)

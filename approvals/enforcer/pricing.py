@@ -1,5 +1,6 @@
 """What a model call costs: by the policy's `[prices]`, or else by the table that genai-prices ships."""
 
+import re
 from collections.abc import Mapping
 from enum import IntEnum
 from fnmatch import fnmatchcase
@@ -17,6 +18,8 @@ _ASSUMED_FEES = {"web_searches": 25, "file_searches": 3, "containers": 50}
 _ASSUMED_12H_FACTOR = Fraction(5, 2)
 # Anthropic's surcharge on tokens that are kept inside the United States.
 _US_ONLY_FACTOR = Fraction(11, 10)
+# A model's name must not pass for that of a model at a local server, which may be free.
+_WITH_PORT = re.compile(r"[^/]+:\d+/")
 
 
 class Certainty(IntEnum):
@@ -96,7 +99,7 @@ def _own_price(prices: Mapping[str, Price], names: tuple[str, ...], provider: st
         return None
     if provider:
         host = provider.partition("://")[2].partition("/")[0] or provider
-        names = (*(f"{host}/{name}" for name in names), *names)
+        names = (*(f"{host}/{name}" for name in names), *(name for name in names if not _WITH_PORT.match(name)))
     exact = (prices[name] for name in names if name in prices)
     fitting = (prices[pattern] for pattern in prices if any(fnmatchcase(name, pattern) for name in names))
     return next(exact, None) or next(fitting, None)

@@ -120,7 +120,8 @@ def test_a_local_server_is_free_only_where_the_policy_says_so(setup, local):
     CHAT.create(client(setup, "local"), model="free-llama")
     assert (charges(setup), setup.settled()["tokens"]) == ([("local.chat", "0.00")], 1100)
     assert "authorization" not in local.requests[0].headers
-    for name, model in (("local", "our-llama"), ("router", "free-llama")):
+    posing = local.url.removeprefix("http://") + "/free-llama"
+    for name, model in (("local", "our-llama"), ("router", "free-llama"), ("router", posing)):
         assert refused(setup.send(f"{name}/v1/chat/completions", HELLO | {"model": model})) == (402, "unpriced_model")
 
 
@@ -131,6 +132,7 @@ def test_a_local_server_is_free_only_where_the_policy_says_so(setup, local):
         ("https://generativelanguage.googleapis.com/v1beta/openai", "models/gemini-2.0-flash", {}, "0.0014"),
         ("https://api.groq.com/openai/v1", "openai/gpt-oss-120b", {}, "0.0021"),
         ("https://openrouter.ai/api/v1", "openai/gpt-4o", {"cost": 0.0412}, "0.0412"),
+        ("https://openrouter.ai/api/v1", "openai/gpt-4o:online", {}, "0.06"),
     ],
 )
 def test_each_host_has_its_own_prices(url, model, more, cost):
@@ -161,6 +163,7 @@ def test_embeddings_reserve_their_input_and_are_never_free_for_want_of_usage(set
     action = setup.settled()
     assert (setup.models.requests[0].body, action["reserved_usd"]) == (body, "0.002099")
     assert (float(action["cost_usd"]), action["cost_basis"]) == (tokens / 1e6, basis)
+    assert setup.send("openai/v1/embeddings", body).status == 200
 
 
 def test_compaction_is_metered_and_gets_no_cap_since_it_takes_none(setup):
