@@ -1,42 +1,19 @@
 """A finite budget for every AI-agent run, with a person asked only about the exceptions."""
 
-from approvals.client.arguments import jsonable
-from approvals.client.async_client import AsyncClient
-from approvals.client.errors import (
-    AlreadyDone,
-    ApiError,
-    ApprovalsError,
-    ChildStopped,
-    Denied,
-    Edited,
-    Pending,
-    RunStopped,
-    Unavailable,
-    Unsettled,
-)
-from approvals.client.run import Action, AsyncRun, Run
-from approvals.client.settling import AsyncAction
-from approvals.client.sync_client import Client
-from approvals.client.tools import current_run, tool
+# The client is loaded on first use, and `typing` not at all: Claude Code's hook starts twice for each tool call.
+TYPE_CHECKING = False
 
-__all__ = [
-    "Action",
-    "AlreadyDone",
-    "ApiError",
-    "ApprovalsError",
-    "AsyncAction",
-    "AsyncClient",
-    "AsyncRun",
-    "ChildStopped",
-    "Client",
-    "Denied",
-    "Edited",
-    "Pending",
-    "Run",
-    "RunStopped",
-    "Unavailable",
-    "Unsettled",
-    "current_run",
-    "jsonable",
-    "tool",
-]
+if TYPE_CHECKING:
+    from approvals.client.public import *  # noqa: F403
+else:
+
+    def __getattr__(name):
+        from approvals.client import public
+
+        if name != "__all__" and name not in public.__all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        globals()[name] = value = getattr(public, name)
+        return value
+
+    def __dir__():
+        return sorted({*globals(), *__getattr__("__all__")})

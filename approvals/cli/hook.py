@@ -1,24 +1,15 @@
 """`approvals hook`: the hook for Claude Code, which runs a tool unless its hook refuses in time."""
 
-import json
 import os
-import signal
 import sys
-import threading
 from pathlib import Path
-from typing import NoReturn
 
 import click
 
-from approvals import ApiError, ApprovalsError, Client, Unavailable
-from approvals.adapters.claude_code.events import BEFORE, PROMPT, reason_of, refusal
-from approvals.adapters.claude_code.hook import EVENTS, SPARE_S, Conversation, check_profile
-from approvals.adapters.claude_code.sdk_sessions import is_gated_by_sdk
+from approvals import ApiError, Client, Unavailable
+from approvals.adapters.claude_code import answering, settings
+from approvals.adapters.claude_code.hook import check_profile
 from approvals.cli.agent_options import Seconds, profile_option
-from approvals.client.fields import Json
-
-_NEEDED = {"session_id": str, "cwd": str, "tool_name": str, "tool_input": dict, "tool_use_id": str}
-_answering = threading.Lock()
 
 _url = click.option("--url", help="The service's address, if not APPROVALS_URL.")
 _wait = click.option("--wait", type=Seconds(), default="5m", show_default=True, help="How long to wait for a person.")
@@ -35,8 +26,9 @@ _settings = click.option(
 @_url
 @profile_option
 @_wait
+@click.option("--standby", is_flag=True, hidden=True)
 @click.pass_context
-def command(context: click.Context, url: str | None, profile: str, wait: float) -> None:
+def command(context: click.Context, url: str | None, profile: str, wait: float, standby: bool) -> None:
     """Put Claude Code under a budget. Start with `approvals hook install`.
 
     Without a subcommand, it answers the hook event on standard input.
@@ -44,59 +36,9 @@ def command(context: click.Context, url: str | None, profile: str, wait: float) 
     if context.invoked_subcommand is None:
         if sys.stdin.isatty():
             raise click.UsageError("Claude Code runs this command. To set that up, run `approvals hook install`.")
-        _answer_event(url, profile, wait)
+        (answering.stand_by if standby else answering.answer_own_event)(answering.Options(url, profile, wait))
     elif any(context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE for name in context.params):
         raise click.UsageError(f"Put the options after `{context.invoked_subcommand}`.")
-
-
-def _answer_event(url: str | None, profile: str, wait: float) -> NoReturn:
-    late = Unavailable("No answer from the approvals service in time.")
-    event: Json = {}
-    watchdog = threading.Timer(wait + SPARE_S, lambda: _answer(_failure(event, late)))
-    watchdog.daemon = True
-    watchdog.start()
-    try:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that an abandoned call withdraws its card.
-        event = _read_event()
-        _check(event)
-        answer: Json = {}
-        if not is_gated_by_sdk(event):
-            answer = Conversation(Client(url, retry_for=2, persist_for=2), profile, event).handle(wait)
-    except BaseException as error:
-        _answer(_failure(event, error))
-    _answer(answer)
-
-
-def _failure(event: Json, error: BaseException) -> Json:
-    if not event or event["hook_event_name"] in BEFORE:
-        return refusal(event, error)
-    if event["hook_event_name"] == PROMPT:
-        return {"decision": "block", "reason": reason_of(error)}
-    return {"systemMessage": reason_of(error)}  # The call is over, so there is nothing left to deny.
-
-
-def _read_event() -> Json:
-    try:
-        event = json.loads(sys.stdin.buffer.read())
-    except (ValueError, RecursionError):
-        raise ApprovalsError("The approvals hook's input is not JSON.") from None
-    if not isinstance(event, dict) or event.get("hook_event_name") not in EVENTS:
-        raise ApprovalsError(f"The approvals hook answers only these events: {', '.join(EVENTS)}.")
-    return event
-
-
-def _check(event: Json) -> None:
-    if event["hook_event_name"] in BEFORE:
-        for name, kind in _NEEDED.items():
-            if not isinstance(event.get(name), kind):
-                raise ApprovalsError(f"The approvals hook's input has no usable {name}.")
-
-
-def _answer(answer: Json) -> NoReturn:
-    """The first answer is the only one, and ends the process even if another thread is stuck."""
-    with _answering:
-        print(json.dumps(answer), flush=True)
-        os._exit(0)
 
 
 @command.command()
@@ -107,8 +49,6 @@ def _answer(answer: Json) -> NoReturn:
 @click.option("--gateway", is_flag=True, help="Send model calls through the service, so that the budget covers them.")
 def install(path: Path, url: str | None, profile: str, wait: float, gateway: bool) -> None:
     """Add the hook to Claude Code's settings, and leave the rest of them as they are."""
-    from approvals.adapters.claude_code import settings  # Too slow to load on every tool call.
-
     url = Client(url, token="unused").url
     unchecked = _try_profile(url, profile)
     changed = settings.install(path, url, profile.strip().lower(), wait, gateway=gateway)
@@ -139,6 +79,4 @@ def _try_profile(url: str, profile: str) -> str | None:
 @_settings
 def uninstall(path: Path) -> None:
     """Take out of Claude Code's settings what `install` put in."""
-    from approvals.adapters.claude_code import settings
-
     click.echo(f"{'Removed the hook from' if settings.uninstall(path) else 'The hook is not in'} {path}.")

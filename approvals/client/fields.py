@@ -41,6 +41,7 @@ class ActionFields(TypedDict, total=False):
     repeat: bool | None
     repeatable: bool | None
     justification: str | None
+    justification_follows: bool | None
 
 
 class SettleFields(TypedDict, total=False):

@@ -20,7 +20,7 @@ from approvals.values.money import format_usd, parse_usd
 DIGEST_VERSION = 2
 
 # They say which attempt this is and why, and not what would be done.
-UNBOUND = ("operation", "justification")
+UNBOUND = ("operation", "justification", "justification_follows")
 
 _CALL = ("name", "destination", "recipients", "arguments")
 _TERMS = (

@@ -30,7 +30,8 @@ _Pair = tuple[Path, Any, Any]
 def as_sent(request: ActionRequest) -> dict[str, Any]:
     """The fields that it states, as JSON, apart from the arguments and the justification."""
     money = {name: format_usd(one) for name in DERIVED_FIELDS[:2] if isinstance(one := getattr(request, name), int)}
-    fields = request.model_dump(exclude_defaults=True, exclude={"arguments", "justification", "destination", *money})
+    apart = {"arguments", "justification", "justification_follows", "destination", *money}
+    fields = request.model_dump(exclude_defaults=True, exclude=apart)
     return fields | money | ({"destination": request.destination.text} if request.destination else {})
 
 

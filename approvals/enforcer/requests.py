@@ -106,6 +106,7 @@ class ActionRequest(Input):
     repeat: bool = False
     repeatable: bool = False
     justification: Prose | None = None
+    justification_follows: bool = False
 
 
 class Settlement(Input):

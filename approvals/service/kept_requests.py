@@ -47,6 +47,7 @@ def masked_request(
     """None if it is too large, or if the policy would not take it for the same action once it is masked."""
     fields = _body(intent.request)
     fields.pop("justification", None)
+    fields.pop("justification_follows", None)
     if len(msgspec.json.encode(fields)) > MAX_KEPT_BYTES:
         return None
     masked = masked_for_replay(fields)

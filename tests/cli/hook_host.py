@@ -19,11 +19,11 @@ class Host:
 
     def __init__(self, url, token, home, *options):
         self.url, self.token, self.home, self.options = url, token, home, options
-        self.prompt_id = "first"
+        self.session_id, self.prompt_id = "s1", "first"
         self._numbers = itertools.count()
 
     def event(self, name, **fields):
-        common = {"session_id": "s1", "cwd": str(self.home), "prompt_id": self.prompt_id}
+        common = {"session_id": self.session_id, "cwd": str(self.home), "prompt_id": self.prompt_id}
         return json.dumps({"hook_event_name": name, **common, **fields})
 
     def send(self, name, **fields):
@@ -40,6 +40,36 @@ class Host:
 
     def ask(self, tool, **arguments):
         return self.send("PreToolUse", **self.call(tool, **arguments))
+
+
+class InstalledHost(Host):
+    """Runs what `hook install` wrote, as Claude Code does. Leaving it ends the session."""
+
+    def __enter__(self):
+        installed = approvals("hook", "install", "--url", self.url, *self.options, home=self.home)
+        assert installed.returncode == 0, installed.stderr
+        hooks = json.loads((self.home / ".claude/settings.json").read_bytes())["hooks"]
+        self.handlers = {name: groups[0]["hooks"][0] for name, groups in hooks.items()}
+        self.environment = clean_environment(self.home, APPROVALS_URL=self.url, APPROVALS_TOKEN=self.token)
+        self.environment["CLAUDE_PROJECT_DIR"] = str(self.home)
+        return self
+
+    def __exit__(self, *exception):
+        self.send("SessionEnd")
+
+    def start(self, text):
+        command = self.handlers[json.loads(text)["hook_event_name"]]["command"]
+        options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "start_new_session": True}
+        hook = subprocess.Popen(command, shell=True, env=self.environment, cwd=self.home, **options)
+        hook.stdin.write(text)
+        hook.stdin.close()
+        return hook
+
+    def send_text(self, text):
+        with self.start(text) as hook:
+            answer = hook.stdout.read()
+        assert hook.returncode == 0
+        return json.loads(answer)
 
 
 class QuickHost(Host):

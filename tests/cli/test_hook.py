@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import openai
 import pytest
@@ -249,6 +250,32 @@ def test_each_way_that_a_call_can_end_is_settled_as_what_is_known(quick, agent, 
     assert list((tmp_path / ".local/state/approvals/claude-code").iterdir()) == []
 
 
+def test_a_retry_waits_for_word_that_the_host_refused_the_first_attempt(quick, agent, monkeypatch):
+    refused = quick.call("Bash", command="make")
+    quick.send("PreToolUse", **refused)
+    late = "approvals.adapters.claude_code.hook.sleep"
+    monkeypatch.setattr(late, lambda seconds: quick.send("PostToolBatch", tool_calls=[refused]))
+    quick.ask("Bash", command="make")
+    assert listed(agent, "outcome") == [("not_executed",), (None,)]
+
+
+def test_only_a_call_that_needs_a_card_waits_for_the_models_words(quick, server, agent, tmp_path, monkeypatch):
+    transcript, push = tmp_path / "transcript.jsonl", quick.call("Bash", command="git push")
+    transcript.touch()
+    blocks = [{"type": "text", "text": "The tests pass."}, {"type": "tool_use", "id": push["tool_use_id"]}]
+    said = json.dumps({"type": "assistant", "message": {"id": "m1", "content": blocks}}) + "\n"
+    clock = SimpleNamespace(monotonic=lambda: 0, sleep=lambda seconds: transcript.write_text(said) and clock.fail())
+    monkeypatch.setattr("approvals.adapters.claude_code.transcript.time", clock)
+    quick.send("PreToolUse", **quick.call("Bash", command="make"), transcript_path=str(transcript))
+    assert transcript.read_text() == ""
+    clock.sleep = lambda seconds: transcript.write_text(said)
+    with pytest.raises(Pending):
+        quick.send("PreToolUse", **push, transcript_path=str(transcript))
+    assert server.approver.approve()["justification"] == "The tests pass."
+    quick.send("PreToolUse", **quick.call("Bash", command="git push"), transcript_path=str(transcript))
+    assert listed(agent, "status") == [("allowed",)] * 2
+
+
 def test_a_call_that_ran_during_an_outage_is_not_later_taken_for_a_refused_one(host, quick, server, agent):
     call = quick.call("Bash", command="make")
     quick.send("PreToolUse", **call)
@@ -287,7 +314,7 @@ def test_a_service_that_hangs_is_a_denial(tmp_path):
 
 
 def test_a_hook_that_is_stuck_denies_by_itself(tmp_path):
-    short = "import approvals.cli.hook as hook; hook.SPARE_S = 0; hook.command(['--wait', '0.05'])"
+    short = "import approvals.cli.hook as hook; hook.answering.SPARE_S = 0; hook.command(['--wait', '0.05'])"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", short], env=clean_environment(tmp_path), **pipes) as never_fed:
         assert "in time" in denial(json.loads(never_fed.stdout.read()))[0]

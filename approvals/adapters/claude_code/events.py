@@ -16,11 +16,11 @@ from approvals.client.errors import ApprovalsError, ChildStopped, Denied, Pendin
 from approvals.client.fields import ActionFields, Json
 from approvals.values.changes import merged
 
-PROMPT, END = "UserPromptSubmit", "SessionEnd"
+PROMPT, BATCH, END = "UserPromptSubmit", "PostToolBatch", "SessionEnd"
 # A shell command in the text of a skill or slash command runs as that is loaded, and is no tool call.
 SKILL_COMMAND = "PreSkillShellCommand"
 BEFORE = ("PreToolUse", SKILL_COMMAND)
-AFTER = ("PostToolUse", "PostToolUseFailure", "PostToolBatch", "Stop")
+AFTER = ("PostToolUse", "PostToolUseFailure", BATCH, "Stop")
 
 
 def reason_of(error: BaseException) -> str:
@@ -45,11 +45,13 @@ def allowance(event: Json, comment: str | None, changes: Json) -> Json:
     return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": note, **edited}}
 
 
-def fields_to_ask(event: Json, changes: Json, scope_folders: Iterable[str]) -> ActionFields:
+def fields_to_ask(event: Json, changes: Json, scope_folders: Iterable[str], *, may_wait: bool = True) -> ActionFields:
     """For a `BEFORE` event. Its place and links are worked out from the changed input, and its operation stays."""
     if changes and event["hook_event_name"] == SKILL_COMMAND:
         raise CannotEdit("a skill's command runs only as it is written")
-    fields = action_fields(event | {"tool_input": merged(event["tool_input"], changes)}, scope_folders)
+    fields = action_fields(
+        event | {"tool_input": merged(event["tool_input"], changes)}, scope_folders, may_wait=may_wait
+    )
     fields["operation"] = operation_of(event["tool_use_id"], event["tool_name"], event["tool_input"])
     return fields
 
@@ -65,10 +67,19 @@ def call_id_of(event: Json) -> str:
     return f"{event.get('prompt_id')}:{event['tool_use_id']}" if is_typed else str(event["tool_use_id"])
 
 
+def call_digest(event: Json) -> str:
+    """The same for each attempt at one call."""
+    return hashlib.sha256(json.dumps(_call(event), sort_keys=True).encode()).hexdigest()
+
+
+def _call(event: Json) -> list[object]:
+    return [event["tool_name"], {name: value for name, value in event["tool_input"].items() if name != "description"}]
+
+
 def settlements(event: Json, unsettled: Collection[str]) -> dict[str, Json]:
     """What one of the `AFTER` events says of the allowed calls that are still `unsettled`, by `call_id_of`."""
     name = event["hook_event_name"]
-    if name == "PostToolBatch":
+    if name == BATCH:
         # A call that ran has had its own event by now. One that the host refused after all gets none.
         ended = {call["tool_use_id"]: {"outcome": "not_executed"} for call in event["tool_calls"]}
     elif name == "Stop":
@@ -99,6 +110,5 @@ def _result_digest(event: Json) -> str:
     result = event.get("tool_response", event.get("error"))
     if isinstance(result, dict):
         result = {name: value for name, value in result.items() if not name.startswith("duration")}
-    arguments = {name: value for name, value in event["tool_input"].items() if name != "description"}
-    seen = [event.get("prompt_id"), event["tool_name"], arguments, result]
+    seen = [event.get("prompt_id"), *_call(event), result]
     return hashlib.sha256(json.dumps(seen, sort_keys=True).encode()).hexdigest()

@@ -1,13 +1,13 @@
-"""One hook event of one conversation. Each event is a process of its own, so what links them is kept in files."""
+"""One hook event of one conversation. Any process may get the next event, so what links them is kept in files."""
 
 import hashlib
 import json
 import os
 from contextlib import suppress
 from pathlib import Path
-from time import monotonic
+from time import monotonic, sleep
 
-from approvals import ApiError, ApprovalsError, Client, Run, Unsettled
+from approvals import ApiError, ApprovalsError, AsyncRun, Client, Run, RunStopped, Unsettled
 from approvals.adapters.claude_code.events import (
     AFTER,
     BEFORE,
@@ -15,6 +15,7 @@ from approvals.adapters.claude_code.events import (
     PROMPT,
     actor_of,
     allowance,
+    call_digest,
     call_id_of,
     fields_to_ask,
     settlements,
@@ -22,11 +23,14 @@ from approvals.adapters.claude_code.events import (
 from approvals.adapters.sub_agents import run_of
 from approvals.client.edits import following_edits
 from approvals.client.fields import Json
+from approvals.client.state import RunState
 from approvals.client.transport import block_on
 
 EVENTS = (PROMPT, *BEFORE, *AFTER, END)
 # Past the wait for a person, the hook gives up after this long, and the host after twice as long.
 SPARE_S = 10
+# An identical call that is still open after this long is really running.
+_TWIN_WAIT_S = 1
 # A model call comes before any tool call, so behind the gateway the run is already open, under the gateway's purpose.
 UNMETERED = "Claude Code (model spend is not metered)"
 
@@ -43,6 +47,7 @@ class Conversation:
     def __init__(self, client: Client, profile: str, event: Json) -> None:
         self._client, self._profile, self._event = client, profile, event
         self._task_id = f"claude-code:{event['session_id']}"
+        self._turn_id = [event.get("prompt_id"), client._core._api.settings.token_run_id]
         state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state")
         self._folder = state / "approvals/claude-code" / _file_name(f"{client.url} {self._task_id}")
 
@@ -61,24 +66,69 @@ class Conversation:
             calls = self._open_calls()
             self._settle(calls, {call_id: {"outcome": "unknown"} for call_id in calls})
             # The run stays open: a resumed conversation meets the same budget.
-            (self._folder / "run").unlink(missing_ok=True)
+            for known in ("run", "turn"):
+                (self._folder / known).unlink(missing_ok=True)
             with suppress(OSError):
                 self._folder.rmdir()
         return {}
 
     def _ask(self, wait: float) -> Json:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        run = self._known_run() or self._open_run()
-        event, scope_folders = self._event, self._client.request("GET", "/v1/key")["folders"]
-        asker, wait_until = block_on(run_of(run._core, actor_of(event))), monotonic() + wait
+        self._wait_for_twins(call_digest(self._event))
+        wait_until, turn = monotonic() + wait, self._known_turn()
+        if turn is None:
+            return self._ask_in(self._begin_turn(), wait_until)
+        try:
+            return self._ask_in(turn, wait_until)
+        except RunStopped as stop:
+            # A person may have granted a fresh run since the last call.
+            if stop.run_id != turn["run"]["id"] or not stop.may_go_on:
+                raise
+            if (turn := self._begin_turn())["run"]["status"] != "running":
+                raise
+        return self._ask_in(turn, wait_until)
 
-        async def ask(changes: Json) -> Json:
-            fields = fields_to_ask(event, changes, scope_folders)
-            action = await asker.ask(event["tool_name"], wait=max(wait_until - monotonic(), 0), **fields)
-            self._keep_call({"call_id": call_id_of(event), "action_id": action.id})
+    def _known_turn(self) -> Json | None:
+        """What was looked up for the prompt's first call, so that each later one is a single request."""
+        with suppress(FileNotFoundError, ValueError):
+            turn: Json = json.loads((self._folder / "turn").read_bytes())
+            if self._event.get("prompt_id") and (turn["id"], turn["run"]["status"]) == (self._turn_id, "running"):
+                return turn
+        return None
+
+    def _begin_turn(self) -> Json:
+        run = self._known_run() or self._open_run()
+        turn = {
+            "id": self._turn_id,
+            "run": run.data,
+            "folders": self._client.request("GET", "/v1/key")["folders"],
+        }
+        _replace(self._folder / "turn", json.dumps(turn))
+        return turn
+
+    def _ask_in(self, turn: Json, wait_until: float) -> Json:
+        event, run = self._event, AsyncRun(self._client._core._api, RunState(turn["run"], None))
+        asker = block_on(run_of(run, actor_of(event)))
+
+        async def ask(changes: Json, *, for_a_card: bool = False) -> Json:
+            # The model's words are slow to come, and only a card shows them.
+            fields = fields_to_ask(event, changes, turn["folders"], may_wait=for_a_card)
+            try:
+                action = await asker.ask(event["tool_name"], wait=max(wait_until - monotonic(), 0), **fields)
+            except ApiError as refusal:
+                if for_a_card or refusal.code != "needs_justification":
+                    raise
+                return await ask(changes, for_a_card=True)
+            self._keep_call({"call_id": call_id_of(event), "action_id": action.id, "digest": call_digest(event)})
             return allowance(event, action.comment, changes)
 
         return block_on(following_edits(ask))
+
+    def _wait_for_twins(self, digest: str) -> None:
+        """Nobody waits for the event which says that the host refused a call. Its retry must not pass for a repeat."""
+        until = monotonic() + _TWIN_WAIT_S
+        while any(call.get("digest") == digest for call in self._open_calls().values()) and monotonic() < until:
+            sleep(0.01)
 
     def _known_run(self) -> Run | None:
         """Opening the task for each call would pass for a restart, in the audit log and to the retry rules."""

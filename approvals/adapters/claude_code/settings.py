@@ -13,14 +13,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from approvals.adapters.claude_code.events import BEFORE
+from approvals.adapters.claude_code.events import BATCH, BEFORE
 from approvals.adapters.claude_code.hook import EVENTS, SPARE_S
 from approvals.adapters.claude_code.providers import PROVIDER_SWITCHES
 from approvals.client.errors import ApprovalsError
 from approvals.client.fields import Json
 
 # As `install` writes it, from any Python, or as one would by hand. A second copy would count each call twice.
-_OUR_COMMAND = re.compile(r"\s*(?:(?:'[^']*'|\S+)(?: -P)? -m |\S*/)?approvals hook(?: --[^;&|]*)?(?: \|\| exit 2)?\s*")
+_OUR_COMMAND = re.compile(
+    r"\s*(?:.* -I -S .*/claude_code/forward\.py'? --[^;&|]* \|\| )?"
+    r"(?:(?:'[^']*'|\S+)(?: -P)? -m |\S*/)?approvals hook(?: --[^;&|]*)?(?: \|\| exit 2)?\s*"
+)
 _KEY_HELPER = "printenv APPROVALS_TOKEN || { echo 'Set APPROVALS_TOKEN to an agent key.' >&2; exit 1; }"
 _GATEWAY_PATH = "/gateway/anthropic"
 _BASE_URL, _HEADERS, _PROFILE_HEADER = "ANTHROPIC_BASE_URL", "ANTHROPIC_CUSTOM_HEADERS", "X-Approvals-Profile:"
@@ -32,19 +35,31 @@ def install(path: Path, url: str, profile: str, wait: float, *, gateway: bool) -
     if before.get("disableAllHooks"):
         raise ApprovalsError(f"{path} has disableAllHooks, so the hook would never run. Take that out first.")
     settings = copy.deepcopy(before)
-    # Without -P, a module in the project that the agent edits could stand in for one of ours.
-    words = [sys.executable, "-P", "-m", "approvals", "hook", "--url", url, "--profile", profile, "--wait", str(wait)]
-    after = {"type": "command", "command": shlex.join(words), "timeout": 2 * SPARE_S}
+    command = _command(["--url", url, "--profile", profile, "--wait", str(wait)])
+    after = {"type": "command", "command": command, "timeout": 2 * SPARE_S}
     # By default a hook that crashes or times out lets the tool run. Versions without onFailure block on status 2.
-    gate = {"command": f"{after['command']} || exit 2", "timeout": math.ceil(wait) + 2 * SPARE_S, "onFailure": "block"}
+    gate = {"command": f"{command} || exit 2", "timeout": math.ceil(wait) + 2 * SPARE_S, "onFailure": "block"}
+    # Each call that ran is settled before its batch ends, so that event need not be waited for.
+    special: dict[str, Json] = {**dict.fromkeys(BEFORE, gate), BATCH: {"async": True}}
     for event in EVENTS:
         groups = settings.setdefault("hooks", {}).setdefault(event, [])
-        ours = {"hooks": [after | gate if event in BEFORE else after]}
+        ours = {"hooks": [after | special.get(event, {})]}
         if ours not in groups or [group for group in groups if group != ours] != _without_ours(groups):
             groups[:] = [*_without_ours(groups), ours]
     if gateway or _uses_gateway(settings):
         _add_gateway(path, settings, url, profile)
     return _save(path, before, settings)
+
+
+def _command(options: list[str]) -> str:
+    """The first part fails, with the event unread, if no standby is free or an upgrade has moved the file."""
+    # Without -I or -P, a module in the project that the agent edits could stand in for one of ours.
+    whole = shlex.join([sys.executable, "-P", "-m", "approvals", "hook", *options])
+    if sys.platform == "win32":
+        return whole
+    return (
+        f"{shlex.join([sys.executable, '-I', '-S', str(Path(__file__).with_name('forward.py')), *options])} || {whole}"
+    )
 
 
 def is_metered(path: Path) -> bool:

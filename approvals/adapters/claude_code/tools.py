@@ -75,8 +75,11 @@ def is_built_in(tool: str) -> bool:
     return effect_of(tool, {}) is not None
 
 
-def action_fields(event: Json, scope_folders: Iterable[str] = ()) -> ActionFields:
-    """For a `BEFORE` event. Where it declares nothing, the policy says what the tool does, or a person is asked."""
+def action_fields(event: Json, scope_folders: Iterable[str] = (), *, may_wait: bool = True) -> ActionFields:
+    """For a `BEFORE` event. Where it declares nothing, the policy says what the tool does, or a person is asked.
+
+    Unless it `may_wait` for the model's words, it says that they follow.
+    """
     tool, arguments = event["tool_name"], dict(event["tool_input"])
     fields = ActionFields(arguments=arguments)
     if effect := effect_of(tool, arguments):
@@ -93,7 +96,10 @@ def action_fields(event: Json, scope_folders: Iterable[str] = ()) -> ActionField
         fields["links"] = links
 
     # A read seldom gets a card, so it is not held up for the words.
-    claims = [words_before(event, may_wait=effect != "read")]
+    words = words_before(event, may_wait=may_wait and effect != "read")
+    if words is None and not may_wait and effect != "read":
+        fields["justification_follows"] = True
+    claims = [words or ""]
     if tool in _POLLS:
         fields["kind"] = "poll"
     elif tool in SHELLS:

@@ -13,8 +13,8 @@ _TAIL_BYTES = 256 * 1024
 _MOST_WAIT_S, _LOOK_AGAIN_S = 0.5, 0.01
 
 
-def words_before(event: Json, *, may_wait: bool) -> str:
-    """Empty if the file does not show the call. Its format is not documented, so no fault in it stops the call."""
+def words_before(event: Json, *, may_wait: bool) -> str | None:
+    """None if the file does not show the call yet. Its format is not documented, so no fault in it stops the call."""
     if "agent_id" in event or "command_name" in event:  # It shows no call of a subagent, and no skill's command.
         return ""
     until = time.monotonic() + _MOST_WAIT_S * may_wait
@@ -22,7 +22,7 @@ def words_before(event: Json, *, may_wait: bool) -> str:
         path, call_id = Path(event["transcript_path"]), event["tool_use_id"]
         while call_id.encode() not in (tail := _tail(path)) and time.monotonic() < until:
             time.sleep(_LOOK_AGAIN_S)
-        return _words(tail, call_id)
+        return _words(tail, call_id) if call_id.encode() in tail else None
     return ""
 
 

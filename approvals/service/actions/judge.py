@@ -17,6 +17,7 @@ from approvals.enforcer.limits import within_denial_limit
 from approvals.enforcer.repeats import already_done, is_overtaken
 from approvals.enforcer.standing import Scope
 from approvals.enforcer.verdicts import Allow, Ask, Deny, Stop, Verdict
+from approvals.errors import Conflict
 from approvals.service.actions import summaries
 from approvals.service.actions.edited import need_within_card
 from approvals.service.actions.held import void_passed_by, with_holders
@@ -267,6 +268,8 @@ class ActionJudge:
             verdict = with_holders(verdict, self.levels[0], in_the_way)
         if isinstance(verdict, Deny | Stop):
             return self._hold(verdict, in_the_way, may_wait=may_wait) if verdict.code == "held" else self._deny(verdict)
+        if isinstance(verdict, Ask) and self.intent.request.justification_follows:
+            raise Conflict("needs_justification", "This needs a card. Ask again, with the justification.")
         if isinstance(verdict, Ask) and not self.prepared.is_ready_for_a_card:
             return "mask"
         if (

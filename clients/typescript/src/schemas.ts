@@ -54,6 +54,7 @@ export interface components {
             repeat?: boolean;
             repeatable?: boolean;
             justification?: string | null;
+            justification_follows?: boolean;
         };
         ActionView: {
             id: string;
