@@ -227,6 +227,13 @@ def test_its_own_two_tools_reach_http_and_ssh_connections(agent, http_servers):
     assert agent.outcomes() == ["succeeded", "failed"]
 
 
+def test_a_long_http_answer_is_cut_for_the_model(agent, http_servers):
+    http_servers[1].answer = lambda request: {"text": "x" * 3_000_000}
+    _, text = agent.call("http_request", {"connection": "shop", "path": "/export"})
+
+    assert (len(text) < 66_000, "Only the first 64 KiB are shown" in text) == (True, True)
+
+
 def test_a_key_that_names_no_task_has_one_run_for_each_start_of_its_client(agent, server):
     key = server.add_key("desktop")
 

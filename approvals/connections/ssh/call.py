@@ -17,8 +17,6 @@ from approvals.service.connections.opening import OpenConnection
 if TYPE_CHECKING:
     import asyncssh
 
-_PIECE_BYTES = 64 * 1024
-
 
 class SshCall:
     def __init__(
@@ -46,16 +44,21 @@ class SshCall:
     async def _run(self, link: "asyncssh.SSHClientConnection") -> None:
         import asyncssh
 
+        from approvals.connections.ssh.session import Session
+
         name, self._is_sent = self._connection.name, True
         broke_off = BadGateway("upstream_broke_off", f"The connection to {name} broke off.")
         try:
-            process = await link.create_process(self._command, stdin=asyncssh.DEVNULL, encoding=None, request_pty=False)
+            channel, _ = await link.create_session(
+                lambda: Session(self._take), self._command, encoding=None, request_pty=False
+            )
             try:
-                await self._follow(process)
+                channel.write_eof()
+                await channel.wait_closed()
             except asyncio.CancelledError:
                 # With no terminal to hang up, closing the connection would leave it running.
                 with suppress(OSError):
-                    process.terminate()
+                    channel.terminate()
                 raise
         except asyncssh.ChannelOpenError as error:
             if error.code in (asyncssh.OPEN_ADMINISTRATIVELY_PROHIBITED, asyncssh.OPEN_CONNECT_FAILED):
@@ -64,21 +67,16 @@ class SshCall:
             raise broke_off from error
         except (asyncssh.Error, OSError) as error:
             raise broke_off from error
-        if process.exit_signal:
-            self._signal = process.exit_signal[0][:32]
-        elif process.exit_status is None:
+        if signal := channel.get_exit_signal():
+            self._signal = signal[0][:32]
+        elif (status := channel.get_exit_status()) is None:
             raise broke_off
         else:
-            self._exit_status = process.exit_status
+            self._exit_status = status
 
-    async def _follow(self, process: "asyncssh.SSHClientProcess[bytes]") -> None:
-        async def drain(number: int, stream: "asyncssh.SSHReader[bytes]") -> None:
-            while piece := await stream.read(_PIECE_BYTES):
-                self._outputs[number].add(piece)
-                self._digests[number].update(piece)
-
-        await asyncio.gather(drain(0, process.stdout), drain(1, process.stderr))
-        await process.wait_closed()
+    def _take(self, piece: bytes, is_stderr: bool) -> None:
+        self._outputs[is_stderr].add(piece)
+        self._digests[is_stderr].update(piece)
 
     @property
     def _has_ended(self) -> bool:
