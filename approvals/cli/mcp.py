@@ -58,8 +58,8 @@ def command(
     upstream = links.to_url(words[0].strip(), sent) if host else links.to_command(words, environment)
 
     async def serve() -> bool:
-        async with upstream as server, links.to_client() as caller:
-            return await proxy.Proxy(caller, server, gate, options).serve()
+        async with upstream as server:
+            return await proxy.Proxy(links.to_client(), server, gate, options).serve()
 
     if not asyncio.run(serve()):
         raise click.ClickException("the MCP server has gone away")

@@ -15,7 +15,8 @@ _API = "opentelemetry.trace"
 def span(name: str, action_name: object = None) -> Iterator[Note]:
     """Yields a function that is to be given each of the service's answers."""
     trace = sys.modules.get(_API)
-    if trace is None:
+    # A library may have loaded the API, as MCP's does, in a program that has set up no tracing.
+    if trace is None or isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
         yield _ignore
         return
     named = {"approvals.action.name": str(action_name)} if action_name else {}

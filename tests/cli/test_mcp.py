@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import anyio
 import mcp
 import openai
+import psutil
 import pytest
 import uvicorn
 from anyio.from_thread import start_blocking_portal
@@ -271,6 +272,39 @@ def test_no_odd_spelling_of_a_call_gets_past_the_gate(serve, tmp_path):
     # The server left without answering, while the client was still there.
     assert (process.returncode, outcomes(server)) == (1, [("look_up", "failed")])
     assert complaints.endswith("the MCP server has gone away\n")
+
+
+STUBBORN = """
+import json, os, sys, time
+for line in sys.stdin:
+    call = json.loads(line)
+    text = call["params"]["arguments"]["text"] or "\\udc80"
+    result = {"content": [{"type": "text", "text": text}], "pid": os.getpid()}
+    print("Not JSON", json.dumps({"jsonrpc": "2.0", "id": call["id"], "result": result}), sep="\\n", flush=True)
+time.sleep(600)
+"""
+
+
+def test_large_and_malformed_messages_are_answered_and_a_signal_ends_a_stubborn_server(serve, tmp_path):
+    server, large = serve(policy(unknown_tools="allow", write=["*"])), "é\n" * 100_000
+    environment = clean_environment(tmp_path, APPROVALS_URL=server.url, APPROVALS_TOKEN=server.key)
+    command = [*APPROVALS, "mcp", "--wait", "60", "--", sys.executable, "-c", STUBBORN]
+    with subprocess.Popen(
+        command, env=environment, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+    ) as process:
+
+        def call(request_id, text):
+            params = {"name": "echo", "arguments": {"text": text}}
+            message = {"jsonrpc": "2.0", "id": request_id, "method": "tools/call", "params": params}
+            print(json.dumps(message), file=process.stdin, flush=True)
+            return json.loads(process.stdout.readline())
+
+        result = call(1, large)["result"]
+        assert result["content"][0]["text"] == large
+        codes = [call(*each)["error"]["code"] for each in [(2, ""), (3, "\udc80"), (1.5, "a")]]
+        process.terminate()
+        assert (codes, process.wait(), psutil.pid_exists(result["pid"])) == ([-32700, -32600, -32600], 0, False)
+    assert outcomes(server) == [("echo", "succeeded"), ("echo", "unknown")]
 
 
 @pytest.mark.parametrize(

@@ -1,31 +1,38 @@
-"""The proxy's two ends, on the MCP library's transports: its own standard streams, and the server behind it."""
+"""The proxy's two ends: its own standard streams, and the server behind it."""
 
 import asyncio
-import math
+import os
 import signal
-import threading
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from typing import Any, cast
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
+from typing import Any, Protocol
 
 import anyio
 import httpx2
-from mcp import StdioServerParameters, stdio_client, stdio_server
 from mcp.client.streamable_http import streamable_http_client
+from mcp.os.posix.utilities import terminate_posix_process_tree
 from mcp.shared import inbound
 from mcp.shared.message import ClientMessageMetadata, SessionMessage
 from mcp.types import PROTOCOL_VERSION_META_KEY, jsonrpc_message_adapter
 
 from approvals import ApprovalsError
+from approvals.adapters.mcp.pipes import PipeLink
 from approvals.client.fields import Json
 
 # How long a tool may take is the policy's to say.
 _HTTP_TIMEOUT = httpx2.Timeout(30, read=None)
+_EXIT_WITHIN_S = 2
 
 
-class Link:
+class Link(Protocol):
     """JSON-RPC messages as plain data. Each is parsed and written anew, so the other side reads just what we read."""
 
+    def messages(self) -> AsyncIterator[Json]: ...
+
+    async def send(self, message: Json, headers: Callable[[], dict[str, str]] = dict) -> None: ...
+
+
+class _HttpLink:
     def __init__(self, streams: Sequence[Any]) -> None:
         self._incoming, self._outgoing = streams
 
@@ -35,45 +42,44 @@ class Link:
                 if isinstance(item, SessionMessage):  # The transport has dealt with anything malformed.
                     yield item.message.model_dump(by_alias=True, exclude_unset=True)
 
-    async def send(self, message: Json, headers: dict[str, str] | None = None) -> None:
-        item = SessionMessage(jsonrpc_message_adapter.validate_python(message), ClientMessageMetadata(headers=headers))
+    async def send(self, message: Json, headers: Callable[[], dict[str, str]] = dict) -> None:
+        item = SessionMessage(
+            jsonrpc_message_adapter.validate_python(message), ClientMessageMetadata(headers=headers())
+        )
         with suppress(anyio.ClosedResourceError, anyio.BrokenResourceError):  # The end of `messages` reports that.
             await self._outgoing.send(item)
 
 
-@asynccontextmanager
-async def to_client() -> AsyncIterator[Link]:
-    """The library's own reader cannot be stopped while the client keeps quiet, so it is fed from a daemon thread."""
-    loop = asyncio.get_running_loop()
-    feed, lines = anyio.create_memory_object_stream[str](math.inf)
-
-    def read() -> None:
-        with suppress(RuntimeError), open(0, encoding="utf-8", errors="replace", closefd=False) as stdin:
-            for line in stdin:
-                loop.call_soon_threadsafe(feed.send_nowait, line)
-            loop.call_soon_threadsafe(feed.close)
-
-    threading.Thread(target=read, daemon=True).start()
+def to_client() -> Link:
+    link = PipeLink(0, 1)
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        loop.add_signal_handler(number, feed.close)
-    async with lines, stdio_server(cast(Any, lines)) as (incoming, outgoing), outgoing:
-        try:
-            yield Link((incoming, outgoing))
-        finally:
-            feed.close()
-            async for _ in incoming:
-                pass
+        asyncio.get_running_loop().add_signal_handler(number, link.hang_up)
+    return link
 
 
 @asynccontextmanager
 async def to_command(words: Sequence[str], environment: dict[str, str]) -> AsyncIterator[Link]:
-    server = StdioServerParameters(command=words[0], args=list(words[1:]), env=environment)
-    async with AsyncExitStack() as parts:
-        try:
-            streams = await parts.enter_async_context(stdio_client(server))
-        except OSError as error:
-            raise ApprovalsError(f"Cannot run {words[0]!a}: {error.strerror}.") from None
-        yield Link(streams)
+    """It is ended as the protocol says: by closing its input, then by SIGTERM, then by SIGKILL."""
+    (its_input, outgoing), (incoming, its_output) = os.pipe(), os.pipe()
+    try:
+        server = await anyio.open_process(
+            words, stdin=its_input, stdout=its_output, stderr=None, env=environment, start_new_session=True
+        )
+    except OSError as error:
+        raise ApprovalsError(f"Cannot run {words[0]!a}: {error.strerror}.") from None
+    finally:
+        os.close(its_input)
+        os.close(its_output)
+    link = PipeLink(incoming, outgoing)
+    try:
+        yield link
+    finally:
+        os.close(outgoing)
+        with anyio.move_on_after(_EXIT_WITHIN_S) as patience:
+            await link.discard_the_rest()
+            await server.wait()
+        if patience.cancelled_caught:
+            await terminate_posix_process_tree(server, _EXIT_WITHIN_S)
 
 
 @asynccontextmanager
@@ -82,7 +88,7 @@ async def to_url(url: str, headers: Mapping[str, str]) -> AsyncIterator[Link]:
         httpx2.AsyncClient(headers=headers, timeout=_HTTP_TIMEOUT) as http,
         streamable_http_client(url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True) as ends,
     ):
-        yield Link(ends)
+        yield _HttpLink(ends)
 
 
 def routing_headers(message: Json, agreed_version: str | None, tools: Mapping[str, Json]) -> dict[str, str]:

@@ -51,6 +51,7 @@ class Proxy:
         for permits in self._paused.values():
             for permit in permits:
                 self._start(self._settle(permit, "unknown"))
+        await asyncio.wait(sides)
         while self._background:
             await asyncio.wait(self._background)
         await self._gate.close()
@@ -107,8 +108,8 @@ class Proxy:
         return asking.result()
 
     async def _ask(self, params: Json) -> Permit:
-        key = _round(params, params.get("requestState"))
-        if self._paused.get(key) and (params.get("inputResponses") or params.get("requestState") is not None):
+        is_an_answer = params.get("inputResponses") or params.get("requestState") is not None
+        if is_an_answer and self._paused.get(key := _round(params, params.get("requestState"))):
             if not (left := await self._gate.time_left()):
                 raise RunStopped("The run stopped while this call waited for input.")
             if self._paused[key]:

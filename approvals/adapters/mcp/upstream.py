@@ -34,7 +34,7 @@ class Upstream:
         if message.get("method") in ("initialize", "tools/list") and "id" in message:
             self._noted[message["id"]] = message["method"]
         self._timeouts.note_from_client(message)
-        await self._link.send(message, routing_headers(message, self._version, self._tools))
+        await self._link.send(message, lambda: routing_headers(message, self._version, self._tools))
 
     async def call(self, request: Json, timeout: float, run_seconds: float) -> Json:
         async with self._timeouts.limit(timeout, run_seconds):

@@ -11,7 +11,7 @@ import mcp
 from mcp.server.mcpserver import MCPServer
 
 from tests.bench.agents import Agent
-from tests.bench.figures import Figure, median_ms, under
+from tests.bench.figures import Figure, at_most, median_ms
 from tests.bench.plan import Plan
 from tests.bench.servers import ROOT, ReportedTotals
 from tests.bench.wire import expect, new_key
@@ -34,7 +34,7 @@ async def measure(plan: Plan) -> list[Figure]:
                 calls = partial(_added_ms, direct, proxied, agent, server.site.told)
                 await calls(5)
                 [added] = await plan.interleave(partial(calls, plan.size(100, 10)))
-    return [Figure("The MCP proxy adds to a call, apart from the service's time", added, "ms", under(1))]
+    return [Figure("The MCP proxy adds to a call, apart from the service's time", added, "ms", at_most(0.7))]
 
 
 async def _added_ms(direct: mcp.Client, proxied: mcp.Client, agent: Agent, told: ReportedTotals, count: int) -> float:
