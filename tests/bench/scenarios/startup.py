@@ -18,14 +18,14 @@ async def measure(plan: Plan) -> list[Figure]:
     await _serve(home)
     bare, package, usage, first, again = await plan.interleave(
         partial(_command, home, count, sys.executable, "-c", "pass"),
-        partial(_command, home, count, sys.executable, "-c", "import approvals"),
+        partial(_command, home, count, sys.executable, "-c", "from approvals import Client"),
         partial(_command, home, count, *APPROVALS, "--help"),
         lambda: _serve(plan.folder()),
         partial(_serve, home),
     )
     return [
         Figure("Python doing nothing", bare, "ms"),
-        Figure("`import approvals`", package, "ms", at_most(200)),
+        Figure("`from approvals import Client`", package, "ms", at_most(200)),
         Figure("`approvals --help`", usage, "ms", at_most(300)),
         Figure("`approvals serve` until ready, creating its database", first, "s", at_most(2)),
         Figure("`approvals serve` until ready, on an existing one", again, "s", at_most(2)),
