@@ -180,5 +180,6 @@ def _facts(card: CardView) -> dict[str, object]:
         "Run": f"{card.run_id} (profile {card.profile})",
         "The agent claims": (card.justification or "").splitlines(),
         "Expires": f"{card.expires_at:%Y-%m-%d %H:%M:%S} UTC{waiting}",
+        "Trace": card.trace_id,
         "Page": card.url,
     }

@@ -249,6 +249,7 @@ def _facts(run: RunView) -> dict[str, object]:
         "Profile": run.profile,
         "Key": run.key,
         "Process": run.process,
+        "Trace": run.trace_id,
         "Tags": [f"{name} = {value}" for name, value in run.tags.items()],
         "Mode": None if run.mode == "normal" else run.mode,
         "Used": _usage(run),

@@ -11,6 +11,7 @@ def with_comment(message: str, comment: str | None) -> str:
 
 def with_decline(message: str, run: Json) -> str:
     if run.get("declined_by") and not run.get("successor_id"):
+        message = message.removesuffix(" A person can grant a fresh run.")
         return with_comment(f"{message} A person has declined to grant a fresh run.", run.get("decline_reason"))
     return message
 

@@ -116,7 +116,7 @@ DENIALS: dict[DenialReason, str] = {
     "held": "What this action needs is held for model calls in flight, or actions that wait for a person. Ask again.",
     "denied": "A person denied this action. Do not try it again; follow their comment if there is one.",
     "edited": "A person approved this action only with changes, so it did not run.",
-    "cancelled": "The request was cancelled before it could go ahead. Nothing was done.",
+    "cancelled": "This action did not go ahead, because it was withdrawn or its run was cancelled.",
     "expired": f"The run's deadline passed before this action could go ahead. {AFTER_A_STOP}",
 }
 

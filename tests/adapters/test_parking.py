@@ -239,3 +239,10 @@ def test_the_manual_s_webhook_requeues_the_job_at_each_turn(example, serve, mode
         server.approver.approve()
         assert (requeued(), requeued(), desk.done) == (["Done."], [], [("refund", 7)])
         assert names["work"]("default", "ticket-7") is None
+
+        handed = {}
+        names["hand_to_a_person"] = handed.__setitem__
+        run = agent.open(task_id="ticket-8")
+        agent.post(f"/v1/runs/{run['id']}/finish", reason="cancelled")
+        assert (names["work"]("default", "ticket-8"), handed["ticket-8"].reason) == (None, "cancelled")
+        assert "run was cancelled" in str(handed["ticket-8"])

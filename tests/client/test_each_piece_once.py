@@ -4,12 +4,13 @@ import uuid
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from approvals import AlreadyDone, Denied, RunStopped, tool
+from approvals import AlreadyDone, Denied, Pending, RunStopped, tool
 from tests.policies import policy
 
 MOMENTS = ("before asking", "before the work", "after the work", "after settling")
@@ -198,6 +199,28 @@ def test_a_run_that_completes_without_what_was_still_being_asked_says_so(server,
 
     [asked] = run.handoff()["asking"]
     assert (run.stop_reason, run.data["left_undone"]) == ("completed", [asked["action_id"]])
+    assert "without doing 1 write" in caplog.text
+
+
+@pytest.mark.parametrize("operation", [None, "refund-7"])
+@pytest.mark.parametrize("answer", ["deny", "edit"])
+def test_a_write_that_a_person_denies_or_changes_after_a_grant_is_not_left_undone(server, caplog, answer, operation):
+    paid, client = [], server.client()
+    fields = {"destination": "pay.prod.example.com", "operation": operation}
+    refund = tool(name="refund", **fields)(lambda amount: paid.append(amount))
+    run = client.run(task_id="t")
+    for name in ("refund", "credit"):
+        with pytest.raises(Pending):
+            run.ask(name, wait=0, arguments={"amount": 300}, **fields | {"operation": operation and f"{name}-7"})
+    server.advance(run.remaining + 1)
+    server.approver.grant(run.id)
+
+    answers = {"deny": server.approver.deny, "edit": partial(server.approver.approve, arguments={"amount": 50})}
+    with server.client(on_pending=answers[answer]).run(task_id="t") as run, suppress(Denied):
+        refund(300)
+
+    assert paid == ([50] if answer == "edit" else [])
+    assert [work["name"] for work in run.handoff()["asking"]] == ["credit"]
     assert "without doing 1 write" in caplog.text
 
 

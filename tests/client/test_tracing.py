@@ -11,6 +11,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
 from approvals import Denied, Unavailable
+from tests.cli.runner import Shell
 from tests.fakes.models import FakeModels
 from tests.web.visitor import signed_in
 
@@ -56,6 +57,8 @@ def test_asks_and_waits_are_spans_of_the_trace_that_the_card_and_the_run_show(se
     assert (card["trace_id"], run.data["trace_id"]) == (trace_id, trace_id)
     visitor = signed_in(server)
     assert all(trace_id in visitor.get(path).text for path in (f"/cards/{card['id']}", f"/runs/{run.id}"))
+    shell = Shell.beside(server)
+    assert all(trace_id in shell.out(line) for line in (f"cards show {card['id']}", f"runs show {run.id}"))
 
 
 def test_an_outage_is_an_error_of_the_span(serve, spans):

@@ -75,9 +75,8 @@ export class RunStopped extends ApprovalsError {
     readonly handoff: Handoff | null,
   ) {
     const declined = run.declined_by && !run.successor_id;
-    super(
-      declined ? withComment(`${message} A person has declined to grant a fresh run.`, run.decline_reason) : message,
-    );
+    const why = message.replace(/ A person can grant a fresh run\.$/, "");
+    super(declined ? withComment(`${why} A person has declined to grant a fresh run.`, run.decline_reason) : message);
     this.reason = run.stop_reason;
     this.runId = run.id;
     this.comment = run.decline_reason;
