@@ -45,9 +45,10 @@ def test_each_example_puts_its_calls_under_a_run(example, serve, monkeypatch, tm
     assert (run["stop_reason"], run["used"]["tokens"]) == ("completed", 1100 * (len(steps) + 1))
 
 
-def test_the_declarations_example_prices_a_tool_and_a_model_that_the_policy_does_not_know(server):
+def test_the_declarations_example_describes_a_tool_and_a_model_that_the_policy_does_not_know(server):
     exec(OPTIONS, names := {})
-    with FakeModels(ToolCall("refund", {"order": 7, "amount": "3"})) as models, server.client().run() as run:
+    client = server.client(on_pending=server.approver.approve)
+    with FakeModels(ToolCall("refund", {"order": 7, "amount": "3"})) as models, client.run() as run:
         model = ChatOpenAI(model="my-local-model", base_url=models.openai_url, api_key=models.api_key)
         create_agent(model, Desk().tools(), middleware=[names["gate"]]).invoke({"messages": "Refund order 7"})
-    assert run.data["spend"]["settled_usd"] == "3.00"
+    assert (run.data["spend"]["settled_usd"], run.data["spend"]["payout_usd"]) == ("0.00", "3.00")
