@@ -90,9 +90,10 @@ def approve(card: str, as_json: bool, changes: tuple[str, ...], in_full: bool, *
     if terms:
         _confirm_scope(msgspec.convert(call("GET", path), CardView))
     arguments = {name.strip(): value for name, _, value in (change.partition("=") for change in changes)}
-    _print_outcome(
-        call("POST", path + "/approve", answer | {"arguments": arguments or None, "standing": terms or None}), as_json
-    )
+    answered = call("POST", path + "/approve", answer | {"arguments": arguments or None, "standing": terms or None})
+    _print_outcome(answered, as_json)
+    if line := wording.unapproved_edit_line(msgspec.convert(answered, CardView), had_comment=bool(answer["comment"])):
+        click.echo(line, err=True)
 
 
 def _confirm_scope(card: CardView) -> None:

@@ -51,7 +51,7 @@ def followed_fields(original: ActionRequest, arguments: Any, interpret: Interpre
     undeclared = original.model_copy(update={"payout_usd": None, "max_cost_usd": None})
     before, after = interpret(undeclared), interpret(undeclared.model_copy(update={"arguments": arguments}))
     if after.payout is None and before.payout is not None:
-        raise ChangeFault(changed[0][0], "leaves a payout that is not an amount")
+        raise ChangeFault(changed[0][0], "must leave a payout of zero or more, such as 12.50")
     fields: dict[str, Any] = {}
     if declared := original.payout_usd:
         payout = after.payout if declared == before.payout else _payout(declared, values)

@@ -16,6 +16,7 @@ from approvals.service.queries.card_page import card_page
 from approvals.service.views.accounts import use_line
 from approvals.service.views.cards import CardView
 from approvals.service.views.edits import edit_fields, faults_by_field, names_another_amount, typed_changes
+from approvals.service.views.wording import unapproved_edit_line
 from approvals.web.arguments import lay_out_arguments
 from approvals.web.current import account, expire_and_read, is_live_refresh, posted, service, write
 
@@ -46,7 +47,10 @@ def edit(card_id: str) -> ResponseReturnValue:
     def change() -> CardView:
         changes = typed_changes(expire_and_read(fields_to_edit, card_id), request.form)
         approval = parse_form(ApprovalWithChanges, {"arguments": changes, "comment": request.form.get("comment")})
-        return approve_changes(service(), account().person, card_id, approval)
+        edited = approve_changes(service(), account().person, card_id, approval)
+        if line := unapproved_edit_line(edited, had_comment=bool(approval.comment)):
+            flash(line, "warn")
+        return edited
 
     return _attempt(card_id, change, "edit")
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from approvals.clock import to_datetime
 from tests.cli.runner import Shell
 from tests.http import Api
 from tests.notifiers.channel_setup import message_of
@@ -81,6 +82,28 @@ def test_a_standing_approval_shows_its_scope_first_and_keeps_to_its_terms(with_s
     slack.wait_until(lambda: "Actions like it are allowed until" in message_of(slack, card).plain_text)
     assert "will ask about refund again" in shell.out("standing revoke", shell.json("standing list")[0]["id"])
     assert setup.agent.ask(run, **refund(40, "A-3"))["decision"] == "pending"
+
+
+def test_an_editor_is_told_when_their_change_has_approved_nothing(serve):
+    server = serve(POLICY)
+    agent, browser, shell = Api(server.url, server.key), signed_in(server), Shell.beside(server)
+    on_page, by_command = (agent.ask(agent.open(), **refund(60))["card"]["id"] for _ in range(2))
+
+    page = words(browser.post(f"/cards/{on_page}/edit", comment="Sorry", **{"value-1": "6,000"}))
+    said = shell.run("cards approve --set amount=6000", by_command).stderr
+    assert all(part in page for part in ("Not approved yet", "Your comment was not sent", "Over by $5,000.00"))
+    assert ("Not approved yet" in said, "comment" in said) == (True, False)
+    assert len(shell.json("cards list")) == 2
+
+
+def test_a_card_gives_a_standing_approvals_end_as_a_time_for_the_readers_zone(serve):
+    server = serve(POLICY)
+    agent, browser = Api(server.url, server.key), signed_in(server)
+    path = f"/cards/{agent.ask(agent.open(), **refund(60))['card']['id']}"
+    ends_at = to_datetime(server.clock.now_ms() + 3_600_000)
+
+    page = browser.post(f"{path}/standing", **{"for": "1h"}).text
+    assert f'allowed until <time datetime="{ends_at.isoformat()}" data-local=' in " ".join(page.split())
 
 
 def test_a_comment_that_names_another_amount_pays_nothing_until_that_is_confirmed(serve):

@@ -96,7 +96,7 @@ def test_a_bad_edit_is_refused_by_name_and_leaves_the_card_as_it_was(start):
         ({"n": "1,5"}, "point before"),
         ({"n": "many"}, "must be a number"),
         ({"cents": "12.50"}, "is in cents"),
-        ({"cents": -5}, "not an amount"),
+        ({"cents": -5}, "a payout of zero or more"),
         ({"ok": "maybe"}, "true or false"),
         ({"password": "new"}, "is masked"),
         ({"note": "password=hunter2-real"}, "looks like a secret"),
@@ -190,6 +190,19 @@ def test_an_edited_action_needs_its_own_quorum_on_a_card_of_its_own(start):
     moved = job.approve(withdrawn, arguments={"amount": 140})
     job.withdraw(withdrawn)
     assert job.card({"card": moved})["status"] == "cancelled"
+    assert job.server.service.read(check_log).flaws == []
+
+
+@pytest.mark.parametrize(("amount", "reason"), [(600, "over_budget"), (4, "repeated_side_effect")])
+def test_an_edit_that_adds_a_reason_releases_nothing_until_that_reason_is_answered(start, amount, reason):
+    job = start(tools=[BY_RULE[0] | {"ask_above_usd": 5}], max_payout_usd=100)
+    job.do(**refund(4))
+    moved = job.approve(job.ask(**refund(60)), arguments={"amount": amount})
+
+    assert (moved["status"], moved["approved_by"], reason in moved["reasons"]) == ("pending", [], True)
+    assert {job.ask(**refund(one))["card"]["id"] for one in (60, amount)} == {moved["id"]}
+    job.approve({"card": moved})
+    assert [job.gets(**refund(one)) for one in (60, amount)] == ["edited", "allow"]
     assert job.server.service.read(check_log).flaws == []
 
 

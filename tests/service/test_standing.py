@@ -119,6 +119,15 @@ def test_dollars_count_payouts_and_what_was_really_charged_and_nothing_unknown_f
     assert "states no amount" in faults["standing.max_usd"]
 
 
+def test_it_ends_when_its_last_dollar_is_used(start):
+    job = start()
+    given = give(job, HOUR | {"max_usd": 3}, max_cost_usd=1)
+    job.do(**deploy(2, max_cost_usd=2))
+    assert entry(job, given)["ended_because"] is None
+    job.do(**deploy(3, max_cost_usd=1))
+    assert entry(job, given)["ended_because"] == "All of its dollars were used."
+
+
 def test_it_ends_with_its_time_its_run_or_a_revocation(start):
     job = start(max_time="3h")
     timed = give(job)

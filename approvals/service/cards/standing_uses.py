@@ -47,6 +47,8 @@ def count_use(tx: Tx, standing: StandingApproval, action: Action, need: Need) ->
     standing.used_amount = min(standing.used_amount + (amount_of(need) or 0), MOST_STORED)
     if standing.uses == standing.max_uses:
         end_standing(tx, standing, "All of its uses were taken.")
+    elif standing.max_amount and standing.used_amount == standing.max_amount:
+        end_standing(tx, standing, "All of its dollars were used.")
 
 
 def count_overrun(tx: Tx, standing_id: str, need: Need, charge: Charge, before: Charge | None) -> None:

@@ -1,7 +1,8 @@
 """Approving a card with changes to its arguments.
 
 If that one approval is all that the edited action needs, it takes the original's place on the same card. Otherwise it
-gets a new card, so that nobody who has the old one open approves what they have not seen.
+gets a new card, so that nobody who has the old one open approves what they have not seen. That goes for
+the editor too: an edit that adds a reason to ask is no approval.
 """
 
 from copy import copy, deepcopy
@@ -65,11 +66,13 @@ def approve_drafted(
                 raise refusal
 
     vote = Vote(user.id, user.email, tx.now_ms, approval.comment or None, 0, 0, False)
-    edited = _put_on_a_card(judge, card, action, ask, vote, draft)
+    adds_a_reason = not ask.concerns.sources.keys() <= card.concerns.sources.keys()
+    edited = _put_on_a_card(judge, card, action, ask, vote, draft, adds_a_reason=adds_a_reason)
     changes_digest = tx.context.keyring.digest(draft.edit and draft.edit.arguments)
     details = {"need": ask.need, "reasons": ask.concerns.sources, "changes_digest": changes_digest}
     record(tx, run, "card.edited", card=card.id, by=user.email, via=door_of(caller), now=card.replaced_by, **details)
-    count_vote(tx, run, edited, vote, door_of(caller))
+    if not adds_a_reason:
+        count_vote(tx, run, edited, vote, door_of(caller))
     return card_view(tx, edited)
 
 
@@ -92,12 +95,14 @@ def _judged_again(judge: ActionJudge, original: Action) -> Ask:
     raise Conflict("edit_refused", f"With those changes the action would be refused ({code}): {why.rstrip('.')}.")
 
 
-def _put_on_a_card(judge: ActionJudge, card: Card, action: Action, ask: Ask, vote: Vote, draft: Draft) -> Card:
+def _put_on_a_card(
+    judge: ActionJudge, card: Card, action: Action, ask: Ask, vote: Vote, draft: Draft, *, adds_a_reason: bool
+) -> Card:
     tx, run, root, prepared = judge.tx, judge.run, judge.levels[0], draft.prepared
     stored, quorum = tx.require_for_update(CardArguments, card.id), judge.profile.quorum_for(ask.concerns.sources)
     as_edited = copy(card)
     as_edited.concerns, as_edited.quorum, as_edited.votes = ask.concerns, quorum, [vote]
-    if votes_missing(tx, as_edited):
+    if adds_a_reason or votes_missing(tx, as_edited):
         original, action = action, judge.new_action()
         card.replaced_by, escalated, trace_id = ids.card_id_of(action.id), card.escalated, card.trace_id
         detail = f"{vote.email} changed it, and the changed action has a card of its own."

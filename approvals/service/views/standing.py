@@ -135,4 +135,8 @@ def revoked_line(view: StandingView) -> str:
 def until_words(view: StandingView) -> str:
     if view.ends_at is None:
         return "until it is revoked"
-    return "for the rest of its run" if view.run_id else f"until {view.ends_at:%Y-%m-%d %H:%M} UTC"
+    return "for the rest of its run" if view.run_id else f"until {utc_words(view.ends_at)}"
+
+
+def utc_words(at: datetime) -> str:
+    return f"{at:%Y-%m-%d %H:%M} UTC"

@@ -6,6 +6,7 @@ Whatever an agent wrote comes back with its hidden characters spelled out. Each 
 import json
 import re
 from collections.abc import Mapping
+from datetime import datetime
 from decimal import Decimal
 
 from approvals.enforcer.codes import ABOUT_THE_RUN, CARD_REASONS, STOP_REASONS
@@ -18,7 +19,7 @@ from approvals.service.views.cards import CardView, VoteView
 from approvals.service.views.earlier_writes import EarlierWrite
 from approvals.service.views.edits import changes_in_words
 from approvals.service.views.runs import LimitsView, RunView, Spend
-from approvals.service.views.standing import until_words
+from approvals.service.views.standing import until_words, utc_words
 from approvals.store.tables.question import MoneyImpact, RecentCall
 from approvals.values.durations import parse_duration, show_duration
 from approvals.values.money import rounded_usd, to_nanos
@@ -283,6 +284,14 @@ def edit_line(card: CardView) -> str:
     return f"{card.edited_by} changed {changes_in_words(card.edit) if card.edit else 'its arguments'}."
 
 
+def unapproved_edit_line(card: CardView, *, had_comment: bool) -> str:
+    """For the editor, about the card with which their edit was answered."""
+    if not (card.status == "pending" and card.edited_by and not card.votes):
+        return ""
+    comment = " Your comment was not sent." * had_comment
+    return f"Not approved yet. The change adds a reason to ask, so read this new card and answer it.{comment}"
+
+
 _PACKED_BYTES_SHOWN = 60_000
 
 
@@ -378,19 +387,28 @@ def has_an_amount(card: CardView) -> bool:
 
 def remembered_line(card: CardView) -> str:
     """What came of Remember or of a standing approval, if anyone asked for one."""
-    return " ".join(filter(None, [_what_was_remembered(card), _standing_line(card)]))
+    return "".join(utc_words(part) if isinstance(part, datetime) else part for part in remembered_parts(card))
 
 
-def _standing_line(card: CardView) -> str:
+def remembered_parts(card: CardView) -> list[str | datetime]:
+    """The same line with its time left as a time, for a page to show in the reader's zone."""
+    first, rest = _what_was_remembered(card), _standing_parts(card)
+    return [part for part in (first, " " * bool(first and rest), *rest) if part]
+
+
+def _standing_parts(card: CardView) -> list[str | datetime]:
     given = card.standing
     if given is None:
         was_wanted = card.status == "approved" and any(vote.standing for vote in card.votes)
-        return "No standing approval was given, because not every approver asked for one." * was_wanted
+        return ["No standing approval was given, because not every approver asked for one."] if was_wanted else []
     if given.ended_because:
-        return f"The standing approval that came with it has ended. {given.ended_because}"
+        return [f"The standing approval that came with it has ended. {given.ended_because}"]
     limits = [counted(given.max_uses, "use")] if given.max_uses else []
     limits += [dollars(given.max_usd)] if given.max_usd else []
-    return f"Actions like it are allowed {until_words(given)}" + (f", up to {' and '.join(limits)}." if limits else ".")
+    ending = f", up to {' and '.join(limits)}." if limits else "."
+    if given.ends_at and not given.run_id:
+        return ["Actions like it are allowed until ", given.ends_at, ending]
+    return [f"Actions like it are allowed {until_words(given)}{ending}"]
 
 
 def _what_was_remembered(card: CardView) -> str:
