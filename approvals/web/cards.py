@@ -94,7 +94,10 @@ def _attempt(card_id: str, answer: Callable[[], CardView | None], form: str | No
         answered = answer()
     except (Conflict, Forbidden, Invalid) as refusal:
         return _page(card_id, refusal, form), refusal.status
-    return _back_to(answered.id if answered else card_id)
+    if answered and answered.id != card_id:
+        # A redirect would keep the form's #answer, and open a card that has not been read at its buttons.
+        return redirect(url_for(".show", card_id=answered.id, _anchor="top"), 303)
+    return _back_to(card_id)
 
 
 def _approval() -> Approval:

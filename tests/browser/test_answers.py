@@ -37,6 +37,14 @@ def test_a_refund_is_edited_while_approve_stays_one_tap_and_a_colleagues_page_fo
     assert [agent.ask(run, **refund(amount))["decision"] for amount in (300, 50)] == ["deny", "allow"]
 
 
+def test_an_edit_that_passes_the_limit_opens_its_new_card_at_the_warning(agent, page):
+    page.goto(agent.ask(agent.open(), **refund(60))["card"]["url"] + "?answer=edit")
+    page.get_by_label("amount").fill("6,000")
+    press(page, "Approve with changes")
+    for words in ("Not approved yet", "Pays out $6,000.00"):
+        expect(page.get_by_text(words)).to_be_in_viewport()
+
+
 def test_a_standing_approval_is_read_given_used_and_revoked(agent, page):
     run = agent.open()
     page.goto(agent.ask(run, **refund(30))["card"]["url"])

@@ -8,6 +8,7 @@ from approvals.service.permissions.callers import Operator
 from tests.notifiers.channel_setup import message_of, messages_of
 from tests.policies import policy
 from tests.waiting import eventually
+from tests.web.visitor import signed_in
 
 
 @pytest.mark.parametrize("fault", [{"error": "internal_error"}, {"error": "service_unavailable", "status": 503}])
@@ -38,6 +39,24 @@ def test_retry_after_is_obeyed_and_one_limited_slack_channel_delays_no_other(wit
     assert len(slack.calls("chat.postMessage")) == 2
     setup.server.advance(1)
     assert [message_of(slack, card).channel for card in held] == [slack.channel] * 2
+
+
+def test_a_cards_retry_ends_the_pause_of_its_own_slack_channel_and_of_no_other(with_slack, slack):
+    payments = slack.add_channel("payments")
+    setup = with_slack(policy(policy(slack_channel=payments.id).replace("profiles.default", "profiles.payments")))
+    for channel in (slack.channel, payments.id):
+        slack.rate_limit("chat.postMessage", retry_after_s=300, times=1, channel=channel)
+    retried, elsewhere = setup.file(), setup.file(setup.agent.open(profile="payments"))
+    for card in (retried, elsewhere):
+        setup.failure(card)
+    behind, behind_elsewhere = setup.file(), setup.file(setup.agent.open(profile="payments"))
+
+    signed_in(setup.server).post(f"/cards/{retried['id']}/retry")
+    assert [message_of(slack, card).channel for card in (retried, behind)] == [slack.channel] * 2
+    setup.drained("slack")
+    assert len(slack.calls("chat.postMessage")) == 4
+    setup.server.advance(300)
+    assert [message_of(slack, card).channel for card in (elsewhere, behind_elsewhere)] == [payments.id] * 2
 
 
 def test_rewrites_that_are_held_up_do_not_delay_a_new_card(setup, slack):
