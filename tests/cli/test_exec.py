@@ -117,6 +117,14 @@ def test_a_cancel_ends_the_whole_group_even_if_it_resists(shell):
     assert process.returncode == 125
 
 
+def test_killing_exec_and_its_group_ends_the_job_even_if_it_resists(shell):
+    job = "trap 'echo asked' TERM; sleep 0.2; echo started; for n in 1 2 3; do sleep 10 & wait; done; echo survived"
+    with shell.start("approvals", "exec", "--grace", "1", "sh", "-c", job) as process:
+        process.stdout.readline()
+        os.killpg(process.pid, signal.SIGKILL)
+        assert process.stdout.read() == "asked\n"
+
+
 def test_revoking_the_token_ends_the_job(shell, server, person):
     run = server.client().run()
     shell.environment["APPROVALS_TOKEN"] = run.token

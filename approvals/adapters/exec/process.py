@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 
+from approvals.adapters.exec.guard import guarding
 from approvals.adapters.exec.terminal import Terminal
 
 _PASSED_ON = [signal.Signals[f"SIG{name}"] for name in ("INT", "TERM", "HUP", "QUIT", "USR1", "USR2", "WINCH", "TSTP")]
@@ -20,13 +21,14 @@ class ProcessGroup:
 
     def run(self, overdue: Callable[[], bool]) -> int | None:
         """Its exit status as a shell gives it, or None if it had to be ended. Raises OSError if it cannot start."""
-        with _collecting_signals() as signals:
+        with _collecting_signals() as signals, guarding(self._grace) as guard:
             # Python ignores these two, and a child would inherit that.
             restored = (signal.SIGPIPE, signal.SIGXFSZ)
             self._id = os.posix_spawnp(
                 self._command[0], list(self._command), self._environment, setpgroup=0, setsigdef=restored
             )
             try:
+                guard(self._id)
                 self._resume()
                 while not self._has_exited() and not overdue():
                     while signals:
