@@ -105,7 +105,7 @@ def test_bad_input_is_a_one_line_error_and_decides_nothing(server, shell, agent)
     run = agent.open()
     card = agent.ask(run, max_cost_usd="17")["card"]["id"]
     for line, words in {
-        "cards show card_0": "no card with that id",
+        "cards show card_0": "no card with that id. If it was old, it may have been deleted",
         "cards show 'card_?\udcff#'": "no card with that id",
         "cards approve ''": "begins with card_",
         f"cards approve {run['id']}": "begins with card_",

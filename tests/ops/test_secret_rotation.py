@@ -60,7 +60,8 @@ def test_what_the_old_secret_could_have_made_no_longer_admits_anyone(server, age
     Shell.beside(server).out("secret rotate")
 
     for run in (used, unused):
-        assert Api(server.url, run["token"]).refused(f"/v1/runs/{run['id']}/finish")["code"] == "invalid_token"
+        refusal = Api(server.url, run["token"]).refused(f"/v1/runs/{run['id']}/finish")
+        assert (refusal["code"], "secret was rotated" in refusal["detail"]) == ("invalid_token", True)
     assert not visitor.signed_in
     assert visitor.post(link, follow=False).status_code != 303
     assert "out of date" in stranger.http.post(f"{server.url}/sign-in", old_form).text

@@ -3,7 +3,7 @@
 from approvals.errors import Forbidden, NotFound
 from approvals.service.context import Db
 from approvals.service.permissions.callers import Agent, Caller, Manager, Operator, Person
-from approvals.service.permissions.tokens import bad_token, has_ended
+from approvals.service.permissions.tokens import bad_token, ended_token, has_ended
 from approvals.store.tables.cards import Card
 from approvals.store.tables.keys import AgentKey
 from approvals.store.tables.people import User, UserToken
@@ -12,7 +12,7 @@ from approvals.store.tables.runs import Run
 
 def live_key(db: Db, agent: Agent) -> AgentKey:
     if has_ended(db, agent):
-        raise bad_token()
+        raise ended_token(db, is_run_token=bool(agent.run_id))
     return db.require(AgentKey, agent.key_id)
 
 
@@ -69,4 +69,6 @@ def existing_card(db: Db, card_id: str) -> Card:
 
 
 def not_found(noun: str) -> NotFound:
-    return NotFound("not_found", f"There is no {noun} with that id.")
+    # Links in Slack and email outlive what retention deletes.
+    hint = " If it was old, it may have been deleted with its task." if noun in ("card", "run") else ""
+    return NotFound("not_found", f"There is no {noun} with that id.{hint}")

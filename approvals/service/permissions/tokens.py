@@ -45,6 +45,17 @@ def bad_token() -> Unauthenticated:
     return Unauthenticated("invalid_token", "The token is unknown, expired or revoked.")
 
 
+def ended_token(db: Db, *, is_run_token: bool) -> Unauthenticated:
+    """A rotation ends every run token at once, and nothing else would tell their holders what to do."""
+    if not (is_run_token and db.context.keyring.retired):
+        return bad_token()
+    return Unauthenticated(
+        "invalid_token",
+        "The run token is unknown, revoked, or from before the server's secret was rotated. "
+        "For a new one, open its task again with the agent key.",
+    )
+
+
 def issue_user_token(tx: Tx, prefix: str, purpose: str, user_id: str | None, lifetime_ms: int | None = None) -> str:
     store_user_token(tx, token := new_token(prefix), purpose, user_id, lifetime_ms)
     return token
@@ -106,7 +117,7 @@ def authenticate(db: Db, token: str) -> Caller:
             return Person(user.id, "api", stored.id)
     elif not has_ended(db, agent := identify_agent(db, token)):
         return agent
-    raise bad_token()
+    raise ended_token(db, is_run_token=token.startswith(RUN_TOKEN_PREFIX))
 
 
 def identify_agent(db: Db, token: str) -> Agent:
@@ -122,4 +133,4 @@ def identify_agent(db: Db, token: str) -> Agent:
         for revivals in range(db.require(AgentKey, run.key_id).revivals, -1, -1):
             if hmac.compare_digest(hashed, token_hash(_run_token(db, run, revivals))):
                 return Agent(run.key_id, None, run.id, run.token_serial, revivals, rotations)
-    raise bad_token()
+    raise ended_token(db, is_run_token=token.startswith(RUN_TOKEN_PREFIX))
