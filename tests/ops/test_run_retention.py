@@ -78,6 +78,7 @@ def test_old_tasks_go_whole_and_their_totals_and_the_log_stand(serve):
     assert [totals(one) for one in (after["total"], *after["groups"])] == [
         totals(one) for one in (before["total"], *before["groups"])
     ]
+    assert "tenant" in after["tags"]
     assert person.get("/v1/report?tenant=south")["total"]["runs"] == 0
     assert person.get("/v1/budgets") == accounts
     assert rows(server) | {"deliveries": 0} == empty | {"deliveries": 0}

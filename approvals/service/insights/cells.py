@@ -36,9 +36,13 @@ _RUNS_FOR_TAG_NAMES = 1000
 
 def tag_names(db: Db, seen: Visibility, span: Span) -> list[str]:
     """Those of the newest runs, the commonest first. Reading every run's would take as long as the report."""
-    newest = select(cast(Run.tags, Text).label("tags")).where(seen.runs(), *in_scope(Run, span.bound(RunFilter())))
-    runs = newest.order_by(col(Run.created_ms).desc()).limit(_RUNS_FOR_TAG_NAMES).subquery()
-    tags = msgspec.json.decode(f"[{db.execute(select(packed(runs.c.tags))).scalar() or ''}]")
+    tags: list[dict[str, str]] = []
+    # The totals of deleted runs can still be grouped by their tags.
+    for table, age in ((Run, col(Run.created_ms)), (PurgedTotal, col(PurgedTotal.id))):
+        in_span = in_scope(table, span.bound(RunFilter()))
+        newest = select(cast(table.tags, Text).label("tags")).where(seen.runs(table), *in_span)
+        rows = newest.order_by(age.desc()).limit(_RUNS_FOR_TAG_NAMES - len(tags)).subquery()
+        tags += msgspec.json.decode(f"[{db.execute(select(packed(rows.c.tags))).scalar() or ''}]")
     counts = Counter(name for of_run in tags for name in of_run)
     return sorted(counts, key=lambda name: (-counts[name], name))[:MAX_TAGS]
 
