@@ -1,11 +1,13 @@
 """Fixtures for every test: real servers on real databases, with a clock that the test moves."""
 
+import gc
 import os
 from contextlib import ExitStack
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from approvals.cli.process import collect_garbage_seldom
 from approvals.clock import frozen_clock
 from approvals.testing import TestServer
 from tests.http import Api
@@ -15,6 +17,17 @@ from tests.typescript.node import compile_into
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """The frameworks are millions of objects. Going through them again stalls every server in the process."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        collect_garbage_seldom()
+        gc.enable()
 
 
 def pytest_sessionfinish(session):

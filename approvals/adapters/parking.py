@@ -58,6 +58,7 @@ async def ask_without_waiting(run: AsyncRun, name: str, fields: Json) -> AsyncAc
 def asking(run: AsyncRun, name: str, call: object, *, may_park: bool) -> Iterator[None]:
     """Goes round the request for one `call`. If that may park, any kind of "not yet" leaves it as `Parked`."""
     run._state.note_parked(call, is_parked=False)
+    run._state.may_park |= may_park
     try:
         yield
     except (Pending, Denied, RunStopped) as error:

@@ -4,6 +4,7 @@ import asyncio
 
 from approvals.api.endpoint import Call, Endpoint, WaitQuery
 from approvals.asgi.bearer import bearer_token
+from approvals.asgi.bodies import header
 from approvals.asgi.tracing import trace_id_of
 from approvals.connections.ssh.documents import SshCommand, SshDecision
 from approvals.enforcer.requests import ActionRequest, Settlement
@@ -44,8 +45,9 @@ from approvals.service.views.standing import StandingView
 
 async def ask(call: Call) -> object:
     """Agent: ask before an action. Only `allow` lets it go ahead. Repeat the request to wait on its card."""
+    parks = header(call.request, b"x-approvals-parks").strip().lower() == "true"
     return await authorize.authorize(
-        call.service, call.caller, call.id, call.body, call.name, call.waiting, trace_id_of(call.request)
+        call.service, call.caller, call.id, call.body, call.name, call.waiting, trace_id_of(call.request), parks=parks
     )
 
 

@@ -23,6 +23,8 @@ async def ask(api: Api, state: RunState, body: Json, wait: float | None) -> Asyn
     is_model = str(body.get("kind")).strip().lower() == "model"
     with span("approvals.ask", body["name"]) as note:
         request = Request("POST", route("runs", run_id, "actions"), body, lambda answer: _is_decision(answer, run_id))
+        if state.may_park:
+            request.headers["X-Approvals-Parks"] = "true"
         try:
             answer = await _decision(api, state, request, moment_after("wait", wait), note, is_model=is_model)
         except (ApprovalsError, GeneratorExit):

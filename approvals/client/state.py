@@ -24,6 +24,7 @@ class RunState:
         self.sub_agents: dict[tuple[str, str], RunState] = {}
         # The calls, here or in a child, that have parked the job and not yet asked again.
         self.parked: set[object] = set()
+        self.may_park = False
         self.opener_pid = os.getpid()
         self.token: str | None = None
         self._lock = threading.Lock()

@@ -40,7 +40,8 @@ def test_asks_and_waits_are_spans_of_the_trace_that_the_card_and_the_run_show(se
             run.ask("deploy", destination="ci.example.com", arguments={"customer": "Pat"})
 
     allowed, wait, denied, _ = (one for one in spans() if one.context.trace_id == job.get_span_context().trace_id)
-    [card], trace_id = server.approver.cards(None), f"{job.get_span_context().trace_id:032x}"
+    [card] = (card for card in server.approver.cards(None) if card["run_id"] == run.id)
+    trace_id = f"{job.get_span_context().trace_id:032x}"
     assert [one.name for one in (allowed, wait, denied)] == ["approvals.ask", "approvals.wait", "approvals.ask"]
     assert (allowed.attributes["approvals.decision"], wait.parent.span_id) == ("allow", denied.context.span_id)
     outcome = {

@@ -126,7 +126,7 @@ def test_servers_that_start_together_on_an_empty_database_all_come_up(database, 
 
 def test_a_server_with_another_secret_is_refused(server, database, tmp_path):
     with pytest.raises(SetupError, match="another secret"):
-        Service(database | {"APPROVALS_DATA_DIR": str(tmp_path)})
+        Service(database | {"APPROVALS_DATA_DIR": str(tmp_path), "APPROVALS_SECRET_KEY": "not-the-secret-in-force"})
 
 
 def test_the_time_is_the_databases_whatever_the_machines_clock_says(database, tmp_path, sql, monkeypatch):

@@ -49,11 +49,13 @@ async def authorize(
     key: IdempotencyKey | None,
     waiting: WaitOptions,
     trace_id: str | None = None,
+    *,
+    parks: bool = False,
 ) -> Decision:
     if request.connection:
         raise invalid({"connection": "is not a known field"})
     prepared = PreparedRequest(service.context.keyring, as_agent(caller), run_id, request, key, may_be_bulky=True)
-    prepared.trace_id = trace_id
+    prepared.trace_id, prepared.parks = trace_id, parks
     return await authorize_prepared(service, prepared, waiting)
 
 

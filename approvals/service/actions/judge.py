@@ -262,7 +262,7 @@ class ActionJudge:
         elif isinstance(verdict, Deny) and verdict.code == "held":
             in_the_way = holders(self.state, self.history, self.intent, need_of(self.intent, self.history))
             # A parked job asks for its approved call and its held one together, and either may arrive first.
-            is_resumed = self.levels[0].held_by and not self.prepared.waits
+            is_resumed = self.prepared.parks and self.levels[0].held_by and not self.prepared.waits
             if not is_resumed and void_passed_by(tx, self.levels[0], in_the_way):
                 return self._decide(may_wait=may_wait, same_card=same_card)
             verdict = with_holders(verdict, self.levels[0], in_the_way)

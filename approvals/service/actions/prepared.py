@@ -55,7 +55,7 @@ class PreparedRequest:
         self.agent = agent
         self.run_id = run_id
         self.key = key
-        self.waits = False
+        self.waits = self.parks = False
         self.arrived_ms = 0
         # Another copy of it has been answered since it arrived, so it is not judged.
         self.is_superseded = False
