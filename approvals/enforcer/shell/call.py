@@ -88,8 +88,11 @@ class Call:
 
     @property
     def is_preview(self) -> bool:
-        """A rule says outright that it only reads, so what it would remove or run does not count."""
-        return self.rule.does == "read"
+        """A rule says outright that it only reads, so what it would remove or run does not count.
+
+        A rule that names the files that it `writes`, as for `curl -o`, reads only apart from those.
+        """
+        return self.rule.does == "read" and not self.rule.writes
 
     def mentions(self) -> list[str]:
         """The words of a script or cloud command that may name what it acts on, as in `./migrate.sh prod`."""
