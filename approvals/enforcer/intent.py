@@ -1,6 +1,7 @@
 """What an action is taken to be: the agent's word, the tool rules and its arguments, the stricter winning."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
@@ -27,6 +28,14 @@ from approvals.values.recipients import parse_recipients
 _STRICTNESS = {"read": 0, "write": 1, "message": 2}
 # Those whose `command` is Bash. PowerShell's is not read.
 _SHELL_TOOLS = {"Bash", "Monitor"}
+
+# The operation of a request through an HTTP connection is its call id, a space and a digest.
+_RANDOM_CALL_ID = re.compile(r"(stripe-node-retry-)?[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12} \S{8}", re.IGNORECASE)
+
+
+def is_random_call_id(operation: str | None) -> bool:
+    """An SDK draws a new one for each call, so it tells a resend, but says nothing of which work this is."""
+    return bool(operation and _RANDOM_CALL_ID.fullmatch(operation))
 
 
 class Least(Struct, frozen=True):
@@ -111,6 +120,10 @@ class Intent(Struct):
         """An SDK that misses an answer may send its request again, and without an idempotency key nothing shows it."""
         request = self.request
         return bool(request.connection) and request.method in ("POST", "PATCH") and not request.operation
+
+    @property
+    def has_random_call_id(self) -> bool:
+        return is_random_call_id(self.request.operation)
 
     @property
     def repeat_check(self) -> RepeatCheck | None:

@@ -2,7 +2,7 @@
 
 Two writes are identical if they have the same `identity_of`. A write with no `operation` is counted: after the task
 has been opened again, the nth identical write is taken for the nth that succeeded before, unless the agent is seen
-to have resumed from a checkpoint.
+to have resumed from a checkpoint. So is a write whose operation is only an SDK's random call id.
 """
 
 from approvals.enforcer.codes import CardReason
@@ -18,10 +18,15 @@ _BEFORE_REOPENING = "An identical write succeeded before this task was restarted
 _CANNOT_TELL = "{:,} such writes succeeded before this task was restarted, and nothing tells this one from them"
 
 
+def is_counted(history: History, intent: Intent) -> bool:
+    """Whether only its place among identical writes says which work it is."""
+    return not history.operation or (intent.has_random_call_id and not history.operation.run_id)
+
+
 def already_done(run: RunState, history: History, intent: Intent) -> Deny | None:
     if not intent.writes or intent.request.repeat:
         return None
-    if history.operation:
+    if history.operation and not is_counted(history, intent):
         writes = history.operation.writes
         # A resumed job skips all that was finished before, and must not be stopped for that.
         is_own_work = writes.succeeded > writes.succeeded_before(run)
@@ -63,7 +68,8 @@ def repeat_reasons(run: RunState, history: History, intent: Intent, now_ms: int)
 
 def _why_identical_asks(run: RunState, history: History, same: Writes, intent: Intent, *, in_doubt: bool) -> str | None:
     # Under a new operation it may be new work, or the same work of a restarted agent that has new call ids.
-    if same.succeeded_before(run) and (history.operation or (intent.request.repeat and same.awaits_replay(run))):
+    is_named = not is_counted(history, intent)
+    if same.succeeded_before(run) and (is_named or (intent.request.repeat and same.awaits_replay(run))):
         return _BEFORE_REOPENING
     if _is_anonymous(run, same, intent):
         return _CANNOT_TELL.format(same.succeeded_before(run))

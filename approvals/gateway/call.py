@@ -93,9 +93,10 @@ class ModelCall:
 
     async def _stream(self, answer: ClientResponse) -> None:
         await self._start(answer)
+        masking = self._upstream.masking(answer)
         async for piece in answer.content.iter_any():
-            await self._reply.write(self.meter.feed(piece))
-        self._ending = self.meter.end()
+            await self._reply.write(self.meter.feed(masking.feed(piece)))
+        self._ending = self.meter.feed(masking.end()) + self.meter.end()
 
     async def _start(self, answer: ClientResponse) -> None:
         headers = returned_headers(answer) + ids_of(self._decision)

@@ -13,6 +13,7 @@ from approvals.gateway.providers import Provider
 from approvals.relay.outbound import Outbound
 from approvals.relay.refusals import NotServed
 
+_SHORTEST_REAL_KEY = 16
 _SENT_HEADERS = ("anthropic-version", "anthropic-beta", "anthropic-workspace-id", "openai-beta", "user-agent")
 _SENT_PARAMETERS = ("beta", "limit", "after_id", "before_id", "api-version")
 _RETURNED_HEADERS = (
@@ -41,9 +42,13 @@ class Upstream:
             yield answer
 
     async def read(self, answer: aiohttp.ClientResponse) -> bytes:
-        """Only an error can echo the key. A local server's may be an ordinary word, which a model is free to say."""
-        body = await answer.read()
-        return Replacer(self._provider.credentials.masks).whole(body) if answer.status >= 400 else body
+        return self.masking(answer).whole(await answer.read())
+
+    def masking(self, answer: aiohttp.ClientResponse) -> Replacer:
+        """A local server's short key may be an ordinary word, which a model is free to say."""
+        shortest = 0 if answer.status >= 400 else _SHORTEST_REAL_KEY
+        masks = self._provider.credentials.masks
+        return Replacer({form: mask for form, mask in masks.items() if len(form) >= shortest})
 
 
 def _sent_headers(request: Request) -> dict[str, str]:

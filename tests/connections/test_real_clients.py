@@ -44,6 +44,63 @@ def test_stripe_raises_a_denial_with_the_approvers_words_and_does_not_retry(shop
     assert (len(cards), len(shop.actions()), shop.upstream.received) == (1, 1, [])
 
 
+def refund(refunds, charge, key=None):
+    """The refund's id, or the refusal's code with any reference."""
+    try:
+        options = {"headers": {"X-Approvals-Wait": "0s"}} | ({"idempotency_key": key} if key else {})
+        return refunds.create({"charge": charge, "amount": 500}, options).id
+    except stripe.CardError as refusal:
+        return f"{refusal.code} {refusal.json_body['error'].get('reference', '')}".strip()
+
+
+def restarted(shop):
+    # Past the time for which an answer is kept for a resend.
+    shop.server.service.clock.advance(180)
+    shop.token = shop.agent.open(task_id=shop.run["task_id"])["token"]
+    return stripe_client(shop).refunds
+
+
+def test_a_stripe_job_that_starts_again_skips_its_finished_refunds_and_asks_only_about_one_more(shop):
+    refunds = stripe_client(shop).refunds
+    assert [refund(refunds, charge) for charge in ("ch_1", "ch_2")] == ["re_1", "re_2"]
+
+    refunds = restarted(shop)
+    answers = [refund(refunds, charge) for charge in ("ch_1", "ch_2", "ch_3", "ch_1")]
+
+    assert answers == ["already_done re_1", "already_done re_2", "re_3", "pending"]
+    assert len(shop.upstream.received) == 3
+
+
+KEPT = "7c9e6679-7425-40de-944b-e07fc1f90ae7"
+
+
+@pytest.mark.parametrize(
+    ("first_key", "afterwards", "answers"),
+    [
+        ("ticket-1", [("ch_1", "ticket-2")], ["pending"]),
+        (KEPT, [("ch_1", KEPT), ("ch_1", None)], ["already_done re_1", "pending"]),
+        (None, [("ch_2", None), ("ch_1", None)], ["re_2", "pending"]),
+    ],
+    ids=["another key of its own", "a UUID that it kept", "resumed part way"],
+)
+def test_a_refund_that_may_be_new_work_is_not_taken_for_its_earlier_twin(shop, first_key, afterwards, answers):
+    refund(stripe_client(shop).refunds, "ch_1", first_key)
+    refunds = restarted(shop)
+
+    assert [refund(refunds, charge, key) for charge, key in afterwards] == answers
+
+
+def test_denying_one_repeat_of_a_job_that_replays_in_another_order_spares_the_other_cards(shop):
+    refunds = stripe_client(shop).refunds
+    assert [refund(refunds, charge) for charge in ("ch_1", "ch_2")] == ["re_1", "re_2"]
+    refunds = restarted(shop)
+    assert [refund(refunds, charge) for charge in ("ch_3", "ch_1")] == ["re_3", "pending"]
+
+    shop.approver.deny(shop.approver.next_card())
+
+    assert refund(refunds, "ch_2") == "already_done re_2"
+
+
 def test_pygithub_follows_the_links_in_answers_back_through_the_connection(shop):
     repo = f"{shop.upstream.url}/api/repos/acme/site"
 

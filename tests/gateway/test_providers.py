@@ -95,6 +95,15 @@ def test_an_error_that_echoes_the_secret_is_masked(setup):
     assert message == "*" * len(setup.models.api_key) + " may not use this model."
 
 
+@pytest.mark.parametrize("stream", [False, True])
+def test_an_answer_that_echoes_the_secret_is_masked_though_its_status_is_200(setup, stream):
+    setup.models.script(Reply("Hello", model=f"routed-by-{setup.models.api_key}"))
+    answer = setup.send("router/v1/chat/completions", HELLO | {"stream": stream})
+
+    assert (answer.status, setup.models.api_key.encode() in answer.data) == (200, False)
+    assert b"routed-by-" + b"*" * len(setup.models.api_key) in answer.data
+
+
 def test_azures_deployments_are_priced_as_their_models_through_either_client(setup):
     own = {"api_key": setup.run["token"], "api_version": "2024-10-21", "http_client": client(setup, "azure")._client}
     azure = openai.AzureOpenAI(azure_endpoint=f"{setup.server.url}/gateway/azure", **own)

@@ -14,7 +14,7 @@ from approvals.enforcer.history import EVERY_TOOL, Asked, History
 from approvals.enforcer.holders import holders
 from approvals.enforcer.ledger import Need
 from approvals.enforcer.limits import within_denial_limit
-from approvals.enforcer.repeats import already_done, is_overtaken
+from approvals.enforcer.repeats import already_done, is_counted, is_overtaken
 from approvals.enforcer.standing import Scope
 from approvals.enforcer.verdicts import Allow, Ask, Deny, Stop, Verdict
 from approvals.errors import Conflict
@@ -199,20 +199,25 @@ class ActionJudge:
         denial = None if self.profile.shadow else already_done(self.state, self.history, self.intent)
         if denial is None or forbidden(self.profile, self.intent):
             return None
-        operation = self.prepared.labels.operation
-        if carded and not (carded.id in self.run.ledger.holds and carded.operation == operation):
+        counted, identical = is_counted(self.history, self.intent), self.history.identical
+        has_new_id = counted and self.intent.has_random_call_id
+        is_its_work = carded and (has_new_id or carded.operation == self.prepared.labels.operation)
+        if carded and not (carded.id in self.run.ledger.holds and is_its_work):
             carded = None
-        if carded and not (is_own or operation):
+        if carded and counted and not is_own:
             if resumes_at_card(self.tx, self.state, self.intent, carded):
                 if not any(self.state.scope.has_replayed.values()):
                     self.state.scope.note_write(EVERY_TOOL, is_replay=False)
                 return None
             carded = None
-        if operation is None and self.history.identical:
+        if counted and identical:
             # It has had its turn in the count. Only a doubt that has since been cleared up can change that.
             if carded and "ambiguous_retry" not in card_of(self.tx, carded.id).concerns.sources:
                 return None
-            self.history.identical.replay(self.state)
+            identical.replay(self.state)
+        elif identical and self.intent.has_random_call_id and identical.awaits_replay(self.state):
+            # The agent has kept its id after all, so the next identical write must not be taken for this one.
+            identical.replay(self.state)
         self.state.scope.note_write(self.history.tool, is_replay=True)
         if carded is None:
             return self._deny(within_denial_limit(self.profile, self.state, denial))
