@@ -137,6 +137,8 @@ def _add_action(totals: Counter[str], need: Details, charge: Details | None) -> 
         totals[f"{meter}.extra"] += max(0, approved - max(0, asked - used))
     cost = charge["cost"] if charge else need["cost"].get("amount")
     totals["unpriced_actions"] += cost is None
+    payout = charge.get("payout", 0) if charge else need.get("payout", {}).get("amount", 0)
+    totals["counts.unknown_payouts"] += payout is None
     if charge and charge.get("estimated"):
         totals["estimated_cost"] += cost or 0
 

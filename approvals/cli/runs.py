@@ -219,13 +219,15 @@ def _row(run: RunView) -> list[object]:
     spend = run.spend
     spent = ("~" if spend.estimated else "") + wording.dollars(run_costs(run).total_usd)
     payout = Decimal(run_payout(run))
+    paid = ("~" if spend.reserved_payout_usd != "0.00" else "") + wording.dollars(payout) if payout else ""
+    unknown = f"{spend.unknown_payouts:,} unknown" if spend.unknown_payouts else ""
     return [
         run.id,
         _status(run),
         run.profile,
         f"{run.used.actions:,}/{run.limits['max_actions']:,}",
         spent + (f" + {spend.unpriced_actions:,} unpriced" if spend.unpriced_actions else ""),
-        ("~" if spend.reserved_payout_usd != "0.00" else "") + wording.dollars(payout) if payout else None,
+        " + ".join(filter(None, (paid, unknown))) or None,
         whole_seconds(run.elapsed_ms),
         text.shorten(run.task_id, 40),
     ]

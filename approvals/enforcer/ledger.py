@@ -10,6 +10,7 @@ from approvals.values.money import MOST_STORED
 
 REDUCED_FROM_PERCENT = 70
 ESSENTIAL_FROM_PERCENT = 85
+UNKNOWN_PAYOUTS = "unknown_payouts"
 
 # Each count, its limit, and the reason with which a run stops at it.
 COUNT_LIMITS: tuple[tuple[str, str, StopReason], ...] = (
@@ -235,6 +236,7 @@ class Ledger(Struct):
         self.tokens.reserve(need.tokens)
         self.payout.reserve(need.payout)
         self.unpriced_actions += need.cost.amount is None
+        self._count_unknown_payouts(need.payout.amount is None)
 
     def settle(self, need: Need, charge: Charge, before: Charge | None) -> None:
         """Books a settlement, in place of an earlier one if there was one."""
@@ -247,6 +249,13 @@ class Ledger(Struct):
         was_unpriced = (before.cost if before else need.cost.amount) is None
         self.unpriced_actions += (charge.cost is None) - was_unpriced
         self.overruns += charge.overrun and not (before and before.overrun)
+        was_unknown = (before.payout if before else need.payout.amount) is None
+        self._count_unknown_payouts((charge.payout is None) - was_unknown)
+
+    def _count_unknown_payouts(self, more: int) -> None:
+        """No total has them, so whoever reads one must be told."""
+        if more:
+            self.counts[UNKNOWN_PAYOUTS] = self.count(UNKNOWN_PAYOUTS) + more
 
     def mode(self, limits: Limits, elapsed_ms: int) -> Mode:
         """The rung of the ladder, by whichever of time, actions, settled cost and settled tokens is most used."""

@@ -21,6 +21,21 @@ def payouts(job):
     return job.spend("payout", "reserved_payout", "remaining_payout")
 
 
+def test_a_payout_of_unknown_amount_is_counted_as_that_until_a_person_gives_it(start):
+    job, in_full = start(tools=[REFUND], max_payout_usd=10), refund(None) | {"arguments": {"order": "B2"}}
+    job.do(**refund(4))
+    job.approve(job.ask(**in_full))
+    action = job.do(**in_full)["action"]
+    job.agent.post(f"{job.path}/finish", reason="needs_help")
+
+    assert "Paid out $4.00, plus 1 payout of unknown amount." in job.agent.get(f"{job.path}/handoff")["text"]
+    assert "$4.00 + 1 unknown" in Shell.beside(job.server).out("runs list")
+    assert job.server.service.read(check_log).flaws == []
+    job.person.post(f"/v1/actions/{action['id']}/settle", outcome="succeeded", payout_usd=900, cost_usd=0)
+    assert (job.view()["spend"]["unknown_payouts"], payouts(job)[0]) == (0, "904.00")
+    assert job.server.service.read(check_log).flaws == []
+
+
 def test_by_default_each_payout_asks_and_none_touches_the_runs_costs(start):
     job = start(tools=[REFUND])
     pending = job.ask(**refund(300))

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from approvals.clock import to_datetime
 from approvals.enforcer.codes import Mode, RunStatus, StopReason
-from approvals.enforcer.ledger import Ledger, Limits
+from approvals.enforcer.ledger import UNKNOWN_PAYOUTS, Ledger, Limits
 from approvals.service.context import Db
 from approvals.service.views.common import optional_time
 from approvals.store.tables.keys import AgentKey
@@ -49,6 +49,8 @@ class Spend(Struct):
     payout_usd: str
     reserved_payout_usd: str
     remaining_payout_usd: str
+    # How many were of an amount that nobody has stated, and so are in no total.
+    unknown_payouts: int
 
 
 class RunView(Struct):
@@ -217,6 +219,7 @@ def _spend(ledger: Ledger, limits: Limits) -> Spend:
         payout_usd=format_usd(ledger.payout.settled),
         reserved_payout_usd=format_usd(ledger.payout.reserved),
         remaining_payout_usd=format_usd(ledger.payout.left(limits.max_payout_usd)),
+        unknown_payouts=ledger.count(UNKNOWN_PAYOUTS),
     )
 
 

@@ -490,9 +490,11 @@ def spend_line(spend: Spend, limits: LimitsView) -> str:
 def payouts_line(spend: Spend) -> str:
     """Empty for a run that has paid out nothing."""
     paid, reserved = dollars(spend.payout_usd), dollars(spend.reserved_payout_usd)
+    if spend.unknown_payouts:
+        paid += f", plus {counted(spend.unknown_payouts, 'payout')} of unknown amount"
     if spend.reserved_payout_usd != "0.00":
         return f"Paid out {paid}; {reserved} more was allowed and is unsettled."
-    return "" if spend.payout_usd == "0.00" else f"Paid out {paid}."
+    return f"Paid out {paid}." if spend.payout_usd != "0.00" or spend.unknown_payouts else ""
 
 
 def action_payout(action: ActionView) -> str:
