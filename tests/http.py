@@ -4,14 +4,14 @@ import urllib3
 
 
 class Api:
-    def __init__(self, url, token):
-        self.url, self.token = url, token
+    def __init__(self, url, token, headers=None):
+        self.url, self.token, self._headers = url, token, headers or {}
         self._pool = urllib3.PoolManager(maxsize=64, retries=False, timeout=90)
 
     def send(self, method, path, body=None, *, key=None, raw=None):
         """The response, whatever its status."""
         headers = {"Authorization": f"Bearer {self.token}"} | ({"Idempotency-Key": key} if key else {})
-        return self._pool.request(method, self.url + path, json=body, body=raw, headers=headers)
+        return self._pool.request(method, self.url + path, json=body, body=raw, headers=headers | self._headers)
 
     def get(self, path):
         return _succeeded(self.send("GET", path))

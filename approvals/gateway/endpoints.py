@@ -8,7 +8,7 @@ from approvals.gateway.providers import Provider
 from approvals.model_calls import Api
 
 # Each route's API, or None where the route costs nothing.
-_ROUTES: dict[str, dict[str, Api | None]] = {
+ROUTES: dict[str, dict[str, Api | None]] = {
     "openai": {
         "POST /chat/completions": "chat",
         "POST /responses": "responses",
@@ -49,7 +49,7 @@ def endpoint_at(provider: Provider, method: str, path: str) -> Endpoint:
             url = provider.url + route
         else:
             raise NotFound("not_found", f"The base URL must end in /gateway/{provider.name}/v1.")
-    routes, named = _ROUTES[provider.kind], f"{method} {_MODEL_ID.sub('{id}', route)}"
+    routes, named = ROUTES[provider.kind], f"{method} {_MODEL_ID.sub('{id}', route)}"
     if named not in routes or "{" in route:
         raise NotFound("not_metered", f"The gateway cannot meter this route. It forwards only: {', '.join(routes)}.")
     return Endpoint(url, routes[named], deployment)

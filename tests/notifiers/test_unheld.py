@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.http import Api
 from tests.notifiers.channel_setup import ChannelSetup
 from tests.policies import budget, policy
 
@@ -45,7 +46,7 @@ def test_whatever_ends_the_hold_of_another_task_s_card_is_announced_once(setup, 
 
 
 def test_a_resumed_job_s_held_call_leaves_its_approval_alone_and_is_woken_by_the_claim(setup, woken):
-    agent = setup.agent
+    agent = Api(setup.agent.url, setup.agent.token, {"X-Approvals-Parks": "true"})
     run = agent.open(task_id="both", limits={"max_cost_usd": 8})
     setup.server.approver.approve(agent.ask(run, "build", max_cost_usd=5, **ELSEWHERE)["card"])
     for _ in range(2):

@@ -123,7 +123,7 @@ class PermissionSetup:
 class Targets:
     """Each is made when it is first named. They belong to the agent key, and to the run of the run token."""
 
-    asset, budget, channel, link_purpose = "base.css", "everyone", "slack", "sign-in"
+    asset, budget, channel, link_purpose, model = "base.css", "everyone", "slack", "sign-in", "test-model"
 
     def __init__(self, setup):
         self._setup, self._server, self._agent = setup, setup.server, setup.agent

@@ -3,8 +3,7 @@
 import re
 
 from approvals.api.endpoints import ENDPOINTS
-from approvals.gateway.providers import providers
-from approvals.gateway.settings import GatewaySettings
+from approvals.gateway.endpoints import ROUTES
 from approvals.web.app import create_app
 
 
@@ -25,8 +24,8 @@ def _served_by(route):
     if route.methods:
         return [f"{method} {route.path}" for method in route.methods - {"HEAD"}]
     if route.path == "/gateway/{rest:path}":
-        forwarded = [(each.base_path, name) for each in providers(GatewaySettings()) for name in each.routes]
-        return [name.replace(" ", f" {base_path}") for base_path, name in forwarded]
+        bases = {"openai": "/gateway/openai/v1", "anthropic": "/gateway/anthropic"}
+        return [name.replace(" ", f" {bases[kind]}") for kind, names in ROUTES.items() for name in names]
     if route.path == "/v1/{rest:path}":
         return []
     return [f"{each.method} {each.path}" for each in ENDPOINTS if each.path == route.path] or [f"ANY {route.path}"]

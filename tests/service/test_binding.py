@@ -36,7 +36,8 @@ ASKS_ALWAYS = [{"match": "*", "ask": True}]
 
 
 def test_every_field_of_a_request_is_listed_here():
-    assert set(ActionRequest.model_fields) == {*APPROVED, "connection"}  # Only the server states a connection.
+    # Only the server states a connection, and a request whose justification follows files no card.
+    assert set(ActionRequest.model_fields) == {*APPROVED, "connection", "justification_follows"}
 
 
 @pytest.mark.parametrize("field", BOUND)

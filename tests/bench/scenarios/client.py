@@ -1,4 +1,4 @@
-"""Guarded calls through our Python client, against Inferrail, which has the light load generator to its advantage."""
+"""Guarded calls through our Python client, against agentbarrier, and Inferrail with the light load generator."""
 
 import itertools
 import random
@@ -10,7 +10,7 @@ from tests.bench import workload
 from tests.bench.agents import rate
 from tests.bench.figures import Bar, Figure, at_least, median_ms, ratio, under
 from tests.bench.model_calls import ModelEndpoint, check_budget_bites, model_calls
-from tests.bench.peers.running import inferrail
+from tests.bench.peers.running import inferrail, rate_of
 from tests.bench.plan import Plan
 from tests.bench.scenarios.throughput import ONE, SIXTEEN
 from tests.bench.servers import Server
@@ -28,11 +28,13 @@ async def measure(plan: Plan) -> list[Figure]:
             await check_budget_bites(peer)
             await model_calls(peer, 16, 0.2)
             await _tasks(server, 1, 0.05)
-            ours_1, peer_1, threads, peer_16, tasks = await plan.interleave(
+            barrier_1, ours_1, peer_1, peer_16, threads, barrier_16, tasks = await plan.interleave(
+                partial(rate_of, plan, "barrier", 1, "calls"),
                 partial(_threads, server, 1, plan.seconds, decisions),
                 partial(model_calls, peer, 1, plan.seconds),
-                partial(_threads, server, 16, plan.seconds, []),
                 partial(model_calls, peer, 16, plan.seconds),
+                partial(_threads, server, 16, plan.seconds, []),
+                partial(rate_of, plan, "barrier", 16, "calls"),
                 partial(_tasks, server, 16, plan.seconds),
             )
     return [
@@ -47,6 +49,9 @@ async def measure(plan: Plan) -> list[Figure]:
         ),
         ratio("`Client` against Inferrail, 16 callers", threads, peer_16, at_least(4)),
         ratio("`AsyncClient` against Inferrail, 16 callers", tasks, peer_16, at_least(4)),
+        ratio("`Client` against agentbarrier in process, 1 caller", ours_1, barrier_1, at_least(1)),
+        ratio("`Client` against agentbarrier in process, 16 callers", threads, barrier_16, at_least(2)),
+        ratio("`AsyncClient` against agentbarrier in process, 16 callers", tasks, barrier_16, at_least(2)),
     ]
 
 
