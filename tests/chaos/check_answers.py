@@ -10,7 +10,7 @@ def unapproved_edits(journal, store):
     """Nobody answers a mail's later cards, so all that may run is what its one approval named."""
     asks, approved = _asks_by_card(journal), {}
     for told in journal.answered("approve"):
-        if (asked := asks.get(told.request.target)) and asked["name"] == "mail":
+        if told.reply.status == "approved" and (asked := asks.get(told.request.target)) and asked["name"] == "mail":
             arguments = asked["arguments"] | told.request.body.get("arguments", {})
             approved[arguments["item"]] = arguments
     mails = (told for told in journal.allows() if told.request.body["name"] == "mail")

@@ -63,6 +63,11 @@ def _card_is(told, store, status):
 
 
 def _vote_is_kept(told, store):
+    if told.reply.id != told.request.target:
+        # An edit that meets a new reason to ask, such as an overrun since the card was filed, is no vote.
+        old, new = store.cards.get(told.request.target), store.cards.get(told.reply.id)
+        is_linked = old and new and old.replaced_by == new.id and "arguments" in told.request.body
+        return is_linked and new.concerns["sources"].keys() - old.concerns["sources"].keys()
     card = _card_is(told, store, told.reply.status) and store.cards[told.request.target]
     return card and [vote["email"] for vote in card.votes].count(told.request.who) == 1
 

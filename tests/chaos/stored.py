@@ -15,7 +15,7 @@ _COLUMNS = {
     "tags above declined_by",
     "actions": "id status name kind effect operation card_id allowed_ms reserved_ms need charge "
     "denial reference resolved_by on_top_above standing_id",
-    "cards": "id run_id status created_ms ended_ms decided_by approval votes concerns",
+    "cards": "id run_id status created_ms ended_ms decided_by approval votes concerns replaced_by",
     "accounts": "id labels starts_ms ends_ms cost payout actions held_cost added_cost added_payout added_actions "
     "unasked_payout card_id",
     "standing_approvals": "id ended_because",
