@@ -22,7 +22,11 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 
 
 def jsonable(value: object) -> Any:
-    """`value` as plain JSON data. What has no JSON form is described, with a digest of its whole content."""
+    """`value` as plain JSON data. What has no JSON form is described, with a digest of its whole content.
+
+    A dataclass or Pydantic model becomes its fields, an enum its value and a set a sorted list. Decimals, dates, paths,
+    UUIDs and NaN become text, a key that is not text reads like `<key 7>`, and bytes are a length and a digest.
+    """
     try:
         return _Walk().convert(value)
     except RecursionError:

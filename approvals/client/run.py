@@ -168,7 +168,12 @@ class Run(RunView):
         block_on(self._core.__aexit__(kind, error, traceback))
 
     def action(self, name: str, *, wait: float | None = None, **fields: Unpack[ActionFields]) -> Block[Action]:
-        """A block that is entered only once the action is allowed, and settles it on leaving."""
+        """A block that is entered only once the action is allowed, and settles it on leaving.
+
+        Unless you settle it, it has `succeeded` and its reservation is charged as an estimate. After an exception a
+        read, a poll or a model call has `failed`, and anything else is `unknown`. Ctrl-C or a cancellation during the
+        wait withdraws the card, even if another caller is waiting on it too.
+        """
         return Block(name, self._action(name, wait, fields))
 
     @contextmanager
@@ -186,7 +191,11 @@ class Run(RunView):
         return Action(block_on(self._core.ask(name, wait=wait, **fields)))
 
     def retry(self, name: str, work: Work[T], *, on: Errors = Exception, **fields: Unpack[ActionFields]) -> T:
-        """Calls `work(action)` again after each error in `on`, as often and as soon as the service allows."""
+        """Calls `work(action)` again after each error in `on`, as often and as soon as the service allows.
+
+        With no attempts left it raises `Denied`, caused by the last error. A write needs an `idempotency_token` to be
+        retried without a card.
+        """
         return cast(T, block_on(self._core.retry(name, _on_core(work), on=on, **fields)))
 
     def poll(
@@ -198,15 +207,27 @@ class Run(RunView):
         on: Errors = Exception,
         **fields: Unpack[ActionFields],
     ) -> T:
-        """Calls `check(action)` every `interval` seconds, within the poll allowance, while it gives None or False."""
+        """Calls `check(action)` every `interval` seconds while it gives None or False; 0 and [] are results.
+
+        After `max_polls` it raises `Denied`. Give it the `operation` of the write that it watches, so that a handoff
+        names that work as unfinished.
+        """
         return cast(T, block_on(self._core.poll(name, _on_core(check), interval=interval, on=on, **fields)))
 
     def once(self, name: str, work: Work[object], **fields: Unpack[ActionFields]) -> str | None:
-        """Calls `work(action)` unless the task has done this `operation`. Either way, returns the work's reference."""
+        """Calls `work(action)` unless the task has done this `operation`. Either way, returns the work's reference.
+
+        That is what `work` returned, as text: 123 becomes "123", and None stays. So return an id, not an object.
+        """
         return block_on(self._core.once(name, _on_core(work), **fields))
 
     def child(self, name: str, *, limits: Mapping[str, Any] | None = None, purpose: str | None = None) -> "Run":
-        """Opens a run within this one, for a sub-agent. What it uses counts in both, and `limits` are its own."""
+        """Opens a run within this one, for a sub-agent. What it uses counts in both, and `limits` are its own.
+
+        A limit above the parent's is left at the parent's. Leaving the block finishes the child, unless it has an open
+        card: then the next child of that name is this one, and can claim the answer. If a run above has stopped, the
+        child raises that run's `RunStopped`. Wait for the grant on the topmost run, and open the child again.
+        """
         return Run(block_on(self._core.child(name, limits=limits, purpose=purpose).open()))
 
     def wait_for_grant(self, timeout: float | None = None) -> Self:

@@ -11,7 +11,20 @@ from approvals.client.transport import block_on
 
 
 class Client:
-    """Talks to the service at `url` (APPROVALS_URL) with `token` (APPROVALS_TOKEN). Threads may share one."""
+    """Talks to the service at `url` (APPROVALS_URL) with `token` (APPROVALS_TOKEN). Threads may share one.
+
+    The token is an agent key or a run token. No redirect is followed, and proxy variables are ignored.
+
+    Options:
+        timeout: Seconds for one attempt at a request, on top of any waiting that it asks for (5).
+        retry_for: Seconds for which a lost connection, a 408, 429 or 5xx, or a garbled reply is retried (10).
+        persist_for: The same, for settlements and `wait_for_grant` (60).
+        on_pending: Called once with each card that an action waits on. By default the card's URL is logged.
+
+    A call to a service that is down ends within `retry_for`, or `persist_for`, plus `timeout`. Only a wait for a card
+    goes on, until its `wait` or the run's deadline. If the client gives up on a request that the service had allowed,
+    the action does not run and its reservation stays held.
+    """
 
     def __init__(self, url: str | None = None, token: str | None = None, **options: Unpack[Options]) -> None:
         self._core = AsyncClient(url, token, **options)
@@ -25,7 +38,14 @@ class Client:
         self.close()
 
     def run(self, profile: str = "default", **fields: Unpack[RunFields]) -> Run:
-        """Opens a run, or meets the task's latest one, even if stopped. With a run token, attaches to that run."""
+        """Opens a run, or meets the task's latest one, even if stopped. With a run token, attaches to that run.
+
+        A run that is already open keeps its limits. Asking for lower ones logs a warning or, with a run token, raises.
+
+        Leaving its block finishes the run as `completed`, which cancels its cards; after an exception, as
+        `unhandled_error`; after Ctrl-C or a cancellation, as `cancelled`. A run with a `task_id` instead stays live
+        after any exception, or while it has a card to claim. So does a parked job's, and one that was attached to.
+        """
         return Run(block_on(self._core.run(profile, **fields).open()))
 
     def attach(self, run_id: str | None = None) -> Run:

@@ -51,6 +51,10 @@ def tool(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     `fields` are those of `Run.action`; one that is a function is given the call's arguments, as a dict. `omit` names
     parameters that are not sent. `settle` turns the result into the fields of `Action.settle`. `with_note` joins to the
     result the words that tell a model of an approver's changes or comment.
+
+    Arguments are sent by name, with defaults filled in, as `jsonable` shows them. An approval does not cover those that
+    are omitted. If an approver changes some, the function is called once with the new values, in the types of the old
+    ones, and `fields` are worked out again. A value that does not fit its type raises `Edited`.
     """
     return functools.partial(_guard, **options) if function is None else _guard(function, **options)
 
