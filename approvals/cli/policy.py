@@ -11,7 +11,8 @@ from approvals.cli.policy_replay import replay_command
 from approvals.cli.policy_suggest import suggest_command
 from approvals.enforcer.policy.budgets import Budget
 from approvals.enforcer.policy.warnings import policy_warnings
-from approvals.service.policy_file import load_policy
+from approvals.resources import CONFIG
+from approvals.service.policy_file import load_policy, read_policy_text
 from approvals.values.durations import show_duration
 from approvals.values.money import show_usd
 from approvals.values.text import counted
@@ -20,6 +21,13 @@ from approvals.values.text import counted
 @click.group("policy", commands=[explain_command, history_command, replay_command, suggest_command])
 def command() -> None:
     """Check, explain, replay and draft policies."""
+
+
+@command.command()
+@click.argument("name", type=click.Choice(sorted(path.stem for path in CONFIG.glob("*.toml")), case_sensitive=False))
+def example(name: str) -> None:
+    """Print one of the shipped policies, to start your own from."""
+    click.echo(read_policy_text(CONFIG / f"{name}.toml"), nl=False)
 
 
 @command.command()

@@ -183,3 +183,10 @@ def test_explain_agrees_with_the_server(serve):
 )
 def test_explain_refuses_bad_input_in_one_line(options, words):
     assert words in shell.error(f"policy explain {options}", SUPPORT, "refund")
+
+
+@pytest.mark.parametrize("name", ["default", "coding", "support", "nightly"])
+def test_example_prints_a_shipped_policy_and_names_them_all_after_a_wrong_name(name):
+    assert shell.out("policy example", name.title()) == (CONFIG / f"{name}.toml").read_text()
+    refused = shell.run("policy example", "sales")
+    assert (refused.exit_code, name in refused.stderr) == (2, True)
