@@ -10,13 +10,14 @@ OIDC := $(DEV)/node_modules/oidc-provider/package.json
 TYPESCRIPT := clients/typescript
 NODE_MODULES := $(TYPESCRIPT)/node_modules/ready
 
-.PHONY: help demo dev test lint types bench chaos llama constraints clean
+.PHONY: help demo dev test lint types docs bench chaos llama constraints clean
 
 help:
 	@echo "make demo         a real server on scratch data, with a sample agent"
 	@echo "make test         every test; it names those that it skips for want of PostgreSQL, PgBouncer, Chromium, Node, nginx or jq"
 	@echo "make lint         ruff, mypy and the import rules; with Node, also tsc and Biome"
 	@echo "make types        write the TypeScript client's types from the OpenAPI document"
+	@echo "make docs         write the manual's reference tables from the code"
 	@echo "make bench        the benchmark, beside the peers; ARGS=--help lists its scenarios"
 	@echo "make chaos        crashes and outages under load"
 	@echo "make llama        the gateway against a real model server; needs llama.cpp's llama-server on the PATH"
@@ -42,6 +43,9 @@ lint: dev $(NODE_MODULES)
 
 types: dev $(NODE_MODULES)
 	$(DEV)/bin/python -m tests.typescript.schemas
+
+docs: dev
+	$(DEV)/bin/python -m tests.references
 
 bench: $(PEERS)/ready
 

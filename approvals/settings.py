@@ -43,9 +43,9 @@ UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 class SettingsGroup(BaseModel):
-    """Each field is the variable of its name, in capitals, after `prefix`."""
+    """Each field is the variable of its name, in capitals, after `prefix`. Its docstring goes into the manual."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
     prefix: ClassVar[str] = "APPROVALS_"
 
     @classmethod
@@ -56,12 +56,21 @@ class SettingsGroup(BaseModel):
 
 class Settings(SettingsGroup):
     data_dir: UserPath = Field(default_factory=lambda: user_data_path("approvals"))
+    """Holds the SQLite database and `secret.key`. By default, the user's data folder, such as
+    `~/.local/share/approvals`."""
     database_url: SecretStr | None = None
+    """A PostgreSQL URL, such as `postgresql://user:password@host/name`. Without it, the server uses SQLite."""
     database_direct_url: SecretStr | None = None
+    """PostgreSQL's own address, if that URL leads to a pooler."""
     policy: UserPath = DEFAULT_POLICY
+    """The policy file. By default, the shipped one."""
     public_url: HttpUrl = f"http://127.0.0.1:{DEFAULT_PORT}"
+    """Where people reach the server, for every link. By default, where it listens."""
     secret_key: Annotated[SecretStr, Field(min_length=SHORTEST_SECRET)] | None = None
+    """At least 16 characters. By default, one is made and kept in `secret.key`. A database opens only with its own
+    secret."""
     next_secret_key: Annotated[SecretStr, Field(min_length=SHORTEST_SECRET)] | None = None
+    """The secret to rotate to."""
 
     @property
     def database(self) -> str:
@@ -128,15 +137,25 @@ def parse_run_age(text: str) -> int:
 
 class OperationsSettings(SettingsGroup):
     log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
+    """`text` or `json`."""
     log_requests: Annotated[Literal["none", "failed", "all"], AnyCase] = "failed"
+    """Which requests are logged: `failed` (status 400 and up), `all` or `none`."""
     metrics_token: Annotated[HeaderSecret, Field(min_length=16)] | None = None
+    """Turns `/metrics` on, and reads nothing else. At least 16 characters."""
     rate_limit: Annotated[Count, Field(ge=1)] | None = None
+    """Requests a second for each agent key, in each process."""
     trusted_proxies: Annotated[list[str], BeforeValidator(_networks)] = Field(default_factory=list)
+    """Whose `X-Forwarded-` headers count, such as `127.0.0.1, 10.0.0.0/8`."""
     keep_arguments: Annotated[int, BeforeValidator(parse_age)] | None = None
+    """How long ended cards keep their arguments, such as `90d`. By default, forever."""
     keep_runs: Annotated[int, BeforeValidator(parse_run_age)] | None = None
+    """How long ended tasks are kept: at least `1d`, and by default forever."""
     archive_dir: UserPath | None = None
+    """Where runs are written before they are deleted."""
     shutdown_delay: DurationMs = 0
+    """How long a stopping server goes on serving, while `/readyz` fails."""
     shutdown_grace: DurationMs = 10_000
+    """How long requests then have to finish. Raise it if models stream through the gateway."""
 
 
 S = TypeVar("S", bound=SettingsGroup)

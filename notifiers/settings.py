@@ -40,10 +40,15 @@ class SlackSettings(SettingsGroup):
     prefix: ClassVar[str] = "APPROVALS_SLACK_"
 
     bot_token: Annotated[SecretStr, _token("xoxb-")]
+    """The Bot User OAuth Token."""
     channel: str
+    """Where cards go, unless the policy names a `slack_channel`."""
     app_token: Annotated[SecretStr, _token("xapp-")] | None = None
+    """Turns Socket Mode on."""
     signing_secret: SecretStr | None = None
+    """Turns `POST /slack/events` on. Set this or the app token."""
     api_url: HttpUrl = "https://slack.com/api"
+    """Where Slack's API is."""
 
     @model_validator(mode="after")
     def _can_hear_answers(self) -> Self:
@@ -78,8 +83,11 @@ class WebhookSettings(SettingsGroup):
     prefix: ClassVar[str] = "APPROVALS_WEBHOOK_"
 
     url: AnyHttpUrl
+    """Where events are posted."""
     secret: Annotated[SecretStr, AfterValidator(_webhook_secret)]
+    """Signs them: `whsec_`, then at least 24 random bytes in base64."""
     events: Annotated[frozenset[str], BeforeValidator(_webhook_events)] = frozenset(WEBHOOK_EVENTS)
+    """The events to send, such as `run.*, card.filed`. By default, all."""
 
 
 def _host(text: str) -> str:
@@ -98,12 +106,19 @@ class SmtpSettings(SettingsGroup):
     prefix: ClassVar[str] = "APPROVALS_SMTP_"
 
     host: Annotated[str, AfterValidator(_host)]
+    """The mail server, with no scheme or port."""
     sender: Annotated[str, AfterValidator(_sender)]
+    """The From address."""
     port: Annotated[int, Field(ge=1, le=65535)] = 587
+    """The mail server's port."""
     username: str | None = None
+    """Set both or neither. The password never leaves the machine without TLS."""
     password: SecretStr | None = None
+    """Set both or neither. The password never leaves the machine without TLS."""
     tls: Annotated[Literal["starttls", "implicit", "off"], AnyCase] | None = None
+    """By default, `implicit` on port 465, `off` on loopback and otherwise `starttls`."""
     ca_file: FilePath | None = None
+    """PEM certificates to trust instead of the system's. The certificate is always verified."""
 
     @model_validator(mode="after")
     def _sign_in_is_whole_and_private(self) -> Self:
@@ -138,6 +153,7 @@ class AppriseSettings(SettingsGroup):
     prefix: ClassVar[str] = "APPROVALS_APPRISE_"
 
     urls: Annotated[list[SecretStr], BeforeValidator(_apprise_urls)]
+    """Apprise URLs, separated by spaces or commas."""
 
 
 def check_settings(environ: Mapping[str, str]) -> list[str]:

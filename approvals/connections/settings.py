@@ -13,3 +13,4 @@ class ConnectionSettings(SettingsGroup):
 
     # boto3 and nginx give up after a minute, and Stripe's SDKs after 80 s. A 402 tells them more than silence would.
     wait: DurationMs = 55_000
+    """How long a connection's call waits for a person. Keep it below the SDK's own timeout."""

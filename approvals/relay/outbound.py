@@ -35,8 +35,11 @@ class OutboundSettings(SettingsGroup):
     prefix: ClassVar[str] = "APPROVALS_OUTBOUND_"
 
     proxy: Annotated[SecretStr, AfterValidator(_proxy_url)] | None = None
+    """A proxy for HTTPS calls, such as `http://user:password@proxy.example.com:3128`."""
     no_proxy: str = ""
+    """Hosts and domains to reach directly, separated by commas."""
     ca_file: UserPath | None = None
+    """PEM certificates to trust as well as the system's."""
 
 
 class Outbound:

@@ -49,17 +49,30 @@ class SsoSettings(SettingsGroup):
     prefix: ClassVar[str] = "APPROVALS_OIDC_"
 
     issuer: Annotated[HttpUrl, AfterValidator(_issuer)]
+    """The provider's address: HTTPS, unless it is on loopback."""
     client_id: str
+    """From the application that you registered there."""
     client_secret: SecretStr
+    """From the application that you registered there."""
     name: str | None = None
+    """The name on the sign-in button."""
     scopes: Annotated[str, AfterValidator(_scopes)] = "openid profile email"
+    """Add `groups` if the provider sends groups only when asked."""
     trust_email: bool = False
+    """Accepts an email that comes with neither `email_verified` nor `xms_edov`. Safe only if nobody can choose their
+    own address."""
     slack_team: Annotated[str, AfterValidator(_slack_team)] | None = None
+    """The one Slack workspace whose members may sign in. Required with Slack."""
     claim: str = "groups"
+    """The top-level claim that gives roles and groups."""
     admins: Values = frozenset()
+    """Values of that claim that give the role, separated by commas, in any case. The highest role wins."""
     approvers: Values = frozenset()
+    """Values of that claim that give the role, separated by commas, in any case. The highest role wins."""
     viewers: Values = frozenset()
+    """Values of that claim that give the role, separated by commas, in any case. The highest role wins."""
     groups: Annotated[frozenset[tuple[str, str]], BeforeValidator(_pairs)] = frozenset()
+    """Values that give a group: `value=group`, or a bare value for a group of that name."""
 
     @model_validator(mode="after")
     def _slack_has_a_team(self) -> Self:
