@@ -1,10 +1,12 @@
 import csv
 import io
 import re
+from calendar import monthrange
 from decimal import Decimal
 
 import pytest
 
+from approvals.clock import to_datetime
 from tests.cli.runner import Shell
 from tests.commands import approvals
 from tests.docs_examples import blocks
@@ -91,10 +93,16 @@ def test_nothing_to_report_and_bad_options_are_said_in_one_line(shell):
     assert "other is not in the policy" in shell.error("policy suggest --profile other")
 
 
-def test_the_manuals_commands_run_and_write_the_figures(agent, shell, tmp_path, monkeypatch):
+def test_the_manuals_commands_run_and_write_the_figures(server, agent, shell, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    finished(agent, "1", task_class="refund", tenant="acme")
+    finished(agent, "1.25", team="care")
+    finished(agent, "2", team="care")
+    today = to_datetime(server.service.clock.now_ms())
+    server.advance((monthrange(today.year, today.month)[1] - today.day + 1) * 24 * 3600)
+    finished(agent, "4", team="care")
     for line in "".join(blocks("docs/insights.md", "sh")).splitlines():
         command, _, target = line.partition("#")[0].removeprefix("approvals ").partition(">")
         (tmp_path / (target.strip() or "out")).write_text(shell.out(command))
-    assert "acme" in (tmp_path / "tenants.csv").read_text()
+    [team], runs = (csv.DictReader((tmp_path / name).read_text().splitlines()) for name in ("teams.csv", "runs.csv"))
+    assert (team["group"], team["team"], team["total_usd"]) == ("named", "care", "3.25")
+    assert sorted(run["total_usd"] for run in runs) == ["1.25", "2.00"]

@@ -1,25 +1,28 @@
 import shlex
 
-from approvals.service.inputs import PageQuery
-from approvals.service.queries.run_search import RunSearch
 from tests.commands import approvals
-from tests.docs_examples import blocks, code_in, table_rows
+from tests.docs_examples import blocks
+from tests.http import Api
 from tests.web.visitor import Visitor
 
-PAGE = "docs/approving.md"
 
-
-def test_the_commands_print_an_invitation_that_signs_the_person_in(server, tmp_path):
-    for line in blocks(PAGE, "sh")[0].splitlines():
+def test_the_commands_invite_a_person_and_give_her_a_key_whose_token_is_replaced_with_an_overlap(server, tmp_path):
+    def run(line):
         done = approvals(*shlex.split(line)[1:], home=tmp_path, APPROVALS_PUBLIC_URL=server.url, **server.environ)
         assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    lines = "".join(blocks("docs/team.md", "sh")).splitlines()
+    _, invitation, old_token, new_token = (run(line) for line in lines if line.startswith("approvals "))
     dana = Visitor(server)
-    dana.post(done.stdout.strip(), password="a long enough password")
+    dana.post(invitation, password="a long enough password")
     assert "Email dana@example.com Role Approver Groups platform" in dana.text("/account")
+    assert [Api(server.url, token).open()["owner"] for token in (old_token, new_token)] == ["dana@example.com"] * 2
 
 
-def test_the_addresses_load_and_the_table_has_exactly_the_real_filters(admin):
-    for address in blocks(PAGE, "text")[0].split():
+def test_the_addresses_of_runs_load_on_the_page_and_in_the_api(agent, admin):
+    for address in blocks("docs/insights.md", "text")[0].split():
         assert admin.get(address).status_code == 200
-    listed = code_in(row[0] for row in table_rows(PAGE, "A run"))
-    assert listed == RunSearch.model_fields.keys() - PageQuery.model_fields
+        # Unlike the page, the API refuses a filter that it does not know.
+        assert agent.send("GET", f"/v1{address}").status == 200
+    assert agent.send("GET", "/v1/runs?staus=needs_grant").status == 422
