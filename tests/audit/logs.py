@@ -5,7 +5,10 @@ import hashlib
 import io
 import json
 import sqlite3
+import subprocess
+import sys
 from contextlib import closing
+from pathlib import Path
 
 import psycopg
 from click.testing import CliRunner
@@ -97,3 +100,8 @@ def store_chain(server, chain, events):
 
 def audit(environ, *arguments, stdin=None):
     return CliRunner().invoke(main, ["audit", *map(str, arguments)], stdin, environ, catch_exceptions=False)
+
+
+def by_the_reference_verifier(export, key):
+    program = Path(__file__).with_name("reference_verifier.py")
+    return subprocess.check_output([sys.executable, program, export, key], text=True)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from approvals.service.auditing.checkpoint import make_checkpoint
-from tests.audit.logs import BUILD, audit, exported, index_of, sql, text_of, work
+from tests.audit.logs import BUILD, audit, by_the_reference_verifier, exported, index_of, sql, text_of, work
 from tests.commands import approvals, clean_environment
 from tests.docs_examples import blocks
 from tests.notifiers.receivers import Receiver
@@ -29,14 +29,13 @@ def test_the_manuals_commands_verify_an_export_and_need_no_installation_to_do_it
     assert sorted(path.name for path in tmp_path.iterdir()) == ["audit.jsonl", "audit.pub", "checkpoint.jsonl"]
 
 
-def test_the_manuals_program_agrees_with_ours(server, tmp_path):
+def test_the_reference_verifier_agrees_with_ours(server, tmp_path):
     work(server)
     make_checkpoint(server.service)
     done = approvals("audit", "export", "--details", home=tmp_path, **server.environ)
     (tmp_path / "log").write_text(done.stdout, encoding="utf-8")
     key = audit(server.environ, "public-key").stdout.strip()
-    program = [sys.executable, "-c", blocks("docs/audit.md", "python")[0], tmp_path / "log", key]
-    assert subprocess.check_output(program, text=True) == "signed\n"
+    assert by_the_reference_verifier(tmp_path / "log", key) == "signed\n"
 
 
 @pytest.mark.both_databases

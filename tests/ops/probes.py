@@ -6,6 +6,12 @@ from prometheus_client.parser import text_string_to_metric_families
 METRICS_TOKEN = "a-token-for-prometheus"
 METRICS = {"APPROVALS_METRICS_TOKEN": METRICS_TOKEN}
 RISKY = {"effect": "write", "environment": "production"}
+IN_PRODUCTION = {
+    "APPROVALS_PUBLIC_URL": "https://approvals.example.com",
+    "APPROVALS_TRUSTED_PROXIES": "10.0.0.0/8, ::1",
+    "APPROVALS_SMTP_HOST": "127.0.0.1",
+    "APPROVALS_SMTP_SENDER": "approvals@example.com",
+}
 
 
 def get(url, **headers):

@@ -11,15 +11,9 @@ from sqlalchemy import create_engine, inspect
 from approvals.service.installation.served import remember_server
 from approvals.service.notifications.channels import register_channels
 from tests.cli.runner import Shell
+from tests.ops.probes import IN_PRODUCTION
 from tests.policies import policy
 from tests.web.visitor import signed_in
-
-IN_PRODUCTION = {
-    "APPROVALS_PUBLIC_URL": "https://approvals.example.com",
-    "APPROVALS_TRUSTED_PROXIES": "10.0.0.0/8, ::1",
-    "APPROVALS_SMTP_HOST": "127.0.0.1",
-    "APPROVALS_SMTP_SENDER": "approvals@example.com",
-}
 
 
 def troubles(environ, level="fault"):

@@ -1,7 +1,5 @@
 """Replacing the installation's secret."""
 
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -12,9 +10,8 @@ from approvals.keyring import Keyring
 from approvals.service.auditing.rows import all_checkpoints
 from approvals.service.connections.opening import open_connection
 from approvals.service.installation.secret_files import read_or_create_secret
-from tests.audit.logs import checkpoint, exported, flaws, sql, text_of, work
+from tests.audit.logs import by_the_reference_verifier, checkpoint, exported, flaws, sql, text_of, work
 from tests.cli.runner import Shell
-from tests.docs_examples import blocks
 from tests.http import Api
 from tests.ops.probes import RISKY
 from tests.web.visitor import Visitor, link_for, signed_in
@@ -82,8 +79,7 @@ def test_the_log_verifies_across_the_change_with_the_new_key_alone(server, tmp_p
         assert f"{new_key}, which it says replaced yours" in refusal[0]
     assert flaws([log[0] | {"former_keys": [[new_key, 0, ""], *log[0]["former_keys"]]}, *log[1:]], new_key)
     (tmp_path / "log").write_text(text_of(log), encoding="utf-8")
-    program = [sys.executable, "-c", blocks("docs/audit.md", "python")[0], tmp_path / "log", new_key]
-    assert subprocess.check_output(program, text=True) == "signed\n"
+    assert by_the_reference_verifier(tmp_path / "log", new_key) == "signed\n"
 
 
 @pytest.mark.parametrize(("replaces", "found"), [(False, "signed with another key"), (True, "signed again")])
