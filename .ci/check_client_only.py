@@ -32,6 +32,5 @@ if __name__ == "__main__":
     for code, advice in {
         "import approvals.testing": "run: pip install .",
         "import approvals.adapters.langchain": "genai-prices is not installed",
-        "import approvals; approvals.AsyncClient(token='apk_x')._api.transport": "./clients/python[async]",
     }.items():
         check_says_what_to_install([sys.executable, "-c", code], advice)

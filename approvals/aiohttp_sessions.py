@@ -1,4 +1,4 @@
-"""How the client, the relay and the notifiers all set up aiohttp."""
+"""How the relay and the notifiers both set up aiohttp."""
 
 import aiohttp
 

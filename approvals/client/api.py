@@ -59,16 +59,12 @@ class Api:
 
     @cached_property
     def transport(self) -> Transport:
-        # Each HTTP library takes longer to import than all the rest, so only the one in use is loaded.
+        # asyncio takes longer to import than all the rest, so only the transport in use is loaded.
         if self.blocking:
             from approvals.client.sync_transport import SyncTransport
 
             return SyncTransport(self.settings.url)
-        try:
-            from approvals.client.async_transport import AsyncTransport
-        except ModuleNotFoundError as missing:
-            missing.add_note('Async code needs the `async` extra. In a checkout: pip install "./clients/python[async]"')
-            raise
+        from approvals.client.async_transport import AsyncTransport
 
         return AsyncTransport(self.settings.url)
 

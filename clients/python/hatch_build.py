@@ -13,7 +13,6 @@ FILES = [
     "__init__.py",
     "__main__.py",
     "adapters/**/*.py",
-    "aiohttp_sessions.py",
     "cli/__init__.py",
     "cli/agent_options.py",
     "cli/exec.py",
@@ -37,12 +36,9 @@ FILES = [
     "values/money.py",
     "values/text.py",
 ]
-LIBRARIES = ["click", "packaging", "urllib3"]
-# Each is larger than all the rest, so it comes only with the extras that use it. genai-prices knows context windows.
-LARGE_LIBRARIES = {
-    "aiohttp": ["async", "langchain", "openai-agents", "pydantic-ai", "claude-agent", "httpx", "httpx2", "mcp"],
-    "genai-prices": ["langchain", "openai-agents", "pydantic-ai", "httpx", "httpx2"],
-}
+LIBRARIES = ["click", "httptools", "packaging"]
+# It is larger than all the rest, so it comes only with the extras that use it. It knows context windows.
+LARGE_LIBRARIES = {"genai-prices": ["langchain", "openai-agents", "pydantic-ai", "httpx", "httpx2"]}
 _IN_SDIST = "product"
 
 
@@ -59,7 +55,7 @@ class Metadata(MetadataHookInterface):
         extras = {name: lines for name, lines in project["optional-dependencies"].items() if name != "dev"}
         for library, users in LARGE_LIBRARIES.items():
             for extra in users:
-                extras.setdefault(extra, []).append(ranges[library])
+                extras[extra].append(ranges[library])
         metadata["version"], metadata["requires-python"] = project["version"], project["requires-python"]
         metadata["dependencies"], metadata["optional-dependencies"] = [ranges[name] for name in LIBRARIES], extras
 

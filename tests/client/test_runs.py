@@ -77,8 +77,8 @@ def python(server, code):
     return done.stdout.split()
 
 
-def test_a_sync_agent_loads_no_library_but_urllib3(server):
-    code = "import sys, approvals; print('urllib3' in sys.modules); approvals.Client().run(); print(*sys.modules)"
+def test_a_sync_agent_loads_no_library_but_httptools(server):
+    code = "import sys, approvals; print('httptools' in sys.modules); approvals.Client().run(); print(*sys.modules)"
     early, *loaded = python(server, code)
     assert early == "False"
     assert not {"asyncio", "aiohttp", "flask", "sqlalchemy", "pydantic", "msgspec", "click"} & set(loaded)
