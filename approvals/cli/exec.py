@@ -149,7 +149,8 @@ class _Job:
         try:
             allowed = block_on(following_edits(ask))
         except AlreadyDone:
-            say("Not run: the task has already done this operation.")
+            work = f'the operation "{fields["operation"]}"' if "operation" in fields else "this"
+            say(f"Not run: the task has already done {work}.")
             return 0
         except Pending:
             if self.can_ask_again or not run.token:  # Inside a job, the run is the job's and goes on.
