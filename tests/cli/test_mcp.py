@@ -152,7 +152,8 @@ def test_the_manuals_example_answers_pending_and_the_retry_claims_the_approval(s
         card = server.approver.approve()
         assert (card["url"] in pending, card["action"]["name"], desk.done) == (True, "mcp__desk__refund", [])
         assert caller.call("refund", amount="8", order=7) == "refund 7 went well"
-    assert (desk.done, len(server.approver.cards(None))) == ([("refund", 7)], 1)
+        caller.call("look_up", order=7)
+    assert (desk.done, len(server.approver.cards(None))) == ([("refund", 7), ("look_up", 7)], 1)
 
 
 @pytest.mark.parametrize(("options", "asked"), [([], ["look_up", "refund"]), (["--trust-annotations"], ["refund"])])

@@ -268,7 +268,7 @@ def test_children_are_listed_under_their_parent_and_not_counted_beside_it(start)
 
 
 def test_the_manuals_limits_for_a_sub_agent_apply(start):
-    limits = child_of(start(blocks("docs/lifecycle.md", "toml")[0])).run["limits"]
+    limits = child_of(start(blocks("docs/concepts.md", "toml")[0])).run["limits"]
 
     assert (limits["max_cost_usd"], limits["max_tool_calls"]) == ("2.00", 20)
 
