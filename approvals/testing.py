@@ -45,7 +45,10 @@ Json = dict[str, Any]
 class TestServer:
     """The real server on loopback and scratch data. It reads nothing from the environment.
 
-    `policy` is TOML text or a path. `settings` are `APPROVALS_` variables.
+    `policy` is TOML text or a path, and by default the shipped one. `settings` are `APPROVALS_` variables. With
+    `clock=approvals.clock.frozen_clock()`, time moves only by `advance`. `scheduler=False` stops background work.
+
+    Once entered, it has its `url`, a `key` for every profile, and an `approver`: an admin in every profile's groups.
     """
 
     __test__ = False
@@ -95,6 +98,7 @@ class TestServer:
         self.url, self.port = server.url, server.port
 
     def stop(self) -> None:
+        """An outage, until `start`."""
         self._running.close()
 
     def client(self, **options: Any) -> Client:
@@ -111,6 +115,7 @@ class TestServer:
         tags: Mapping[str, str] | None = None,
         owner: str | None = None,
     ) -> str:
+        """Makes another agent key, and returns its token."""
         return self.service.write(
             keys.create_key,
             Operator(),
@@ -120,6 +125,7 @@ class TestServer:
     def add_person(
         self, email: str, *, role: str = "approver", groups: Sequence[str] = (), slack_id: str | None = None
     ) -> "Approver":
+        """Another person who answers cards, as for a quorum."""
         new = parse(people.NewUser, {"email": email, "role": role, "groups": [*groups], "slack_id": slack_id})
         user = self.service.write(people.add_user, Operator(), new)
         token = self.service.write(people.create_user_token, Operator(), user.email)
@@ -136,7 +142,10 @@ class TestServer:
 
 
 class Approver:
-    """A person who answers cards when the test says so. Cards and runs are the API's JSON documents."""
+    """A person who answers cards when the test says so. Cards and runs are the API's JSON documents.
+
+    `token` is theirs for the HTTP API.
+    """
 
     def __init__(self, server: TestServer, person: Person, email: str, token: str) -> None:
         self._server = server
@@ -145,6 +154,7 @@ class Approver:
         self.token = token
 
     def cards(self, status: str | None = "pending") -> list[Json]:
+        """The cards with this status, or all of them for None."""
         query = parse(CardQuery, {"status": status, "limit": 1000})
         return [_json(card) for card in expire_and_read(self._server.service, list_cards, self.person, query).items]
 
@@ -158,7 +168,10 @@ class Approver:
         return cards[0]
 
     def approve(self, card: Json | None = None, **answer: Any) -> Json:
-        """Approves the card, or else the next one. `answer` has the API's fields, such as `comment` or `arguments`."""
+        """Approves the card, or else the next one.
+
+        `answer` has the API's fields: `comment`, `add_usd`, `add_tokens`, `remember`, `arguments` or `standing`.
+        """
         card_id, approval = (card or self.next_card())["id"], parse(ApprovalWithChanges, answer)
         return _json(approve(self._server.service, self.person, card_id, approval))
 
@@ -166,6 +179,7 @@ class Approver:
         return self._write(deny_card, (card or self.next_card())["id"], parse(Denial, {"comment": comment}))
 
     def grant(self, run_id: str, reason: str | None = None, **limits: Any) -> Json:
+        """Grants a stopped run's task a fresh run."""
         return self._write(grant_run, run_id, parse(Grant, {"limits": limits, "reason": reason}))
 
     def top_up(self, budget: str, **top_up_fields: Any) -> Json:
@@ -176,7 +190,8 @@ class Approver:
     def answering(self, script: Callable[[Json], bool | str | None]) -> Iterator[list[Json]]:
         """Answers each card in the background, and yields the list of the cards that it has seen.
 
-        The script returns True to approve, False or a comment to deny, and None to leave the card.
+        The script returns True to approve, False or a comment to deny, and None to leave the card. If it raises, the
+        run is cancelled and the test gets the error.
         """
         seen: list[Json] = []
         done = threading.Event()

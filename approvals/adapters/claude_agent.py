@@ -47,7 +47,12 @@ def guard(
     declare: Declarations | None = None,
     models: bool = True,
 ) -> ClaudeAgentOptions:
-    """A copy of `options` that asks before each tool call. No hook sees a model call, so those use the gateway."""
+    """A copy of `options` that asks before each tool call. No hook sees a model call, so those use the gateway.
+
+    No settings file overrides that, and an installed hook leaves the session alone, so each call counts once. With
+    `models=False` the agent keeps its own credentials, and its model calls are not metered. The SDK's own permissions
+    still apply. A subagent gets a child run named after its type, and has its tool calls denied once that stops.
+    """
     options, core = options or ClaudeAgentOptions(), (run or current_run()).as_async()
     calls = _Calls(CallGuard(core, declare))
     hooks: dict[Any, list[HookMatcher]] = dict(options.hooks or {})

@@ -42,7 +42,16 @@ _TIER = re.compile("^(?:flex|priority)_")
 
 
 class Gate(AgentMiddleware[Any, Any]):
-    """Asks before each tool and model call. List it last, so that it sees each retry and the final arguments."""
+    """Asks before each tool and model call. List it last, so that it sees each retry and the final arguments.
+
+    `run` is by default the one whose block the call is in. `declare` gives action fields by the name of a tool or
+    model, each a value or a function of the arguments. `models=False` leaves model calls to be metered elsewhere.
+    `on_pending="interrupt"` parks the job instead of waiting for a person, and the interrupt's `value` says for what.
+    Resume with None: a `Command(resume=...)` proves nothing here, and a tool's own `interrupt` would take its value.
+
+    A sub-agent is a subgraph, or a gated agent that a gated tool calls. Its child run has its `name`, or else the
+    tool's or the node's.
+    """
 
     def __init__(
         self,

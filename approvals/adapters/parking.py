@@ -21,7 +21,11 @@ _WAIT_FOR_CALLS_IN_FLIGHT_S = 0.5
 
 
 class Parked(Pending):
-    """`about` is JSON that says what the job waits for."""
+    """`about` is JSON for the framework's paused state.
+
+    It has `waits_for` (`card`, `hold` or `grant`), the call's `name`, `task_id`, `card_id` and `url`. A hold has no
+    card of its own, and the event `run.unheld` ends it.
+    """
 
     about: Json
 

@@ -67,7 +67,15 @@ class Transport:
     def __init__(
         self, run: Run | AsyncRun | None = None, *, inner: Any = None, declare: Declarations | None = None
     ) -> None:
-        """`inner` is the transport that sends, where proxies, TLS and pool limits are set."""
+        """`inner` is the transport that sends, where proxies, TLS and pool limits are set. No proxy variable is read.
+
+        A request's body is read into memory, and a JSON or form body must fit the service's limit on a request. An
+        `Idempotency-Key` header allows one retry without a card. Timeouts are cut to what the action is allowed, and
+        an answer that is still arriving by then raises `ReadTimeout`.
+
+        `response.extensions["approvals"]` has an approver's `comment` and `changes`, and both as a `note` for a model.
+        Changes that cannot be made to the body raise `Edited`.
+        """
         self._call_guard = CallGuard(run, declare, blocking=isinstance(self, SyncTransport))
         library = self.library
         self._inner = inner or (library.HTTPTransport() if self._call_guard.blocking else library.AsyncHTTPTransport())

@@ -30,7 +30,14 @@ def guard(
 ) -> RunConfig:
     """Gates `agent`, its handoffs and its sub-agents, in place, and returns the config to run it with.
 
-    Agents are shared between runs, so each call is charged to the run whose block it is made in.
+    Agents are shared between runs, so each call is charged to the run whose block it is made in. An agent that is
+    used as a tool, or handed off to, gets a child run of its `name`. Call this before restoring a `RunState`.
+
+    `declare` gives action fields by the name of a tool or model, each a value or a function of the arguments.
+    `models=False` leaves model calls to be metered elsewhere. `ungated` names tools that may run unchecked.
+
+    `on_pending="interrupt"` parks the job instead of waiting for a person. A parked tool is an interruption named
+    `wait_for_approval`, and a parked model call a checkpoint. Their `arguments` or `checkpoint_reason` say for what.
     """
     may_park = parks(on_pending, PARKING_VERSIONS)
     walk = _Walk(CallGuard(None, declare, models, first_agent=agent.name, parks=may_park), ungated)

@@ -35,6 +35,13 @@ from approvals.client.fields import Json
 class Gate(AbstractCapability[Any]):
     """Asks before each tool and model call.
 
+    `run` is by default the one whose block the call is in. `declare` gives action fields by the name of a tool or
+    model, each a value or a function of the arguments. `models=False` leaves model calls to be metered elsewhere.
+    `on_pending="interrupt"` parks the job instead of waiting for a person, and the deferred requests' `metadata` says
+    for what. Save all of a parked job's messages, and not only the new ones: a sub-agent's are inside its caller's.
+
+    A sub-agent is a gated agent that a gated tool calls. Its child run has its `name`, or else the tool's.
+
     It wraps the toolset and the model, not the hooks around them, where other capabilities could still change the
     arguments, try again, or pass an error off as a result.
     """
