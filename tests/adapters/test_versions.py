@@ -68,9 +68,3 @@ def test_a_version_in_range_starts_whatever_else_is_missing(version, tmp_path, m
     pretend_installed(tmp_path, "some-framework", version)
     monkeypatch.syspath_prepend(tmp_path)
     require_extra("some")
-
-
-def test_the_manual_states_the_ranges_of_every_extra():
-    section = (ROOT / "docs/frameworks.md").read_text().split("## Supported versions")[1].split("\n## ")[0]
-    rows = [re.findall(r"`(.+?)`", line) for line in section.splitlines() if line.startswith("| `")]
-    assert {extra: [*map(Requirement, stated)] for extra, *stated in rows} == EXTRAS

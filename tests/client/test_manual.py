@@ -15,11 +15,11 @@ async def find_order(number):
 def test_the_manuals_examples_run_to_the_end(server, monkeypatch, example):
     monkeypatch.setenv("APPROVALS_URL", server.url)
     monkeypatch.setenv("APPROVALS_TOKEN", server.key)
-    monkeypatch.setenv("APPROVALS_USER_TOKEN", server.approver.token)
-    submitted = []
+    submitted, searched = [], []
     names = {
         "create_build": lambda timeout: SimpleNamespace(cost="6.20", id="b-1"),
         "find_order": find_order,
+        "search": searched.append,
         "submit_export": lambda: submitted.append(True) or "job-7",
         "export_url": lambda job: f"https://data.example.com/{job}",
         "download": lambda url, timeout: url,
@@ -29,5 +29,7 @@ def test_the_manuals_examples_run_to_the_end(server, monkeypatch, example):
     exec(example, names)
     if "run" in names:
         assert names["run"].refresh().stop_reason == "completed"
+    if "researcher" in names:
+        assert searched == [0, 1, 2]
     if "export" in names:
         assert (names["report"], submitted) == ("https://data.example.com/job-7", [True])

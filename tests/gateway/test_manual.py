@@ -9,14 +9,13 @@ from tests.policies import policy
 PAGE = "docs/gateway.md"
 
 
-def test_the_examples_run_under_a_budget(setup, monkeypatch, capsys):
+def test_the_example_runs_under_a_budget(setup, monkeypatch, capsys):
     monkeypatch.setenv("APPROVALS_URL", setup.server.url)
     monkeypatch.setenv("APPROVALS_TOKEN", setup.server.key)
-    for example in blocks(PAGE, "python"):
-        exec(example, {})
-    assert capsys.readouterr().out == "Done.\n" * 2
-    spent = [setup.agent.open(task_id=f"summary-{number}")["spend"]["settled_usd"] for number in (1042, 1043)]
-    assert spent == ["0.0035", "0.0015"]
+    (example,) = blocks(PAGE, "python")
+    exec(example, {})
+    assert capsys.readouterr().out == "Done.\n"
+    assert setup.agent.open(task_id="summary-1042")["spend"]["settled_usd"] == "0.0035"
 
 
 def test_the_providers_are_added_and_the_local_one_is_free(serve):

@@ -17,7 +17,14 @@ from tests.waiting import eventually
 BY_HAND, WITH_AI_SDK = blocks("docs/typescript.md", "ts")
 THE_READERS_OWN = """
 const createBuild = async (signal) => ({ cost: "6.20", id: "b-1" });
-const sendRefund = async (order, amount) => console.log("Refunded", amount);
+"""
+THE_READERS_TOOL = """
+import { tool } from "ai";
+import { z } from "zod";
+const refund = tool({
+  inputSchema: z.object({ order: z.string(), amount: z.string() }),
+  execute: async ({ amount }) => console.log("Refunded", amount),
+});
 """
 
 
@@ -79,7 +86,8 @@ def test_the_manuals_agent_refunds_once_and_goes_on_after_a_grant(project, serve
     server = serve(policy(max_model_calls=1, max_payout_usd=50))
     person = Api(server.url, server.approver.token)
     with FakeModels(ToolCall("refund", {"order": "7", "amount": "12.50"})) as models:
-        agent = start(WITH_AI_SDK, project, server, OPENAI_BASE_URL=models.openai_url, OPENAI_API_KEY=models.api_key)
+        provider = {"OPENAI_BASE_URL": models.openai_url, "OPENAI_API_KEY": models.api_key}
+        agent = start(THE_READERS_TOOL + WITH_AI_SDK, project, server, **provider)
         try:
             (stopped,) = eventually(lambda: [run for run in person.get("/v1/runs")["items"] if run["needs_grant"]])
             server.approver.grant(stopped["id"])
