@@ -1,4 +1,7 @@
-"""Every endpoint under `/v1`. A handler's docstring is its description in the OpenAPI document."""
+"""Every endpoint under `/v1`.
+
+A handler's docstring is its description in the OpenAPI document, and its first sentence is its line in the manual.
+"""
 
 import asyncio
 
@@ -44,7 +47,10 @@ from approvals.service.views.standing import StandingView
 
 
 async def ask(call: Call) -> object:
-    """Agent: ask before an action. Only `allow` lets it go ahead. Repeat the request to wait on its card."""
+    """Agent: ask before an action. Only `allow` lets it go ahead. Repeat the request to wait on its card.
+
+    A caller that will not stay to wait sends the header `X-Approvals-Parks: true`, and keeps its approval.
+    """
     parks = header(call.request, b"x-approvals-parks").strip().lower() == "true"
     return await authorize.authorize(
         call.service, call.caller, call.id, call.body, call.name, call.waiting, trace_id_of(call.request), parks=parks
@@ -52,7 +58,7 @@ async def ask(call: Call) -> object:
 
 
 async def run_command(call: Call) -> object:
-    """Agent: have the server ask about one command, run it through an SSH connection, and settle it."""
+    """Agent: run one command through an SSH connection. The server asks about it, runs it and settles it."""
     asker = Asker(as_agent(call.caller), None, call.waiting, trace_id_of(call.request), call.id, call.name)
     try:
         return await call.ssh.send(asker, call.body, bearer_token(call.request))
@@ -61,19 +67,27 @@ async def run_command(call: Call) -> object:
 
 
 async def settle_action(call: Call) -> object:
-    """Agent: report how an allowed action went and what it cost. Person: resolve an unknown outcome or an estimate."""
+    """Any token: report how an action went and what it cost.
+
+    An agent settles an allowed action. A person who may cancel the run resolves an unknown outcome or an estimate,
+    and the action then names them in `resolved_by`.
+    """
     if isinstance(call.caller, Person):
         return await call.write(resolve.resolve_action, call.body, again=resolve.get_action)
     return await settle.settle(call.service, call.caller, call.id, call.body, call.name)
 
 
 async def withdraw_action(call: Call) -> object:
-    """Agent: take back an action that waits for a person, which cancels its card."""
+    """Agent: take back a waiting action. Its card is cancelled, or its approval is void."""
     return await call.write(withdraw.withdraw, again=withdraw.withdraw)
 
 
 async def open_task(call: Call) -> object:
-    """Agent key: open a run, or get a known task's latest run, or start its granted one. `wait` waits for a grant."""
+    """Agent: open a run, or get a known task's latest.
+
+    That run may have stopped, so check `status`; `wait` then waits for a grant or a decline. A granted run starts.
+    A run token may only open a child run, with `within`.
+    """
     return await open_run.open_run(
         call.service, call.caller, call.body, call.name, call.waiting, trace_id=trace_id_of(call.request)
     )
@@ -85,32 +99,32 @@ async def finish_run(call: Call) -> object:
 
 
 async def get_key(call: Call) -> object:
-    """Agent: its key's name, and the profiles that it may open."""
+    """Agent: its key's name and profiles. `folders` are those in the profiles' `read` and `write`."""
     return await call.expire_and_read(runs.own_key)
 
 
 async def list_runs(call: Call) -> object:
-    """Anyone: the runs that the caller may see, newest or dearest first. `tag.NAME=VALUE` filters by any tag."""
+    """Any token: the runs that the caller may see. The newest or dearest come first. `tag.NAME=VALUE` filters."""
     return await call.expire_and_read(run_search.list_runs, call.query)
 
 
 async def get_run(call: Call) -> object:
-    """Anyone: one run."""
+    """Any token: one run."""
     return await call.expire_and_read(runs.get_run, call.id)
 
 
 async def list_actions(call: Call) -> object:
-    """Anyone: a run's actions, oldest first."""
+    """Any token: a run's actions, oldest first."""
     return await call.expire_and_read(runs.list_actions, call.id, call.query)
 
 
 async def get_handoff(call: Call) -> object:
-    """Anyone: what a stopped run left behind. A live run that was granted answers with its parent's."""
+    """Any token: what a stopped run left behind. A live run that was granted answers with its parent's."""
     return await call.expire_and_read(handoff.get_handoff, call.id)
 
 
 async def list_work(call: Call) -> object:
-    """Anyone: every piece of work in a run's handoff, oldest first."""
+    """Any token: all the work in a handoff, oldest first."""
     return await call.expire_and_read(handoff_work.list_work, call.id, call.query)
 
 
@@ -120,7 +134,7 @@ async def cancel_run(call: Call) -> object:
 
 
 async def revoke_run_token(call: Call) -> object:
-    """Person: end a run's token, and leave the run going."""
+    """Person: end a run's token. The run goes on, and opening its task again gives a new one."""
     return await call.write(cancel.revoke_run_token, again=runs.get_run)
 
 
@@ -130,12 +144,12 @@ async def grant_run(call: Call) -> object:
 
 
 async def decline_run(call: Call) -> object:
-    """Person: refuse a stopped run a fresh run, which ends any wait for one. The reason reaches the agent."""
+    """Person: refuse a stopped run's task a fresh run. This ends any wait for one. The reason reaches the agent."""
     return await call.write(decline.decline_run, call.body, again=runs.get_run)
 
 
 async def list_cards(call: Call) -> object:
-    """Person: cards. Pending ones come soonest to expire first, and any other list newest first."""
+    """Person: the cards. Pending ones come soonest to expire first, and any other list newest first."""
     return await call.expire_and_read(cards.list_cards, call.query)
 
 
@@ -145,7 +159,7 @@ async def get_card(call: Call) -> object:
 
 
 async def approve_card(call: Call) -> object:
-    """Person: approve a card, as it is or with changed `arguments`. It stays pending until its quorum is reached."""
+    """Person: approve a card, perhaps with changed `arguments`. It stays pending until its quorum is reached."""
     draft = await call.expire_and_read(draft_edit, call.id, call.body) if call.body.arguments else None
     card = await call.write(approve_drafted, call.body, draft, again=cards.get_card)
     return await cards.add_earlier_writes(call.service, call.caller, card)
@@ -158,47 +172,47 @@ async def deny_card(call: Call) -> object:
 
 
 async def list_standing_approvals(call: Call) -> object:
-    """Person: the standing approvals and remembered entries that are in force, newest first."""
+    """Person: standing approvals and what is remembered. The newest come first."""
     return await call.expire_and_read(list_standing, call.query)
 
 
 async def revoke_standing_approval(call: Call) -> object:
-    """Person: end a standing approval now, or forget a remembered entry."""
+    """Person: end a standing approval now. It also forgets a remembered entry."""
     return await call.write(standing.revoke_standing, again=get_standing)
 
 
 async def list_budgets(call: Call) -> object:
-    """Person: the accounts of every budget in its present period, soonest to run out first."""
+    """Person: the shared budgets' accounts. They are of the present period, soonest to run out first."""
     return await call.expire_and_read(budgets.list_accounts, call.query)
 
 
 async def get_budget_account(call: Call) -> object:
-    """Person: one account of the budget that `id` names, with its top-ups, its runs and its earlier periods."""
+    """Person: one account of the budget named `id`. It has its top-ups, runs and earlier periods."""
     return await call.expire_and_read(account_page.find_account, call.id, call.query)
 
 
 async def top_up_budget(call: Call) -> object:
-    """Person: add to one account of the budget that `id` names, for the rest of its period."""
+    """Person: add to an account. `id` is the budget's name, and the addition lasts until its period ends."""
     return await call.write(top_up.top_up, call.body, again=budgets.get_account)
 
 
 async def get_report(call: Call) -> object:
-    """Person: where the budget went, in all and by any tag, key, owner or profile. `tag.NAME=VALUE` filters."""
+    """Person: where the budget went. `by` is any tag, key, owner or profile. `tag.NAME=VALUE` filters."""
     return await call.expire_and_read(report.make_report, call.query)
 
 
 async def suggest_policy(call: Call) -> object:
-    """Admin: the policy in force, redrafted from recorded runs. Nothing is applied."""
+    """Admin: the policy, redrafted from recorded runs. Nothing is applied."""
     return await call.expire_and_read(suggest.suggest_policy, call.query)
 
 
 async def start_replay(call: Call) -> object:
-    """Admin: begin to work out what another policy would have done to recorded runs. Nothing is applied."""
+    """Admin: begin to try another policy on recorded runs. Nothing is applied."""
     return await asyncio.to_thread(replays.start_replay, call.service, call.caller, call.body, call.name)
 
 
 async def get_replay(call: Call) -> object:
-    """Admin: how far a replay has got, and its report once it is done."""
+    """Admin: a replay's progress and report."""
     return await call.expire_and_read(replays.get_replay, call.id)
 
 

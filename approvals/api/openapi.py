@@ -2,6 +2,7 @@
 
 from http import HTTPStatus
 from importlib.metadata import version
+from inspect import cleandoc
 from typing import Any
 
 import msgspec
@@ -51,7 +52,9 @@ def _operation(endpoint: Endpoint, body: Json, answer: Json) -> Json:
     problems = {str(status): {"$ref": "#/components/responses/Problem"} for status in _PROBLEM_STATUSES}
     operation = {
         "operationId": endpoint.handler.__name__,
-        "description": endpoint.handler.__doc__,
+        "description": "\n\n".join(
+            cleandoc(text) for text in (endpoint.handler.__doc__, endpoint.query.__doc__) if text
+        ),
         "parameters": parameters,
         "responses": {str(endpoint.status): success, **problems},
     }

@@ -33,14 +33,14 @@ def command() -> None:
 @command.command()
 @click.option("--details", is_flag=True, help="Add each event's details, decrypted.")
 def export(details: bool) -> None:
-    """Print the whole log as signed JSON Lines."""
+    """Print the audit log as signed JSON Lines."""
     with open_service() as service:
         service.read(lambda db: _print(export_records(db, details=details)))
 
 
 @command.command("public-key")
 def print_public_key() -> None:
-    """Print the key that verifies exports and checkpoints."""
+    """Print the key that verifies exports. It verifies checkpoints too."""
     with open_service() as service:
         click.echo(Signer(service.context.keyring).public_key)
 
@@ -48,7 +48,7 @@ def print_public_key() -> None:
 @command.command()
 @click.option("--brief", is_flag=True, help="One short line. It proves as much, but may not name a removed run.")
 def checkpoint(brief: bool) -> None:
-    """Sign the log as it stands, and print the checkpoint, to be kept elsewhere."""
+    """Sign the audit log as it stands. It prints a checkpoint, to be kept elsewhere."""
     with open_service() as service:
         make_checkpoint(service)
         latest = service.read(latest_checkpoint)
@@ -81,7 +81,10 @@ def _public_key(context: click.Context, option: click.Parameter, typed: str | No
 def verify_log(
     file: TextIO | None, public_key: str | None, kept_files: tuple[TextIO, ...], keep_runs: int | None
 ) -> None:
-    """Check an export, with no secret and no database; or, without FILE, the live log and every run's figures."""
+    """Check an export, or the live log.
+
+    An export needs no secret and no database. Without FILE, every run's figures are checked too.
+    """
     kept = (checkpoint for kept_file in kept_files for checkpoint in read_checkpoints(kept_file))
     before_ms = None if keep_runs is None else Clock().now_ms() - keep_runs
     if file:

@@ -31,7 +31,7 @@ def command() -> None:
 @limit_option
 @json_option
 def list_accounts(budget: str | None, search: str | None, limit: int, as_json: bool) -> None:
-    """List the accounts of the present periods, soonest to run out first."""
+    """List the shared budgets' accounts. Those that will run out soonest come first."""
     documents = fetch_list("/v1/budgets", limit, budget=budget, q=search)
     if as_json:
         print_json(documents)
@@ -49,7 +49,10 @@ def list_accounts(budget: str | None, search: str | None, limit: int, as_json: b
 @click.option("--limit", type=click.IntRange(1, 1000), default=20, show_default=True, help="The most runs to list.")
 @json_option
 def show(budget: str, tags: tuple[str, ...], period: str | None, limit: int, as_json: bool) -> None:
-    """Show an account, such as `tenants tenant=north`, with its top-ups and runs. `tenant=` is runs without one."""
+    """Show an account's top-ups and runs.
+
+    Name it by its tags, in their own letter case, as in `tenants tenant=north`. `tenant=` is the runs without one.
+    """
     document = fetch(
         f"{_path(budget)}/account", {"account": json.dumps(_account(tags)), "period": period, "limit": limit}
     )
@@ -74,7 +77,7 @@ def show(budget: str, tags: tuple[str, ...], period: str | None, limit: int, as_
 @click.option("--reason", required=True, help=accounts.TOP_UP_REASON_HINT)
 @json_option
 def top_up(budget: str, tags: tuple[str, ...], as_json: bool, **addition: object) -> None:
-    """Add to an account, such as `tenants tenant=north`, until its period ends."""
+    """Add to an account until its period ends. Name it as in `tenants tenant=north`."""
     document = call("POST", f"{_path(budget)}/top-up", {"account": _account(tags), **addition})
     view = msgspec.convert(document, AccountView)
     if as_json:

@@ -30,7 +30,7 @@ def command() -> None:
 @limit_option
 @json_option
 def list_cards(status: str, run_id: str | None, limit: int, as_json: bool) -> None:
-    """List cards: pending ones soonest to expire first, others newest first."""
+    """List cards. Pending ones come soonest to expire first, and others newest first."""
     documents = fetch_list("/v1/cards", limit, status=status, run_id=run_id)
     if as_json:
         print_json(documents)
@@ -78,7 +78,7 @@ def show(card: str, as_json: bool) -> None:
 @click.option("--max-usd", metavar="AMOUNT", help="With --for: the most further dollars, in costs and payouts.")
 @json_option
 def approve(card: str, as_json: bool, changes: tuple[str, ...], in_full: bool, **answer: object) -> None:
-    """Let the action go ahead once: as `cards show` shows it, or with changes."""
+    """Let the action go ahead once. It runs as `cards show` shows it, or with your changes."""
     path = path_of("card", card)
     terms = stated({"for": answer.pop("length"), **{name: answer.pop(name) for name in ("max_uses", "max_usd")}})
     if terms and "for" not in terms:

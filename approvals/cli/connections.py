@@ -63,7 +63,7 @@ def add(**options: str | None) -> None:
 @command.command("set-secret", context_settings=_TAKES_A_SECRET)
 @click.argument("name")
 def set_secret(name: str) -> None:
-    """Replace a connection's secret, from standard input or a hidden prompt. The next call uses it."""
+    """Replace a connection's secret. It is read from standard input or a hidden prompt. The next call uses it."""
     with open_service() as service:
         auth = service.read(manage.get_connection, Operator(), name).target.auth
         if auth == "none":
@@ -75,7 +75,7 @@ def set_secret(name: str) -> None:
 @command.command("list")
 @json_option
 def list_connections(as_json: bool) -> None:
-    """List the connections, and the profiles that may use each."""
+    """List the connections. Each has the profiles that may use it."""
     with open_service() as service:
         found, profiles = service.read(manage.list_connections, Operator()), _profiles_by_connection(service)
     rows = [
@@ -103,7 +103,7 @@ def list_connections(as_json: bool) -> None:
 @click.argument("name")
 @click.option("--path", default="", help="For HTTP: a path to GET that needs the secret, such as /v1/balance.")
 def check(name: str, path: str) -> None:
-    """Try a connection from this machine, with a call that changes nothing."""
+    """Try a connection. The call is made from this machine, and changes nothing."""
     with open_service() as service:
         click.echo(check_connection(service, Operator(), name, path))
 

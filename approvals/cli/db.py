@@ -26,7 +26,7 @@ def command() -> None:
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--without-secret", is_flag=True, help="Leave the secret out, if you keep it elsewhere.")
 def backup_command(file: Path, without_secret: bool) -> None:
-    """Write one snapshot of the data, and the secret, to a new file. The server may be running."""
+    """Write the data and secret to a new file. The server may be running."""
     rows = back_up(os.environ, file, with_secret=not without_secret)
     click.echo(f"Backed up {counted(rows, 'row')} to {file}.")
     note("It cannot be restored without the secret." if without_secret else "It holds the secret: keep it private.")
@@ -36,7 +36,10 @@ def backup_command(file: Path, without_secret: bool) -> None:
 @click.argument("file", type=_EXISTING_FILE)
 @click.option("--despite-flaws", is_flag=True, help="Restore it even if its audit log does not verify.")
 def restore_command(file: Path, despite_flaws: bool) -> None:
-    """Check a backup, and put it into an empty database of either kind. Runs that were live in it are cancelled."""
+    """Put a backup into an empty database.
+
+    It checks the backup first, and the database may be of either kind. Runs that were live in it are cancelled.
+    """
     try:
         restored = restore(os.environ, file, despite_flaws=despite_flaws)
     except OSError as error:
@@ -51,7 +54,7 @@ def restore_command(file: Path, despite_flaws: bool) -> None:
 @command.command("move")
 @click.option("--from", "file", type=_EXISTING_FILE, help="The SQLite file.  [default: the data folder's]")
 def move_command(file: Path | None) -> None:
-    """Move from SQLite into the empty PostgreSQL database at APPROVALS_DATABASE_URL. Stop the server first."""
+    """Move from SQLite to PostgreSQL. Stop the server first. APPROVALS_DATABASE_URL must name an empty database."""
     rows = move_to_postgresql(os.environ, file)
     click.echo(f"Moved {counted(rows, 'row')}. The SQLite file can no longer be served, and may be deleted.")
     note("Start the server with this APPROVALS_DATABASE_URL, and the same secret as before.")
@@ -68,7 +71,10 @@ def move_command(file: Path | None) -> None:
     help="A folder to write runs to first.  [default: APPROVALS_ARCHIVE_DIR]",
 )
 def purge_command(older_than: int | None, runs_older_than: int | None, archive: Path | None) -> None:
-    """Delete, for good, the arguments of cards that ended long ago, sent notifications, and if asked whole runs."""
+    """Delete old data for good.
+
+    That is the arguments of cards that ended long ago, sent notifications, and if asked whole runs.
+    """
     given = {"keep_arguments": older_than, "keep_runs": runs_older_than, "archive_dir": archive}
     stated = {name: value for name, value in given.items() if value is not None}
     keep = load_settings(OperationsSettings, os.environ).model_copy(update=stated)

@@ -23,14 +23,15 @@ from approvals.values.text import counted
     type=click.IntRange(0, 5000),
     default=0,
     metavar="N",
-    help="First run N sample agents, to fill the history and the charts.",
+    help="First fill four weeks with N made-up runs, answered by a script.",
 )
 @host_option
 @click.option("--port", type=click.IntRange(0, 65535), default=0, metavar="N", help="[default: a free one]")
 def command(agents: int, host: str, port: int) -> None:
-    """Try it out: a real server on scratch data, and a sample agent whose cards you answer.
+    """Try it on scratch data, with sample agents whose cards you answer.
 
-    It reads none of your settings, and deletes its data when you end it with Ctrl-C.
+    It reads none of your settings, and deletes its data when you end it with Ctrl-C. To answer from a phone, give
+    --host this computer's address on your network.
     """
     log_to_stderr(logging.ERROR)
     stop_quietly_on_signals()

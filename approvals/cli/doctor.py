@@ -17,7 +17,7 @@ _COLOURS = {"ok": "green", "warning": "yellow", "fault": "red"}
 @click.option("--strict", is_flag=True, help="Fail on a warning too.")
 @json_option
 def command(policy: str | None, strict: bool, as_json: bool) -> None:
-    """Check the installation, and say how to mend what is wrong.
+    """Check the installation. It says how to mend what is wrong.
 
     Run it as the server's user, with its settings. It changes nothing, and contacts only the database.
     """

@@ -61,7 +61,7 @@ def command(
     grace: float,
     **options: Any,
 ) -> None:
-    """Run a job under a budget, and end it at the deadline or when it is cancelled.
+    """Run a job under a budget. It is ended at the deadline, or when it is cancelled.
 
     With any "One action" option, the command itself is asked about first, as for ssh or kubectl.
     Inside another job, a limit makes this one a child run of it.

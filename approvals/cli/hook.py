@@ -48,7 +48,7 @@ def command(context: click.Context, url: str | None, profile: str, wait: float, 
 @_wait
 @click.option("--gateway", is_flag=True, help="Send model calls through the service, so that the budget covers them.")
 def install(path: Path, url: str | None, profile: str, wait: float, gateway: bool) -> None:
-    """Add the hook to Claude Code's settings, and leave the rest of them as they are."""
+    """Add the hook to Claude Code's settings. The rest of them stay as they are."""
     url = Client(url, token="unused").url
     unchecked = _try_profile(url, profile)
     changed = settings.install(path, url, profile.strip().lower(), wait, gateway=gateway)
@@ -78,5 +78,5 @@ def _try_profile(url: str, profile: str) -> str | None:
 @command.command()
 @_settings
 def uninstall(path: Path) -> None:
-    """Take out of Claude Code's settings what `install` put in."""
+    """Remove the hook. It takes out of Claude Code's settings only what `install` put in."""
     click.echo(f"{'Removed the hook from' if settings.uninstall(path) else 'The hook is not in'} {path}.")

@@ -30,7 +30,10 @@ def command() -> None:
 @click.option("--tag", "tags", multiple=True, metavar="NAME=VALUE", help="A tag that all of its runs get.")
 @click.option("--owner", metavar="EMAIL", help="The person whose key it is.")
 def create(name: str, profiles: tuple[str, ...], tags: tuple[str, ...], owner: str | None) -> None:
-    """Create a key and print its token, which cannot be shown again. A revoked key's name carries on its tasks."""
+    """Create an agent key, and print its token.
+
+    The token cannot be shown again. Under a revoked key's name, it carries on that key's tasks and daily figures.
+    """
     new = parse(keys.NewKey, {"name": name, "profiles": [*profiles], "tags": keys.parse_tags(tags), "owner": owner})
     with open_service(may_create=True) as service:
         click.echo(service.write(keys.create_key, Operator(), new))
@@ -48,7 +51,7 @@ def create(name: str, profiles: tuple[str, ...], tags: tuple[str, ...], owner: s
 @command.command("list")
 @json_option
 def list_keys(as_json: bool) -> None:
-    """List the keys that are not revoked."""
+    """List the keys. Revoked ones are left out."""
     with open_service() as service:
         found = service.read(keys.list_keys, Operator())
     rows = [
@@ -71,7 +74,7 @@ def list_keys(as_json: bool) -> None:
 @click.argument("name")
 @click.option("--overlap", metavar="DURATION", help="How long the old token goes on working, such as 10m or 1d.")
 def rotate(name: str, overlap: str | None) -> None:
-    """Print a new token for a key, and end the old one. Its runs go on."""
+    """Replace a key's token. It prints the new one and ends the old one. Its runs go on."""
     rotation = parse_form(keys.Rotation, {"overlap": overlap})
     with open_service() as service:
         click.echo(service.write(keys.rotate_key, Operator(), name, rotation))
@@ -83,7 +86,7 @@ def rotate(name: str, overlap: str | None) -> None:
 @command.command()
 @click.argument("name")
 def revoke(name: str) -> None:
-    """End a key's tokens for good, and cancel its runs."""
+    """End a key for good. Its runs are cancelled."""
     with open_service() as service:
         cancelled = service.write(keys.revoke_key, Operator(), name)
     click.echo(f"Revoked the key, and cancelled {counted(cancelled, 'run')}.")
@@ -92,7 +95,7 @@ def revoke(name: str) -> None:
 @command.command()
 @click.argument("name")
 def halt(name: str) -> None:
-    """Cancel a key's runs, and refuse new ones until it is resumed."""
+    """Cancel a key's runs, and refuse new ones. That lasts until it is resumed."""
     with open_service() as service:
         cancelled = service.write(keys.halt_key, Operator(), name)
     click.echo(f"Halted the key, and cancelled {counted(cancelled, 'run')}. `approvals keys resume` lets it go on.")

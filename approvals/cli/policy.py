@@ -34,7 +34,7 @@ def example(name: str) -> None:
 @click.argument("file", type=click.Path(path_type=Path))
 @click.option("--strict", is_flag=True, help="Fail on a warning too.")
 def check(file: Path, strict: bool) -> None:
-    """Read a policy as the server would, show its budgets, and warn of likely mistakes."""
+    """Find errors and likely mistakes. It reads a policy as the server would, and shows its budgets."""
     loaded = load_policy(file)
     rows = [
         [

@@ -53,7 +53,7 @@ _DECISIONS = {
 def explain_command(
     file: Path, profile_name: str | None, task_recipients: tuple[str, ...], hook: bool, as_json: bool, **fields: Any
 ) -> None:
-    """Show what the action NAME would get as the first of a fresh run, and which key or rule says so.
+    """Show what an action would get, and why. NAME is taken as the first action of a fresh run.
 
     The options are the fields that an agent would send. Nothing that approvers have had remembered is counted.
     """

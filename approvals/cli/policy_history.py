@@ -14,7 +14,7 @@ from approvals.service.queries.policy_history import policy_history, policy_text
 @click.argument("version", required=False)
 @json_option
 def history_command(version: str | None, as_json: bool) -> None:
-    """List the policies that have been in force, the present one first, or print the text of one."""
+    """List past policies, or print one. The one in force comes first."""
     with open_service() as service:
         if version is not None:
             text = service.read(policy_text, Operator(), version)

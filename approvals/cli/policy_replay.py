@@ -27,7 +27,7 @@ _BAR_STEPS = 1000
 @tag_options
 @json_option
 def replay_command(file: Path, as_json: bool, tags: dict[str, str], **options: str | bool | None) -> None:
-    """Show what another policy would have done to recorded runs. It needs an admin's APPROVALS_USER_TOKEN.
+    """Try another policy on recorded runs. It needs an admin's APPROVALS_USER_TOKEN.
 
     Nothing is applied.
     """

@@ -16,7 +16,7 @@ from approvals.values.text import counted
 @click.option("--skip", metavar="IDS", multiple=True, help="Leave these out, though they only tighten.")
 @click.option("--replay/--no-replay", default=True, help="Replay a draft that changes anything.  [default: replay]")
 def suggest_command(take: tuple[str, ...], skip: tuple[str, ...], replay: bool, **options: str | None) -> None:
-    """Print the policy in force, redrafted from recorded runs. It needs an admin's APPROVALS_USER_TOKEN.
+    """Redraft the policy from recorded runs. It needs an admin's APPROVALS_USER_TOKEN.
 
     What only tightens is changed in place, and what would loosen anything waits for --take. Nothing is applied.
     """

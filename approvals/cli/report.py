@@ -43,7 +43,7 @@ _MEASURES: list[tuple[str, str, Callable[[Any], str]]] = [
     help="Print one table as CSV: the summary, unless another is named.",
 )
 def command(as_json: bool, table: str | None, tags: dict[str, str], **options: str | bool | None) -> None:
-    """Show where the budget goes, as the person whose token is in APPROVALS_USER_TOKEN."""
+    """Show where the budget goes. It acts as the person whose token is in APPROVALS_USER_TOKEN."""
     if as_json and table:
         raise click.ClickException("choose either --json or --csv")
     document = fetch("/v1/report", options | tags)

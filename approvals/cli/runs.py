@@ -41,7 +41,10 @@ def command() -> None:
 @json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print every run that matches as CSV, whatever --limit says.")
 def list_runs(limit: int, as_json: bool, as_csv: bool, tags: dict[str, str], **options: Any) -> None:
-    """List runs, newest first, and say what all that match add up to."""
+    """List runs and their total cost.
+
+    The newest come first. ~ marks an amount that is partly estimated or unsettled.
+    """
     if as_json and as_csv:
         raise click.ClickException("choose either --json or --csv")
     within = options["within"] and path_of("run", options["within"]).rpartition("/")[2]
@@ -80,7 +83,7 @@ def _in_all(totals: RunTotals) -> str:
 @limit_option
 @json_option
 def show(run: str, limit: int, as_json: bool) -> None:
-    """Show a run, its sub-agents and its actions. RUN is its id or its link."""
+    """Show a run and its actions. Its sub-agents are listed too. RUN is its id or its link."""
     path = path_of("run", run)
     document = call("GET", path)
     actions = fetch_list(path + "/actions", limit)
@@ -103,7 +106,7 @@ def show(run: str, limit: int, as_json: bool) -> None:
 @click.argument("run")
 @json_option
 def cancel(run: str, as_json: bool) -> None:
-    """Stop a run now, and cancel its cards."""
+    """Stop a run now. Its cards are cancelled."""
     document = call("POST", path_of("run", run) + "/cancel", {})
     if as_json:
         print_json(document)
@@ -144,7 +147,7 @@ def grant(run: str, reason: str | None, as_json: bool, **limits: str | None) -> 
 @click.option("--reason", help="Why it may not go on. The agent reads this.")
 @json_option
 def decline(run: str, reason: str | None, as_json: bool) -> None:
-    """Refuse a stopped run a fresh run, which ends any wait for one."""
+    """Refuse a stopped run's task a fresh run. This ends any wait for one."""
     document = call("POST", path_of("run", run) + "/decline", {"reason": reason})
     if as_json:
         print_json(document)
@@ -156,7 +159,7 @@ def decline(run: str, reason: str | None, as_json: bool) -> None:
 @click.argument("run")
 @json_option
 def handoff(run: str, as_json: bool) -> None:
-    """Show what a stopped run left behind, and the budget that is recommended for the next."""
+    """Show what a stopped run left behind. It recommends a budget for the next."""
     document = call("GET", path_of("run", run) + "/handoff")
     if as_json:
         print_json(document)
@@ -172,7 +175,7 @@ def handoff(run: str, as_json: bool) -> None:
 @click.option("--reference", help="What the destination calls it, such as an order number.")
 @json_option
 def resolve(action: str, as_json: bool, **settlement: str | None) -> None:
-    """Say what became of an action, or correct its estimated cost. `runs show` lists the actions' ids.
+    """Say what became of an action. This can correct an estimated cost. `runs show` lists the actions' ids.
 
     OUTCOME is succeeded if it happened, not_executed if it did not, failed if it did not but had a cost, or unknown.
     """

@@ -33,7 +33,7 @@ def rotate() -> None:
 
 @command.command("list")
 def list_secrets() -> None:
-    """List the secrets that there have been, by id. None is shown."""
+    """List past and present secrets by id. Only their public keys are shown."""
     with open_service() as service:
         keyring = service.context.keyring
     ends = [*(moment(one.until_ms) for one in keyring.retired), "in force"]

@@ -32,7 +32,10 @@ log = logging.getLogger(__name__)
 @click.option("--policy", metavar="FILE", help="[default: APPROVALS_POLICY, or the shipped one if none other was used]")
 @click.option("--workers", type=click.IntRange(1, 256), default=1, help="Processes; more than one needs PostgreSQL.")
 def command(host: str, port: int, policy: str | None, workers: int) -> None:
-    """Run the server: the API, the pages, the notifications and the scheduler."""
+    """Run the server. That is the API, the pages, the notifications and the scheduler.
+
+    It prints a set-up link for the first admin. Ctrl-C or SIGTERM stops it cleanly.
+    """
     _prepare_process()
     environ = {**os.environ, "APPROVALS_POLICY": policy} if policy else dict(os.environ)
     _refuse_forgotten_policy(environ)

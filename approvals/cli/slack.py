@@ -20,7 +20,7 @@ def command() -> None:
 @command.command()
 @click.option("--http", is_flag=True, help="Have Slack post to APPROVALS_PUBLIC_URL instead of using Socket Mode.")
 def manifest(http: bool) -> None:
-    """Print the app manifest, to paste into Slack."""
+    """Print the app's manifest. Paste it into Slack."""
     public_url = load_settings(Settings, os.environ).public_url if http else None
     if public_url and not public_url.startswith("https://"):
         raise SetupError("Slack posts only to HTTPS: set APPROVALS_PUBLIC_URL to the server's https:// address")

@@ -41,7 +41,7 @@ def command(
     wait: float | None,
     ignores_input: bool,
 ) -> None:
-    """Run one command through the SSH connection NAME, and pass on its output and exit status.
+    """Run one command through an SSH connection. Its output and exit status are passed on.
 
     A single word is a line for the remote shell, with any pipes. Several are quoted, so that each stays one argument.
     """

@@ -21,7 +21,10 @@ def command() -> None:
 @limit_option
 @json_option
 def list_standing(with_ended: bool, limit: int, as_json: bool) -> None:
-    """List those in force, newest first. The JSON has each one's whole scope and latest uses."""
+    """List standing approvals and what is remembered.
+
+    The newest come first. The JSON has each one's whole scope and latest uses.
+    """
     documents = fetch_list("/v1/standing", limit, status="all" if with_ended else None)
     if as_json:
         print_json(documents)
@@ -36,7 +39,7 @@ def list_standing(with_ended: bool, limit: int, as_json: bool) -> None:
 @click.argument("standing_id", metavar="ID")
 @json_option
 def revoke(standing_id: str, as_json: bool) -> None:
-    """End one now, so that its actions ask again."""
+    """End a standing approval now. Its actions will ask again."""
     document = call("POST", f"/v1/standing/{quote(standing_id.strip(), safe='', errors='replace')}/revoke", {})
     if as_json:
         print_json(document)

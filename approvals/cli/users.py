@@ -77,7 +77,7 @@ def set_user(email: str, role: str | None, groups: tuple[str, ...], slack_id: st
 @click.argument("email")
 @click.option("--until", metavar="DATE", help="Their last day away, or a time. Left out: until `users back`.")
 def mark_away(email: str, until: str | None) -> None:
-    """Mark a person as away, so that they are not notified."""
+    """Mark a person as away. They are not notified meanwhile."""
     absence = parse_form(away.Absence, {"until": until})
     with open_service() as service:
         user = service.write(away.mark_away, Operator(), email, absence)
@@ -105,7 +105,7 @@ def remove(email: str) -> None:
 @command.command()
 @click.argument("email")
 def invite(email: str) -> None:
-    """Print a one-time link with which a person chooses a password, or resets one."""
+    """Print a link to set a password. It works once, and also resets a forgotten one."""
     with open_service() as service:
         click.echo(service.write(links.invitation_link, Operator(), email))
 
@@ -114,7 +114,7 @@ def invite(email: str) -> None:
 @click.argument("email")
 @click.option("--name", help="What their account page calls it.")
 def token(email: str, name: str | None) -> None:
-    """Print a new API token for a person (APPROVALS_USER_TOKEN). It cannot be shown again."""
+    """Print a new API token. It is for their APPROVALS_USER_TOKEN, and cannot be shown again."""
     new = None if name is None else parse(api_tokens.NewToken, {"name": name})
     with open_service() as service:
         click.echo(service.write(people.create_user_token, Operator(), email, new))
@@ -123,7 +123,7 @@ def token(email: str, name: str | None) -> None:
 @command.command("revoke-tokens")
 @click.argument("email")
 def revoke_tokens(email: str) -> None:
-    """End all of a person's tokens, links and sign-ins."""
+    """End a person's tokens, links and sign-ins."""
     with open_service() as service:
         ended = service.write(people.revoke_user_tokens, Operator(), email)
     click.echo(f"Revoked {counted(ended, 'token')}, counting links and sign-ins.")

@@ -17,62 +17,63 @@ ApprovalUse = Literal["claimed", "void"]
 # Where a person answered.
 Door = Literal["web", "slack", "api"]
 
+# The comment beside each reason says when it is given. `make docs` copies it into the manual.
 StopReason = Literal[
-    "completed",
-    "cancelled",
-    "needs_help",
-    "unhandled_error",
-    "time_limit",
-    "action_limit",
-    "model_call_limit",
-    "tool_call_limit",
-    "side_effect_limit",
-    "cost_limit",
-    "token_limit",
-    "payout_limit",
-    "no_progress",
-    "denial_limit",
-    "grant_lapsed",
+    "completed",  # The agent finished.
+    "cancelled",  # Someone cancelled it, or halted or revoked its key.
+    "needs_help",  # The agent gave up.
+    "unhandled_error",  # The agent gave up.
+    "time_limit",  # The deadline passed.
+    "action_limit",  # That count is used up.
+    "model_call_limit",  # That count is used up.
+    "tool_call_limit",  # That count is used up.
+    "side_effect_limit",  # That count is used up.
+    "cost_limit",  # An action does not fit, and `on_over_budget` is `stop`.
+    "token_limit",  # An action does not fit, and `on_over_budget` is `stop`.
+    "payout_limit",  # An action does not fit, and `on_over_budget` is `stop`.
+    "no_progress",  # A call would pass `max_repeats`.
+    "denial_limit",  # A denial would pass `max_denials`.
+    "grant_lapsed",  # No agent took up a grant within a day.
 ]
 DenialReason = Literal[
-    "blocked",
-    "unknown_tool",
-    "over_budget",
-    "tool_limit",
-    "retry_limit",
-    "retry_too_soon",
-    "poll_limit",
-    "poll_too_soon",
-    "already_done",
-    "already_settled",
-    "degraded",
-    "unpriced_model",
-    "daily_limit",
-    "shared_budget",
-    "too_many_cards",
-    "held",
-    "denied",
-    "edited",
-    "cancelled",
-    "expired",
+    "blocked",  # The policy forbids it, or where it goes cannot be read.
+    "unknown_tool",  # It matches no rule, and `unknown_tools` is `deny`.
+    "over_budget",  # It does not fit, and `on_over_budget` is `deny`.
+    "tool_limit",  # A rule's `max_calls` is used up.
+    "retry_limit",  # Its operation is tried too often, or too soon.
+    "retry_too_soon",  # Its operation is tried too often, or too soon.
+    "poll_limit",  # Its operation is tried too often, or too soon.
+    "poll_too_soon",  # Its operation is tried too often, or too soon.
+    "already_done",  # It repeats a write that succeeded.
+    "already_settled",  # It reuses a settled action's `Idempotency-Key`.
+    "degraded",  # It is `optional` and the budget is 70% used (`reduced`), or a `reflection` at 85% (`essential`).
+    "unpriced_model",  # The model has no price, and no cost is stated.
+    "daily_limit",  # It would pass `daily_cost_usd`.
+    "shared_budget",  # A shared budget has run out, and its policy or approver said to deny.
+    "too_many_cards",  # It would pass `max_pending_cards`.
+    "held",  # What it needs is set aside for other actions. Ask again.
+    "denied",  # A person denied it, or approved it only with changes.
+    "edited",  # A person denied it, or approved it only with changes.
+    "cancelled",  # It was withdrawn, or its run ended while it waited.
+    "expired",  # It was withdrawn, or its run ended while it waited.
 ]
 CardReason = Literal[
-    "over_budget",
-    "over_shared_budget",
-    "new_recipient",
-    "production_write",
-    "destructive",
-    "publishes",
-    "external_message",
-    "new_destination",
-    "unknown_tool",
-    "unreadable_request",
-    "unbounded_cost",
-    "overrun",
-    "ambiguous_retry",
-    "repeated_side_effect",
-    "input_changed",
-    "policy_rule",
+    "over_budget",  # It does not fit in the run's budget, or a shared one.
+    "over_shared_budget",  # It does not fit in the run's budget, or a shared one.
+    "new_recipient",  # A recipient is not known, remembered or already approved.
+    "production_write",  # It changes production.
+    "destructive",  # It can lose work or data, or changes the agent's own settings, git's hooks or CI.
+    "publishes",  # Others will see its shell command's work, as with `git push`.
+    "external_message",  # It is a message to anyone not internal, or to nobody named.
+    "new_destination",  # It goes outside `read` or `write`. Approval adds that destination to the run's scope.
+    "unknown_tool",  # It matches no rule, and states neither effect nor destination.
+    "unreadable_request",  # Rules cannot fully read a write through a connection.
+    "unbounded_cost",  # Its cost or payout has no known limit.
+    "overrun",  # An earlier action cost more than it reserved.
+    "ambiguous_retry",  # It repeats a write that may have happened, or did.
+    "repeated_side_effect",  # It repeats a write that may have happened, or did.
+    "input_changed",  # The task was reopened with another `input_digest`.
+    "policy_rule",  # A rule's `ask` or `ask_above_usd` applies.
 ]
 # A stopped run denies every action with its stop reason.
 RefusalReason = Literal[DenialReason, StopReason]

@@ -84,44 +84,82 @@ class ActionRequest(Input):
     # It comes first, since the name's limit depends on it.
     connection: SkipJsonSchema[ConnectionUse | None] = None
     name: Annotated[Name, WrapValidator(_long_for_a_connection)]
+    """The tool's name, which the policy's rules match."""
     kind: Annotated[Kind, AnyCase] = "tool"
+    """A tool's call, a model call, or a poll of an operation that is under way."""
     effect: Annotated[Effect, AnyCase] | None = None
+    """By default a tool is a write, and a model call or a poll is a read."""
     destination: DestinationField | None = None
+    """A host, a URL or an absolute path."""
     method: Method | None = None
+    """Checked against the profile's scope."""
     credential: Name | None = None
+    """The name of a credential, never the secret. Checked against the profile's scope."""
     body_bytes: Count | None = None
+    """Checked against the profile's scope."""
     environment: LowerName | None = None
+    """Checked against the profile's scope."""
     recipients: RecipientsField | None = None
+    """Addresses, phone numbers or other names."""
     arguments: Any = None
+    """Any JSON. Tool rules read it, and a card shows it."""
     shell: ShellContext | None = None
+    """Says that the argument `command` is a shell command."""
     links: Annotated[dict[str, str], AfterValidator(_checked_links)] | None = None
+    """The symbolic links on the way to its paths and to the key's `folders`, as `{"/src/cfg": ".claude"}`. At most
+    16,384 characters."""
     max_cost_usd: MaxCost | None = None
+    """The most that it can cost, or `"unbounded"`."""
     payout_usd: Usd | None = None
+    """Money that it pays out, such as a refund."""
     max_tokens: Count | None = None
+    """The most tokens that it can use, input and output together."""
     model: Name | None = None
+    """With `usage`, it lets the server price the call."""
     usage: Usage | None = None
+    """The most tokens and hosted tools that a model call can use."""
     operation: Name | None = None
+    """A name shared by all attempts and polls of one piece of work."""
     idempotency_token: Name | None = None
+    """The token with which the destination recognises a repeat."""
     reflection: bool = False
+    """Marks the call as optional thinking, which is denied as `degraded` when the budget is nearly used."""
     repeat: bool = False
+    """Asks a person to allow a write that is already done."""
     repeatable: bool = False
+    """Says that making this write again does no harm, so an identical one is no repeat."""
     justification: Prose | None = None
+    """Shown on a card, as the agent's own claim."""
     justification_follows: bool = False
+    """For a justification that is slow to get. An action that needs a card is then refused with 409
+    `needs_justification`, and nothing is recorded: ask again without this."""
 
 
 class Settlement(Input):
     outcome: Annotated[Outcome, AnyCase]
+    """`unknown` if it may have taken effect, and `not_executed` if it never began."""
     cost_usd: Usd | None = None
+    """What it used. If this is left out and `usage` does not say, the reservation is charged."""
     estimated: bool = False
+    """The cost is not confirmed, so a later settlement may correct it."""
     payout_usd: Usd | None = None
+    """What it paid out, if that is not what it asked for."""
     tokens: Count | None = None
+    """What it used. If this is left out and `usage` does not say, the reservation is charged."""
     model: Name | None = None
+    """The model that answered."""
     usage: Usage | None = None
+    """The counts to price."""
     reference: Line | None = None
+    """What the destination calls it, such as an order number. It goes into the handoff."""
     remote_state: LowerName | None = None
+    """The state that the destination reported. It goes into the handoff."""
     status_code: Annotated[Count, Field(le=999)] | None = None
+    """The destination's HTTP status."""
     retry_after: DurationMs | None = None
+    """How long the operation must wait before its next attempt."""
     result_digest: Name | None = None
+    """A hash of the result. A new one shows that a repeated call is making progress."""
 
     @model_validator(mode="after")
     def _nothing_done_costs_nothing(self) -> Self:

@@ -59,17 +59,23 @@ class NoInput(Input):
 
 
 class Opening(Input):
-    """`within` is a live run's id, and makes this a child of it."""
-
     within: Name | None = None
+    """A live run's id, which makes this a child of it. A child takes only `process`, `purpose` and `limits`."""
     profile: LowerName | None = None
+    """By default, `default`."""
     task_id: Name | None = None
+    """Names the work, so that starting again meets the same budget."""
     purpose: Line | None = None
+    """What approvers are told that the run is for."""
     process: Name | None = None
+    """Names the program that asks, or the child run."""
     input_digest: Name | None = None
+    """A hash of the task's input. Reopening with another asks a person, as `input_changed`."""
     recipients: RecipientsField | None = None
+    """Whom the task is for, if the profile has `task_recipients`."""
     tags: Tags | None = None
     limits: LimitsInput | None = None
+    """They may only lower the profile's."""
 
 
 class Finishing(Input):
@@ -79,6 +85,7 @@ class Finishing(Input):
 
 class Denial(Input):
     comment: Annotated[Prose, Field(max_length=2000), PersonsWords] | None = None
+    """It reaches the agent."""
 
 
 def _length(value: object) -> int | Literal["run"]:
@@ -99,15 +106,22 @@ class Standing(Input):
     length: Annotated[int | Literal["run"], PlainValidator(_length, json_schema_input_type=str | float)] = Field(
         alias="for"
     )
+    """`"run"`, or a duration of at most a day."""
     max_uses: Annotated[Count, Field(ge=1)] | None = None
     max_usd: Usd | None = None
 
 
 class Approval(Denial):
     add_usd: Usd | None = None
+    """Also raises the limit that the card's `adds_to` names. On a card about a shared budget that is not `over_budget`
+    too, it is a top-up, and needs a `comment`."""
     add_tokens: Count | None = None
+    """Also raises the run's limit on tokens."""
     remember: bool = False
+    """Stops asking about this recipient or tool."""
     standing: Standing | None = None
+    """Also allows actions like it for a while. It cannot be sent with `arguments`. A covered action gets `allow`, and
+    its `standing_id` names the approval."""
 
 
 class Grant(Input):
@@ -123,6 +137,7 @@ class Decline(Input):
 
 class PageQuery(Input):
     cursor: Name | None = None
+    """The last page's `next_cursor`. Go on until that is null: a page can be short and not be the last."""
     limit: Annotated[Count, Field(ge=1, le=1000)] = 100
 
 

@@ -45,9 +45,12 @@ _EASIER_PHRASES = {
 
 
 class Input(BaseModel):
-    """Anything that a user writes: an unknown field or a wrong type is refused, never guessed at."""
+    """Anything that a user writes: an unknown field or a wrong type is refused, never guessed at.
 
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+    A field's docstring is its description in the OpenAPI document or the manual.
+    """
+
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, use_attribute_docstrings=True)
 
 
 def _parse_count(value: object) -> object:

@@ -7,13 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from approvals.api.endpoints import ENDPOINTS
+from approvals.api.openapi import openapi_document
 from approvals.resources import DEFAULT_POLICY
 from tests.commands import clean_environment
-from tests.docs_examples import blocks, code_in, table_rows
+from tests.docs_examples import blocks
 
 PAGE = "docs/api.md"
-DECISIONS = ("`decision`", "`allow`", "`pending`", "`deny`")
 
 
 @pytest.mark.skipif(not (shutil.which("curl") and shutil.which("jq")), reason="curl or jq is not installed")
@@ -33,13 +32,8 @@ def test_the_problem_document_on_the_page_is_a_real_one(agent):
     assert problem | {"title": "Unprocessable Content"} == json.loads(blocks(PAGE, "json")[0])
 
 
-def test_the_table_of_routes_has_the_served_routes_and_each_row_has_its_own_fields():
-    rows = {row[0].strip("`"): row[2] for row in table_rows(PAGE, "Routes") if "/v1/" in row[0]}
-    assert rows.keys() == {f"{each.method} {each.path}" for each in ENDPOINTS}
-    for each in ENDPOINTS:
-        cell = rows[f"{each.method} {each.path}"]
-        if section := re.search(r"^\[.*?\]\(#(\w+)\)", cell):
-            listed = code_in(row[0] for row in table_rows(PAGE, section[1].title()) if row[0] not in DECISIONS)
-            assert listed == set(each.body.model_json_schema()["properties"]), each.path
-        else:
-            assert code_in([cell]) >= set(each.body.model_fields), each.path
+@pytest.mark.parametrize("name", ["ActionRequest", "Settlement"])
+def test_the_openapi_document_describes_every_field_that_the_page_leaves_to_it(name):
+    fields = openapi_document()["components"]["schemas"][name]["properties"]
+
+    assert [field for field, schema in fields.items() if not schema.get("description")] == []

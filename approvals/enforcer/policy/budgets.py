@@ -43,17 +43,29 @@ Labels = tuple[tuple[str, str], ...]
 
 class Budget(Input):
     per: Annotated[list[TagName], Field(max_length=5), OneOrMany] = Field(default_factory=list)
+    """One account for each `key`, `owner`, `profile` or value of a tag. By default, a single account."""
     where: dict[TagName, GlobsField] = Field(default_factory=dict)
+    """Patterns that a run must fit: `{ profile = "support" }`."""
     period: Annotated[PeriodLength, AnyCase]
+    """`day`, `week` (from Monday) or `month`."""
     timezone: Annotated[str, AfterValidator(parse_zone)] = "UTC"
+    """Where a period begins at midnight."""
     max_cost_usd: Usd | None = None
+    """Each account's limits. Give at least one."""
     max_payout_usd: Usd | None = None
+    """Each account's limits. Give at least one."""
     max_actions: Count | None = None
+    """Each account's limits. Give at least one."""
     warn_at: Annotated[list[Percent], OneOrMany] = Field(default_factory=lambda: [80])
+    """When its approvers are warned."""
     approvers: Groups | None = None
+    """The groups that answer and top up. By default, admins."""
     viewers: Groups | None = None
+    """More groups that see it, or `"*"`."""
     on_over_budget: Annotated[Literal["ask", "deny"], AnyCase] = "ask"
+    """`ask` its approvers, or `deny` the action."""
     slack_channel: Name | None = None
+    """The Slack channel id for its cards and notices."""
 
     @model_validator(mode="after")
     def _has_a_limit(self) -> Self:

@@ -81,29 +81,51 @@ Access = Annotated[Literal["read", "write"], AnyCase]
 
 class ToolRule(Input):
     match: GlobsField
+    """Patterns for the action's name."""
     where: dict[Name, GlobsField] = Field(default_factory=dict)
+    """Patterns that arguments must all fit: `{ command = "*kubectl*" }`."""
     effect: Annotated[Effect, AnyCase] | None = None
+    """`read`, `write` or `message`."""
     environment: LowerName | None = None
+    """Where the tool always acts."""
     destination: DestinationField | None = None
+    """Where the tool always acts."""
     destination_from: Name | None = None
+    """The argument that holds its destination. If that is missing, only the scope `"*"` admits it."""
     recipients_from: Annotated[list[Name], OneOrMany] = Field(default_factory=list)
+    """The arguments that hold its recipients."""
     shell_from: Name | None = None
+    """The argument that holds a shell command."""
     cost_usd: Usd | None = None
+    """What one call may cost."""
     cost_from: Name | None = None
+    """The argument that holds its cost, or its payout. If that is missing or unreadable, it asks."""
     payout_from: Name | None = None
+    """The argument that holds its cost, or its payout. If that is missing or unreadable, it asks."""
     reference_from: Name | None = None
+    """The field of a connection's reply to keep as `reference`."""
     unit: Annotated[Literal["dollars", "cents"], AnyCase] = "dollars"
+    """How those two are written: `dollars` or `cents`."""
     timeout: Annotated[DurationMs, Field(gt=0)] | None = None
+    """Replaces the profile's timeout."""
     max_calls: Count | None = None
+    """Calls in a run, of all matching tools together."""
     optional: bool = False
+    """Denied once the budget runs low."""
     repeatable: bool = False
+    """An identical write is never taken for a repeat."""
     ask: bool = False
+    """Always asks."""
     ask_above_usd: Usd | None = None
+    """Asks when the cost or payout is above this, or unknown."""
     why: Name | None = None
+    """What the card says when this rule asks."""
     blocked: bool = False
+    """Always denied."""
     waive: Annotated[list[Annotated[CardReasonField, AfterValidator(_waivable)]], OneOrMany] = Field(
         default_factory=list
     )
+    """Card reasons to skip, except `over_budget`, `over_shared_budget` and `overrun`."""
 
     @cached_property
     def counter(self) -> str:
@@ -129,50 +151,94 @@ class LimitsInput(Input):
 
 class Profile(Input):
     max_actions: Count
+    """Allowed actions, including those that fail."""
     max_time: DurationMs
+    """Time until the deadline, including waits for people."""
     max_cost_usd: Usd
+    """Settled and reserved cost together."""
     max_model_calls: Count | None = None
+    """Optional limits. Polls count as tool calls, and writes and messages as side effects."""
     max_tool_calls: Count | None = None
+    """Optional limits. Polls count as tool calls, and writes and messages as side effects."""
     max_side_effects: Count | None = None
+    """Optional limits. Polls count as tool calls, and writes and messages as side effects."""
     max_tokens: Count | None = None
+    """Optional limits. Polls count as tool calls, and writes and messages as side effects."""
     max_payout_usd: Usd = 0
+    """Money paid out, such as refunds."""
     on_over_budget: Annotated[Literal["ask", "deny", "stop"], AnyCase] = "ask"
+    """When money or tokens do not fit: `ask` a person, `deny` the action or `stop` the run."""
     daily_runs: Count = 1000
+    """Runs that one key may open in a UTC day."""
     daily_cost_usd: Usd | None = None
+    """What one key may spend in a day. Past it, actions are denied."""
     daily_payout_usd: Usd | None = None
+    """What one key may pay out in a day. Past it, each payout is over budget."""
     tool_timeout: Annotated[DurationMs, Field(gt=0)] = MINUTE_MS
+    """The time that a tool is given."""
     model_timeout: Annotated[DurationMs, Field(gt=0)] = 10 * MINUTE_MS
+    """The same for a model call."""
     max_pending_cards: Count = 5
+    """Cards open at once. With 0, whatever would ask is denied."""
     max_denials: Count = 100
+    """Denials and withdrawn cards before the run stops."""
     max_repeats: Annotated[Count, Field(ge=1)] = 3
+    """How often one call may give the same result."""
     max_polls: Count = 6
+    """Polls of one operation."""
     poll_interval: DurationMs = 2 * SECOND_MS
+    """The least time between them."""
+    sub_agents: dict[LowerName, LimitsInput] = Field(default_factory=dict)
+    """Lower `max_` limits for child runs, by name."""
+    shadow: bool = False
+    """Allows what it would have refused or asked about, and records that. The deadline and cancelling still hold."""
+    keep_requests: Annotated[DurationMs, BeforeValidator(_with_a_unit)] | None = None
+    """How long to keep requests, masked and encrypted, for replay, such as `"7d"`."""
 
     read: Destinations = Field(default_factory=lambda: DestinationPatterns(["*"]))
+    """Destinations to read without a card."""
     write: Destinations = Field(default_factory=lambda: DestinationPatterns([]))
+    """Destinations to write to without a card."""
     blocked: Destinations = Field(default_factory=lambda: DestinationPatterns([]))
+    """Destinations that are denied, whatever anyone approves."""
     methods: Annotated[dict[Access, GlobsField], ForBothEffects] = Field(default_factory=dict)
+    """The only HTTP methods and credential ids allowed, and the largest body. Each may be `{ read = ..., write = ...
+    }`."""
     credentials: Annotated[dict[Access, GlobsField], ForBothEffects] = Field(default_factory=dict)
+    """The only HTTP methods and credential ids allowed, and the largest body. Each may be `{ read = ..., write = ...
+    }`."""
     max_body_bytes: Annotated[dict[Access, Count], ForBothEffects] = Field(default_factory=dict)
+    """The only HTTP methods and credential ids allowed, and the largest body. Each may be `{ read = ..., write = ...
+    }`."""
     connections: Annotated[list[LowerName], OneOrMany] = Field(default_factory=list)
+    """The connections that it may use. Their addresses are in its scope."""
     known_recipients: Recipients = Field(default_factory=lambda: RecipientPatterns([]))
+    """Recipients that are not new."""
     internal_recipients: Recipients = Field(default_factory=lambda: RecipientPatterns([]))
+    """Recipients that are not external. List your own domain in both."""
     task_recipients: bool = False
+    """Lets whoever opens a run name whom it is for. They count as known and internal."""
     unknown_tools: Annotated[Literal["ask", "deny", "allow"], AnyCase] = "ask"
+    """`ask` about or `allow` unknown tools. `deny` refuses every tool without a rule."""
     tools: list[ToolRule] = Field(default_factory=list)
-    sub_agents: dict[LowerName, LimitsInput] = Field(default_factory=dict)
-    shadow: bool = False
-    keep_requests: Annotated[DurationMs, BeforeValidator(_with_a_unit)] | None = None
+    """The tool rules."""
 
     approvers: Groups | None = None
+    """The groups that decide; `owner` is the key's owner. By default, every approver and admin."""
     viewers: Groups | None = None
+    """More groups that see its runs, or `"*"`."""
     quorum: Annotated[
         dict[CardReasonField, Annotated[Count, Field(ge=1, le=20)]], BeforeValidator(_same_for_every_reason)
     ] = Field(default_factory=dict)
+    """How many people must approve, always or by reason: `{ production_write = 2 }`."""
     max_grant_usd: Usd | None = None
+    """The most that a non-admin may add at once. By default, ten times `max_cost_usd` and `max_payout_usd` together."""
     escalate_to: Groups | None = None
+    """Groups that may also answer, and after how long."""
     escalate_after: DurationMs | None = None
+    """Groups that may also answer, and after how long."""
     slack_channel: Name | None = None
+    """The Slack channel id for its cards."""
 
     @model_validator(mode="after")
     def _escalation_is_whole(self) -> Self:
@@ -218,17 +284,29 @@ class Profile(Input):
 
 class Price(Input):
     input_usd_per_million: Usd
+    """Ordinary tokens."""
     output_usd_per_million: Usd
+    """Ordinary tokens."""
     cache_read_usd_per_million: Usd | None = None
+    """By default, the input price."""
     cache_write_usd_per_million: Usd | None = None
+    """By default, the input price."""
     cache_write_1h_usd_per_million: Usd | None = None
+    """By default, the cache write price."""
     cache_write_12h_usd_per_million: Usd | None = None
+    """By default, 2.5 times the input price."""
     input_audio_usd_per_million: Usd | None = None
+    """By default, the input price."""
     output_audio_usd_per_million: Usd | None = None
+    """Without it, audio output is unbounded."""
     web_searches_usd_per_thousand: Usd | None = None
+    """By default, the table's fees, or estimates of $25, $3 and $50."""
     file_searches_usd_per_thousand: Usd | None = None
+    """By default, the table's fees, or estimates of $25, $3 and $50."""
     containers_usd_per_thousand: Usd | None = None
+    """By default, the table's fees, or estimates of $25, $3 and $50."""
     tier_factors: dict[LowerName, Annotated[float, Field(gt=0, le=1000)]] = Field(default_factory=dict)
+    """Price multipliers, such as `{ priority = 2 }`."""
 
     @cached_property
     def rates(self) -> dict[str, int]:
@@ -240,12 +318,19 @@ class Price(Input):
 
 class Policy(Input):
     production: Destinations = Field(default_factory=lambda: DestinationPatterns([]))
+    """Destinations that are production, whatever their names."""
     not_production: Destinations = Field(default_factory=lambda: DestinationPatterns([]))
+    """Destinations and environments that only sound like production."""
     production_credentials: GlobsField = Field(default_factory=lambda: Globs([]))
+    """Credential ids that make any write a production write."""
     profiles: Annotated[dict[LowerName, Profile], Field(min_length=1)]
+    """The profiles. A run that names none gets `default`."""
     prices: dict[LowerName, Price] = Field(default_factory=dict)
+    """Your own model prices."""
     budgets: Annotated[dict[BudgetName, Budget], Field(max_length=MAX_BUDGETS)] = Field(default_factory=dict)
+    """Shared budgets."""
     shell: Rules | None = None
+    """Your own rules for shell commands."""
 
     @cached_property
     def all_budgets(self) -> dict[str, Budget]:

@@ -1,4 +1,9 @@
-"""The format of the table of programs, which a policy's `[shell]` shares. docs/commands.md describes it."""
+"""The format of the table of programs, which a policy's `[shell]` shares. docs/commands.md introduces it.
+
+A key of the type `Selectors` picks arguments: by a flag (`-o`), a position after the pattern's operands (`1`, or `2..`
+for the rest), `all`, `last`, `others` (all but the last), `stdin`, a variable (`$PGHOST`), a prefix (`of=`), `@` for
+curl's `@file`, or a fixed path. A list of single words may be written as one text with spaces.
+"""
 
 import re
 from enum import IntEnum
@@ -42,6 +47,13 @@ Selectors = Annotated[list[Annotated[str, AfterValidator(check_selector)]], Befo
 
 
 class Verdict(Input):
+    """`destructive` and `publishes` ask, with their words on the card.
+
+    `does` is `read`, apart from any files that the same rule `writes`; `routine`, which changes only the machine that
+    it runs on; `unknown`; or `write`, which changes what it is pointed at. The last two ask if that is production or
+    a host outside the scope.
+    """
+
     does: Literal["read", "routine", "unknown", "write"] | None = None
     destructive: Name | None = None
     publishes: Name | None = None
@@ -64,9 +76,13 @@ class Verdict(Input):
 
 
 class CommandRule(Verdict):
+    """The first rule that fits and `decides` gives the verdict. The other keys are taken from any rule that fits."""
+
     match: Texts
+    # The flags that take a value.
     options: Words = Field(default_factory=list)
-    # Where the program's verdict comes from, if the rule states none.
+    # Where the program's verdict comes from, if the rule states none: the words of its subcommands or of its scripts'
+    # and targets' names, a command that it wraps, or shell text, database statements or inline code that it is given.
     verbs: Selectors | None = None
     names: Selectors | None = None
     runs: Selectors | None = None
@@ -78,15 +94,20 @@ class CommandRule(Verdict):
     writes: Selectors | None = None
     removes: Selectors | None = None
     removes_trees: Selectors | None = None
+    # The folder that it changes to, and what it passes down a pipe.
     directory: Selectors | None = None
     prints: Selectors | None = None
     # What it is pointed at.
     host: Selectors | None = None
     database: Selectors | None = None
     environment: Selectors | None = None
+    # The same, but only when the command is known to write.
     environment_if_writing: Selectors | None = None
+    # Any write by it asks as `publishes`, with these words.
     shared: Name | None = None
+    # What it runs is on another machine, or its paths may be `host:path`.
     remote: bool = False
+    # Running its output asks.
     downloads: bool = False
 
     @cached_property
@@ -119,6 +140,8 @@ class PathRule(Verdict):
 
 
 class Rules(Input):
+    """A comment above each of these in the files of `table/` says how it is used."""
+
     commands: list[CommandRule] = Field(default_factory=list)
     verbs: list[WordRule] = Field(default_factory=list)
     names: list[WordRule] = Field(default_factory=list)

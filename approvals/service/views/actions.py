@@ -60,6 +60,21 @@ class ActionView(Struct):
 
 
 class Decision(Struct, omit_defaults=True):
+    """Go ahead only on `allow`.
+
+    - `allow` has `timeout_ms`, any `comment` of the approver's, and in shadow mode `would_have`. A request that stated
+      `usage.min_output_tokens` may get `max_output_tokens`, and must then keep within it.
+    - `pending` has the `card`.
+    - `deny` has a `reason` and a `message` fit for a model, and where they apply `comment`, `reference` and
+      `retry_after_ms`.
+    - With the reason `held`, `held_by_card` says that it waits for a person, and not for calls in flight. The webhook
+      `run.unheld` will say when that ends.
+    - With the reason `edited`, `arguments` has the changes. An object is merged name by name, and any other value
+      replaces the old. Ask again with every other field as it was, or worked out from the new arguments: a
+      `payout_usd`, `max_cost_usd`, `destination`, `recipients` or `environment` that equalled a changed argument
+      follows it either way. A request that would do or cost more than the edited card shows is a new request.
+    """
+
     decision: DecisionKind
     action_id: str
     run: RunView
@@ -68,14 +83,11 @@ class Decision(Struct, omit_defaults=True):
     reason: RefusalReason | None = None
     message: str | None = None
     comment: str | None = None
-    # With the reason `edited`: the changes. An object is merged name by name, and any other value replaces the old.
     arguments: dict[str, Any] | None = None
     reference: str | None = None
     retry_after_ms: int | None = None
-    # With `held`: it waits for a person, and not for calls in flight. The webhook `run.unheld` will say when that ends.
     held_by_card: bool = False
     would_have: list[Reason] | None = None
-    # For a request that stated `usage.min_output_tokens`: it is allowed only this much output.
     max_output_tokens: int | None = None
 
 

@@ -33,28 +33,42 @@ from approvals.values.periods import period_words
 
 
 class VoteView(Struct):
-    """One person's approval, and what they would add."""
+    """One person's approval, and what they would add. `standing` has their terms for a standing approval, in words."""
 
     by: str
     comment: str | None
     add_usd: str
     add_tokens: int
     remember: bool
-    # The terms on which they would give a standing approval, in words.
     standing: str | None
 
 
 class CardView(Question):
-    """`approval` says what became of an approval: `claimed`, `void`, or null while it waits for the agent.
+    """A question for a person, and what became of it.
 
-    `suggested_add_usd` is for a model call that has run out of money, where approving one call would settle little.
+    - `why` has the reasons in plain words. They can quote the agent, so escape them wherever you show them.
+    - `sub_agent` names the child run that asks, if one does.
+    - `earlier_writes` has up to three writes that it would repeat, those in doubt first.
+    - `accounts` has the shared budgets' accounts that it asks about, as they stand now. While it is pending,
+      `suggested_top_ups` has the fields of a top-up to offer, by the id of each that still has too little.
+    - `approved_by` and `votes` have the approvals that count towards the `quorum`.
+    - `needs_admin`: it is pending, and what it would add is above the profile's `max_grant_usd`.
+    - `adds_to` is the limit of the run that `add_usd` raises. `suggested_add_usd` is for a model call that has run
+      out of money, where approving one call would settle little.
+    - `remembered_for_key`: it was remembered for its key alone, since an approver answered only as that key's owner.
+    - `standing_scope` is what a standing approval would cover, if one can be given. `standing` is the one that was.
+    - `can_edit`: approving takes `arguments`. `replaced_by` is the card to which its action moved, if an edit needed
+      more approvals.
+    - `was_superseded`: it was cancelled because of that, or because a standing approval came to cover it.
+    - `cancelled_because` is a sentence, and `cancelled_by` is who stopped its run, if someone did.
+    - `approval` is `claimed`, `void`, or null while an approval waits for the agent.
+    - `arguments_purged`: its action's arguments were deleted as old.
     """
 
     id: str
     status: CardStatus
     url: str
     run_id: str
-    # The name of the child run that asks, if one does.
     sub_agent: str | None
     action_id: str
     trace_id: str | None
@@ -62,24 +76,18 @@ class CardView(Question):
     reasons: list[CardReason]
     why: list[Why]
     earlier_writes: list[EarlierWrite]
-    # The shared budgets' accounts that it asks about, as they stand now.
     accounts: list[AccountView]
-    # While it is pending: by the id of each account that still has too little, the fields of a top-up to offer.
     suggested_top_ups: dict[str, dict[str, str]]
     new_recipients: list[str]
     new_tool: str | None
     can_remember: bool
-    # It was remembered for its key alone, since an approver answered only as that key's owner.
     remembered_for_key: bool
-    # What a standing approval would cover, if one can be given, and the one that was given.
     standing_scope: Scope | None
     standing: StandingView | None
     can_edit: bool
     edited_by: str | None
     edit: EditView | None
-    # The card to which its action moved, if an edit needed more approvals.
     replaced_by: str | None
-    # It was cancelled because of that, or because a standing approval came to cover it.
     was_superseded: bool
     created_at: datetime
     expires_at: datetime
@@ -87,7 +95,6 @@ class CardView(Question):
     approved_by: list[str]
     votes: list[VoteView]
     needs_admin: bool
-    # The limit of the run that `add_usd` raises.
     adds_to: Literal["cost", "payout"]
     suggested_add_usd: str | None
     escalated: bool

@@ -54,6 +54,15 @@ class Spend(Struct):
 
 
 class RunView(Struct):
+    """One attempt at a task, with its budget.
+
+    - `within` is, for a child run, the run that it is directly within.
+    - `trace_id` comes from the W3C `traceparent` header of the request that opened it, as a card's does.
+    - `waiting_actions` counts the actions whose card is pending, or approved and not yet claimed.
+    - `left_undone` has the actions that earlier runs were still asking for, and that this one stopped without doing.
+    - In `limits`, `max_time` is in seconds, and a limit that is not set is left out.
+    """
+
     id: str
     task_id: str
     profile: str
@@ -63,7 +72,6 @@ class RunView(Struct):
     tags: dict[str, str]
     owner: str | None
     trace_id: str | None
-    # For a child run: the run that it is directly within.
     within: str | None
     status: RunStatus
     stop_reason: StopReason | None
@@ -85,7 +93,6 @@ class RunView(Struct):
     granted_by: str | None
     grant_reason: str | None
     waiting_actions: int
-    # The actions that earlier runs were still asking for, and that this one stopped without doing.
     left_undone: list[str]
     limits: LimitsView
     used: Used
@@ -93,6 +100,8 @@ class RunView(Struct):
 
 
 class OpenedRun(RunView):
+    """A run, with a `token` that reaches only it and the runs below it."""
+
     token: str = ""
 
 

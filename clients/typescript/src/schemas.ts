@@ -466,6 +466,7 @@ export interface components {
             payout_usd: string;
             reserved_payout_usd: string;
             remaining_payout_usd: string;
+            unknown_payouts: number;
         };
         StandingView: {
             id: string;
