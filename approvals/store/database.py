@@ -5,7 +5,7 @@ import math
 import sqlite3
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from operator import methodcaller
 from pathlib import Path
@@ -47,12 +47,7 @@ class Dialect:
     begin_write: str
     # For a migration or a copy, which waits its turn and may be busy between two statements.
     begin_long_write: str
-    lock_rows: str
-    # PostgreSQL's cost is mostly by the statement. SQLite journals a statement of several rows, and is slower for it.
-    rows_per_insert: int
     cursor: Callable[[Any], Any]
-    # Sends the statements inside it without waiting for each one's answer.
-    together: Callable[[Any], AbstractContextManager[Any]]
 
 
 def _raw_cursor(connection: Any) -> Any:
@@ -76,16 +71,13 @@ def _begin(mode: str, *, lock_seconds: int, idle_seconds: int) -> str:
 
 
 # A write on SQLite takes the one lock at its start. On PostgreSQL it locks the rows that it reads, in id order.
-SQLITE = Dialect("?", "BEGIN", "BEGIN IMMEDIATE", "BEGIN IMMEDIATE", "", 1, methodcaller("cursor"), nullcontext)
+SQLITE = Dialect("?", "BEGIN", "BEGIN IMMEDIATE", "BEGIN IMMEDIATE", methodcaller("cursor"))
 POSTGRESQL = Dialect(
     "${}",
     _begin("REPEATABLE READ READ ONLY", lock_seconds=PATIENCE_SECONDS, idle_seconds=600),
     _begin("READ COMMITTED", lock_seconds=PATIENCE_SECONDS, idle_seconds=6),
     _begin("READ COMMITTED", lock_seconds=3600, idle_seconds=600),
-    " ORDER BY id FOR NO KEY UPDATE",
-    16,
     _raw_cursor,
-    methodcaller("pipeline"),
 )
 
 
@@ -190,8 +182,11 @@ class KeptConnection:
         self._lost: str | None = None
 
     @contextmanager
-    def begun(self, begin: str, deadline: float = math.inf) -> Iterator[Connection]:
-        """`deadline`, by `time.monotonic`, ends a server's waits even if PostgreSQL is still at work."""
+    def begun(self, begin: str, deadline: float = math.inf, *, pipelined: bool = False) -> Iterator[Connection]:
+        """`deadline`, by `time.monotonic`, ends a server's waits even if PostgreSQL is still at work.
+
+        If it is `pipelined`, PostgreSQL's BEGIN is only queued, and the caller must send that before anything else.
+        """
         database, takes_the_file, committing = self._database, begin == SQLITE.begin_write, False
         driver = self._driver(takes_the_file=takes_the_file)
         try:
@@ -202,11 +197,17 @@ class KeptConnection:
             else:
                 driver.deadline = deadline
                 self._end_lost_session(driver)
-                driver.execute(begin)
+                if pipelined:
+                    for statement in begin.split("; "):
+                        driver.statements.add(statement)
+                else:
+                    driver.execute(begin)
             yield self._connection
             committing = begin != database.dialect.begin_read
             driver.commit()
         except BaseException as error:
+            # A write that travelled with the COMMIT may have failed, so that the COMMIT was skipped.
+            committing = committing and (database.is_sqlite or not driver.statements.was_cut_short)
             self._roll_back(driver, error)
             self._pool = None
             try:

@@ -9,6 +9,9 @@ from typing import Any, TypeVar
 
 import psycopg
 from psycopg.errors import Diagnostic
+from psycopg.pq import TransactionStatus
+
+from approvals.store.postgres_pipeline import Pipeline
 
 T = TypeVar("T")
 
@@ -17,6 +20,7 @@ class WatchedConnection(psycopg.Connection[Any]):
     # Its `application_name`, which finds its session in `pg_stat_activity` even through a pooler.
     name: str
     is_pooled: bool
+    statements: Pipeline
     # Asked ten times a second during a wait, with the moment since which nothing has been heard.
     should_give_up: Callable[[float], bool]
     # When the present transaction must be over, however busy the database is with it.
@@ -38,11 +42,20 @@ class WatchedConnection(psycopg.Connection[Any]):
 
         self.add_notice_handler(hear)
         try:
-            super().commit()
+            if self.pgconn.transaction_status != TransactionStatus.IDLE:
+                self.statements.add("COMMIT", prepare=False)
+                self.statements.send()
         finally:
             self.remove_notice_handler(hear)
         if warnings:
             raise psycopg.OperationalError(f"the commit was not confirmed: {warnings[0]}")
+
+    def rollback(self) -> None:
+        """psycopg's own would also drop every prepared statement."""
+        self.statements.clear()
+        if self.pgconn.transaction_status != TransactionStatus.IDLE:
+            self.statements.add("ROLLBACK", prepare=False)
+            self.statements.send()
 
     def _watched(self, steps: Generator[Any, Any, T]) -> Generator[Any, Any, T]:
         gave_up = False

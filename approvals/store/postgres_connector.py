@@ -11,6 +11,7 @@ from typing import Any
 import psycopg
 
 from approvals.store.postgres_connection import WatchedConnection
+from approvals.store.postgres_pipeline import Pipeline
 from approvals.store.postgres_sessions import NAME_MARK, Sessions
 
 # The URL's own options come first.
@@ -115,6 +116,7 @@ class Connector:
         connection.prepared_max = 500
         if connection.is_pooled:
             connection.prepare_threshold = None
+        connection.statements = Pipeline(connection, prepares=not connection.is_pooled)
         self._note_host(connection)
         return connection
 

@@ -39,12 +39,12 @@ class PostgresRelay:
         self._origin = secrets.token_hex(8)
         self._stopping = threading.Event()
 
-    def send(self, cursor: Any, topics: Collection[str]) -> None:
+    def send(self, driver: Any, topics: Collection[str]) -> None:
         """Inside the transaction, so that the others hear of it exactly if it commits."""
         listed = list(topics)
         for start in range(0, len(listed), _TOPICS_PER_NOTIFICATION):
             payload = " ".join([self._origin, *listed[start : start + _TOPICS_PER_NOTIFICATION]])
-            cursor.execute("SELECT pg_notify(%s, %s)", (_CHANNEL, payload))
+            driver.statements.add("SELECT 1 FROM pg_notify($1, $2)", ("text", "text"), (_CHANNEL, payload))
 
     def hear_earlier_sends(self) -> None:
         """From now on, what this process has already sent counts as another's."""

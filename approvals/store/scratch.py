@@ -68,9 +68,9 @@ class Scratch(Transaction[C]):
             return Reader.get(self, table, row_id)
         return record
 
-    get_for_update = get
+    get_for_update = get_for_adding = get
 
-    def lock(self, table: type[Any], row_ids: Iterable[str], *, wait: bool = False) -> None:
+    def lock(self, table: type[Any], row_ids: Iterable[str]) -> None:
         pass
 
     def add(self, table: Callable[P, T], *args: P.args, **fields: P.kwargs) -> T:

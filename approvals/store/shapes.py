@@ -10,7 +10,7 @@ from types import FunctionType
 from typing import Any
 
 import msgspec
-from sqlalchemy import Boolean, Table
+from sqlalchemy import Boolean, Integer, LargeBinary, Table
 
 from approvals.store.tables import all_tables
 from approvals.store.tables.columns import PACKED_ABOVE, JsonText, PackedJsonText
@@ -100,6 +100,14 @@ def _default(field: Any) -> Any:
 
 
 shape_of: Callable[[Any], Shape] = cache(Shape)
+
+
+@cache
+def postgres_types(shape: Shape) -> tuple[str, ...]:
+    """What each column's values are sent as."""
+    names = {Boolean: "bool", Integer: "int8", LargeBinary: "bytea"}
+    columns = all_tables().tables[shape.name].columns
+    return tuple(next((names[kind] for kind in names if isinstance(one.type, kind)), "text") for one in columns)
 
 
 def _listed(names: Sequence[str]) -> str:

@@ -22,9 +22,9 @@ class SqliteRelay:
         self._serving = False
         self._stopping = threading.Event()
 
-    def send(self, cursor: Any, topics: Collection[str]) -> None:
+    def send(self, driver: Any, topics: Collection[str]) -> None:
         if not self._serving:
-            cursor.execute("REPLACE INTO facts (id, value) VALUES ('outside_change', ?)", (secrets.token_hex(8),))
+            driver.execute("REPLACE INTO facts (id, value) VALUES ('outside_change', ?)", (secrets.token_hex(8),))
 
     def check(self) -> None:
         """A file needs no set-up to be looked at."""

@@ -4,12 +4,15 @@ import asyncio
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import closing, contextmanager
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
+
+from sqlalchemy import Connection
 
 from approvals.clock import Clock
 from approvals.store.database import Database, KeptConnection, Unconfirmed
 from approvals.store.database_time import DatabaseTime
 from approvals.store.postgres_relay import PostgresRelay
+from approvals.store.postgres_transaction import PostgresTransaction, UsualRows
 from approvals.store.sqlite_relay import SqliteRelay
 from approvals.store.transaction import Reader, Transaction
 from approvals.store.wakeups import Wakeups
@@ -30,6 +33,7 @@ class Store(Generic[C]):
         # The owner's first step in every transaction.
         self.on_begin: Callable[[Reader[C]], None] = lambda _: None
         self._for_writing = KeptConnection(database)
+        self._usual_rows = UsualRows()
         self.writer = Writer(database, self._writing, self.wakeups)
 
     @contextmanager
@@ -76,19 +80,25 @@ class Store(Generic[C]):
         self.database.drop_connections()
 
     @contextmanager
-    def _writing(self, deadline: float) -> Iterator[Transaction[C]]:
-        """Commits what the writer has flushed."""
+    def _writing(self, deadline: float, locks: dict[type[Any], list[str]], is_retry: bool) -> Iterator[Transaction[C]]:
+        """Commits what the writer has finished."""
         try:
             with (
-                self._for_writing.begun(self.database.dialect.begin_write, deadline) as connection,
-                closing(Transaction(connection, self.database.dialect, self.clock, self._context)) as transaction,
+                self._for_writing.begun(self.database.dialect.begin_write, deadline, pipelined=True) as connection,
+                closing(self._transaction_on(connection)) as transaction,
             ):
+                transaction.take_first_locks(locks, is_retry=is_retry)
                 self.on_begin(transaction)
                 yield transaction
                 if transaction.topics:
-                    self.relay.send(connection.connection.cursor(), transaction.topics)
+                    self.relay.send(connection.connection.dbapi_connection, transaction.topics)
         except Unconfirmed:
             # The commit may have landed, or may yet, and whoever waits for it must hear either way.
             self.relay.hear_earlier_sends()
             self.wakeups.publish(transaction.topics)
             raise
+
+    def _transaction_on(self, connection: Connection) -> Transaction[C]:
+        if self.database.is_sqlite:
+            return Transaction(connection, self.database.dialect, self.clock, self._context)
+        return PostgresTransaction(connection, self.clock, self._context, self._usual_rows)

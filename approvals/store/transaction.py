@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain, compress
+from itertools import compress
 from operator import ne
 from typing import Any, Generic, NoReturn, ParamSpec, TypeVar
 
@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Executable, Result
 from sqlmodel.sql.expression import SelectOfScalar
 
 from approvals.clock import Clock
-from approvals.store.database import LOCK_NOT_AVAILABLE, Dialect
+from approvals.store.database import Dialect
 from approvals.store.shapes import Row, Shape, insert_sql, select_sql, shape_of, update_sql
 
 C = TypeVar("C")
@@ -24,10 +24,10 @@ _snapshot = msgspec.json.Encoder().encode
 
 
 class Contended(Exception):
-    """Another server holds one of these rows, and to wait for it with other locks in hand could deadlock."""
+    """Another server holds one of these rows, or has changed it. To wait with other locks in hand could deadlock."""
 
-    def __init__(self, table: type[Any], row_ids: list[str]) -> None:
-        self.table, self.row_ids = table, row_ids
+    def __init__(self, rows: Sequence[tuple[type[Any], str]]) -> None:
+        self.rows = rows
 
 
 class NotLocked(Exception):
@@ -81,7 +81,7 @@ class Reader(Generic[C]):
         shape = shape_of(table)
         records = self._records[shape]
         if row_id not in records:
-            self._fetch(shape, [row_id], "")
+            self._fetch(shape, [row_id])
         record: T | None = records[row_id]
         return record
 
@@ -99,7 +99,7 @@ class Reader(Generic[C]):
     def load(self, table: type[Any], row_ids: Iterable[str]) -> None:
         """Fetches many rows at once, so that `get` needs no query for them."""
         shape = shape_of(table)
-        self._fetch(shape, [row_id for row_id in row_ids if row_id not in self._records[shape]], "")
+        self._fetch(shape, [row_id for row_id in row_ids if row_id not in self._records[shape]])
 
     def all(self, statement: SelectOfScalar[T]) -> list[T]:
         """The rows of a `select(Table)`, unlocked."""
@@ -125,17 +125,24 @@ class Reader(Generic[C]):
         self._records.clear()
         self._stored.clear()
 
-    def _fetch(self, shape: Shape, row_ids: Sequence[str], suffix: str) -> None:
+    def _fetch(self, shape: Shape, row_ids: Sequence[str]) -> None:
+        self._take(shape, row_ids, self._select(shape, row_ids))
+
+    def _select(self, shape: Shape, row_ids: Sequence[str]) -> list[Row]:
+        # PostgreSQL cannot hold a NUL, so an id with one has no row there either.
+        row_ids = [row_id for row_id in row_ids if "\0" not in row_id]
+        rows = []
+        for start in range(0, len(row_ids), _IDS_PER_QUERY):
+            some = row_ids[start : start + _IDS_PER_QUERY]
+            rows += self._cursor.execute(select_sql(shape, self._dialect.mark, len(some), ""), some).fetchall()
+        return rows
+
+    def _take(self, shape: Shape, row_ids: Sequence[str], rows: list[Row]) -> None:
         records = self._records[shape]
         earlier = {row_id: record for row_id in row_ids if (record := records.get(row_id))}
         records.update(dict.fromkeys(row_ids))
-        # PostgreSQL cannot hold a NUL, so an id with one has no row there either.
-        row_ids = [row_id for row_id in row_ids if "\0" not in row_id]
-        for start in range(0, len(row_ids), _IDS_PER_QUERY):
-            some = row_ids[start : start + _IDS_PER_QUERY]
-            self._cursor.execute(select_sql(shape, self._dialect.mark, len(some), suffix), some)
-            for row in self._cursor.fetchall():
-                self._keep(shape, row)
+        for row in rows:
+            self._keep(shape, row)
         # Whoever holds the record from before it was locked sees, and changes, the fresh one.
         for row_id, record in earlier.items():
             if fresh := records[row_id]:
@@ -150,7 +157,10 @@ class Reader(Generic[C]):
 
 
 class Transaction(Reader[C]):
-    """Changes are gathered in memory, and written in as few statements as they allow."""
+    """Changes are gathered in memory, and written in as few statements as they allow.
+
+    As it stands it is SQLite's, whose one lock covers every row. `PostgresTransaction` locks the rows themselves.
+    """
 
     def __init__(self, connection: Connection, dialect: Dialect, clock: Clock, context: C) -> None:
         super().__init__(connection, dialect, clock, context)
@@ -181,24 +191,39 @@ class Transaction(Reader[C]):
             self._job.watch(record)
         return record
 
-    def lock(self, table: type[Any], row_ids: Iterable[str], *, wait: bool = False) -> None:
+    def get_for_adding(self, table: type[T], row_id: str) -> T | None:
+        """As `get_for_update`, for a row that all servers share. They may go on adding to its sums until the commit."""
+        return self.get_for_update(table, row_id)
+
+    def require_for_adding(self, table: type[T], row_id: str) -> T:
+        return self.get_for_adding(table, row_id) or _missing(table, row_id)
+
+    def is_adding_to(self, table: type[Any], row_id: str) -> bool:
+        """Whether other servers can add to this row meanwhile, so that `rely_on_room` matters."""
+        return False
+
+    def rely_on_room(self, table: type[Any], row_id: str, column: str, room: int) -> None:
+        """If other servers have added more than `room` to this sum, the batch starts again with the row locked."""
+
+    def take_first_locks(self, locks: Mapping[type[Any], list[str]], *, is_retry: bool) -> None:
+        """For the rows that the jobs named. `is_retry` says that an earlier attempt met another server."""
+        for table, row_ids in locks.items():
+            self.lock(table, row_ids)
+
+    def lock(self, table: type[Any], row_ids: Iterable[str]) -> None:
         """Fetches and locks many rows at once. A record that was read earlier, unlocked, is brought up to date."""
         shape = shape_of(table)
         wanted = sorted(set(row_ids) - self._locked[shape])
         if read_before := self._stored[shape].keys() & wanted:
             self._changes(shape, read_before)
         self._locked[shape].update(wanted)
-        if not self._dialect.lock_rows:
-            self.load(table, wanted)
-        elif wanted:
-            try:
-                self._fetch(shape, wanted, self._dialect.lock_rows + ("" if wait else " NOWAIT"))
-            except Exception as error:
-                if wait or getattr(error, "sqlstate", None) != LOCK_NOT_AVAILABLE:
-                    raise
-                raise Contended(table, wanted) from None
+        if wanted:
+            self._fetch_locked(table, wanted)
         for row_id in read_before:
             self.get(table, row_id)
+
+    def _fetch_locked(self, table: type[Any], row_ids: list[str]) -> None:
+        self.load(table, row_ids)
 
     def is_locked(self, table: type[Any], row_id: str) -> bool:
         return row_id in self._locked[shape_of(table)]
@@ -262,28 +287,26 @@ class Transaction(Reader[C]):
         """From now on this server's time runs on from `moment_ms` at the least."""
         self._clock.catch_up(moment_ms)
 
-    def flush(self) -> None:
-        with self._dialect.together(self._driver):
-            self._write_changes()
+    def finish(self) -> None:
+        """Nothing but the commit may follow."""
+        self.flush()
 
-    def _write_changes(self) -> None:
-        mark = self._dialect.mark
+    def flush(self) -> None:
         for shape, stored in self._stored.items():
             for changed, rows in self._changes(shape, stored).items():
-                self._cursor.executemany(update_sql(shape, mark, changed), rows)
+                self._update(shape, changed, rows)
         for shape in sorted(self._added, key=lambda shape: shape.rank):
             rows = [shape.encode(record) for record in self._added.pop(shape)]
             self._insert(shape, rows)
             if shape.keyed:
                 self._stored[shape].update((row[0], row) for row in rows)
 
+    def _update(self, shape: Shape, changed: tuple[bool, ...], rows: list[Row]) -> None:
+        self._cursor.executemany(update_sql(shape, self._dialect.mark, changed), rows)
+
     def _insert(self, shape: Shape, rows: list[Row]) -> None:
-        mark, size = self._dialect.mark, min(len(rows), self._dialect.rows_per_insert)
-        whole = len(rows) - len(rows) % size
-        groups = rows if size == 1 else [[*chain(*rows[start : start + size])] for start in range(0, whole, size)]
-        self._cursor.executemany(insert_sql(shape, mark, size), groups)
-        if rows[whole:]:
-            self._insert(shape, rows[whole:])
+        """A row at a time: SQLite journals a statement of several rows, and is slower for it."""
+        self._cursor.executemany(insert_sql(shape, self._dialect.mark, 1), rows)
 
     def _changes(self, shape: Shape, row_ids: Iterable[str]) -> dict[tuple[bool, ...], list[Row]]:
         """Only changed columns are written, which spares their indexes."""

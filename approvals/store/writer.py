@@ -14,7 +14,6 @@ from typing import Any, Generic, TypeVar
 
 from approvals.errors import CallerGone, Refusal, ShuttingDown, Unavailable
 from approvals.store.database import PATIENCE_SECONDS, Database, unavailable
-from approvals.store.shapes import shape_of
 from approvals.store.transaction import Contended, Transaction
 from approvals.store.wakeups import Wakeups
 
@@ -22,6 +21,8 @@ C = TypeVar("C")
 
 # Rows that a job will lock. Naming them lets a batch fetch each table once, and in one order on every server.
 Locks = Sequence[tuple[type[Any], str]]
+# Begins a transaction with a deadline, the rows that its jobs named, and whether an earlier attempt met another server.
+Begin = Callable[[float, dict[type[Any], list[str]], bool], AbstractContextManager[Transaction[C]]]
 
 # Of each kind of job, so that neither can keep the other waiting for long.
 MAX_BATCH = 64
@@ -67,9 +68,7 @@ class Job(Generic[C]):
 
 
 class Writer(Generic[C]):
-    def __init__(
-        self, database: Database, begin: Callable[[float], AbstractContextManager[Transaction[C]]], wakeups: Wakeups
-    ) -> None:
+    def __init__(self, database: Database, begin: Begin[C], wakeups: Wakeups) -> None:
         self._database = database
         self._begin = begin
         self._wakeups = wakeups
@@ -171,19 +170,19 @@ class Writer(Generic[C]):
         for job in batch:
             for table, row_id in job.locks:
                 locks[table].append(row_id)
+        is_retry = False
         while True:
             try:
-                return self._commit_holding(locks, batch)
+                return self._commit_holding(locks, batch, is_retry=is_retry)
             except Contended as contended:
-                locks[contended.table] += contended.row_ids
+                is_retry = True
+                for table, row_id in contended.rows:
+                    locks[table].append(row_id)
             except _Abandoned:
                 continue
 
-    def _commit_holding(self, locks: dict[type[Any], list[str]], batch: list[Job[C]]) -> None:
-        """Only these first locks are waited for, and every server takes them in one order."""
-        with self._begin(self._deadline) as transaction:
-            for table in sorted(locks, key=_lock_order):
-                transaction.lock(table, locks[table], wait=True)
+    def _commit_holding(self, locks: dict[type[Any], list[str]], batch: list[Job[C]], *, is_retry: bool) -> None:
+        with self._begin(self._deadline, locks, is_retry) as transaction:
             watched = []
             for job in batch:
                 if job.is_gone:
@@ -198,7 +197,7 @@ class Writer(Generic[C]):
                     if transaction.job_has_written():
                         raise RefusedAfterWriting(f"a verb wrote, and then refused with {refusal.code}") from refusal
                     job.error = refusal
-            transaction.flush()
+            transaction.finish()
             self._answer()
             if any(is_gone() for is_gone in watched):
                 raise _Abandoned
@@ -221,12 +220,6 @@ def _refuse_older(jobs: deque[Job[C]], moment: float) -> None:
 
 def _take(jobs: deque[Job[C]], most: int) -> list[Job[C]]:
     return [jobs.popleft() for _ in range(min(most, len(jobs)))]
-
-
-def _lock_order(table: type[Any]) -> tuple[bool, str]:
-    """A run's lock guards the rows that belong to it, so runs come first."""
-    name = shape_of(table).name
-    return name != "runs", name
 
 
 def _deliver(batch: list[Job[C]]) -> None:

@@ -24,7 +24,7 @@ from approvals.service.actions.held import void_passed_by, with_holders
 from approvals.service.actions.prepared import NO_PROFILE, PreparedRequest
 from approvals.service.actions.resuming import resumes_at_card
 from approvals.service.actions.rows import new_action
-from approvals.service.budgets.accounts import account_for_update
+from approvals.service.budgets.accounts import account_for_adding, account_for_update
 from approvals.service.budgets.booking import join_accounts, reserve_in_accounts
 from approvals.service.budgets.notices import tell_budget_denies, tell_limit_reached
 from approvals.service.budgets.tool_costs import recent_cost
@@ -77,7 +77,7 @@ class ActionJudge:
             is_remembered(tx, run, kind, spelling) for spelling in intent.spellings(value)
         )
         if run.status == "running":
-            history.accounts = [(key, account_for_update(tx, key)) for key in self.accounts]
+            history.accounts = [(key, account_for_adding(tx, key)) for key in self.accounts]
         if self.intent.unpriced:
             history.recent_cost = recent_cost(tx, run.profile, self.prepared.labels.name)
         return history

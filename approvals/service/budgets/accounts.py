@@ -30,6 +30,12 @@ def known_run(db: Db, run: Run) -> KnownRun:
     return KnownRun(run.profile, labels_of(db, run), tuple(run.above or ()))
 
 
+def account_for_adding(tx: Tx, key: AccountKey) -> Account:
+    """Other servers may add to it meanwhile, so whoever adds to it must also say what room that relies on."""
+    account = tx.get_for_adding(Account, key.id)
+    return account if account and account.ends_ms == key.period.ends_ms else account_for_update(tx, key)
+
+
 def account_for_update(tx: Tx, key: AccountKey) -> Account:
     """An account comes into being with its first use, and stands even if that is then refused."""
     if account := tx.get_for_update(Account, key.id):

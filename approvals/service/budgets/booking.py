@@ -5,7 +5,7 @@ from copy import copy
 
 from approvals.enforcer.accounts import Use, percent_used, use_of
 from approvals.enforcer.ledger import Charge, Need
-from approvals.enforcer.policy.budgets import AccountKey, budget_of
+from approvals.enforcer.policy.budgets import AccountKey, DailyBudget, budget_of
 from approvals.service.budgets.notices import warn_of_use
 from approvals.service.context import Tx
 from approvals.service.notifications.announce import INBOX_TOPIC
@@ -31,7 +31,7 @@ def join_accounts(tx: Tx, root: Run, action: Action, keys: Collection[AccountKey
 
 def hold_in_accounts(tx: Tx, root: Run, action: Action, need: Need) -> None:
     """While its card waits, it holds its share of each account that has room, and is the card of each that has not."""
-    for _, account, is_on_top in _accounts(tx, root, action):
+    for account, is_on_top in _accounts(tx, root, action):
         if is_on_top:
             account.card_id = action.card_id
         else:
@@ -39,7 +39,7 @@ def hold_in_accounts(tx: Tx, root: Run, action: Action, need: Need) -> None:
 
 
 def release_accounts(tx: Tx, root: Run, action: Action, need: Need) -> None:
-    for _, account, is_on_top in _accounts(tx, root, action):
+    for account, is_on_top in _accounts(tx, root, action):
         if not is_on_top:
             _hold(account, use_of(need), -1)
         tx.wake(account.id)
@@ -48,7 +48,7 @@ def release_accounts(tx: Tx, root: Run, action: Action, need: Need) -> None:
 def without_hold(tx: Tx, root: Run, action: Action, need: Need, account_id: str) -> Account:
     """A copy of the account, as it would be if this waiting action had never been asked for."""
     account = copy(tx.require_for_update(Account, account_id))
-    for _, joined, is_on_top in _accounts(tx, root, action):
+    for joined, is_on_top in _accounts(tx, root, action):
         if joined.id == account_id and is_on_top:
             account.card_id = None
         elif joined.id == account_id:
@@ -79,7 +79,9 @@ def settle_in_accounts(tx: Tx, root: Run, action: Action, need: Need, charge: Ch
 
 def _count(tx: Tx, root: Run, action: Action, reserved: Use, before: Use, after: Use, more_reserved: int) -> None:
     cost, payout, actions = after.cost - before.cost, after.payout - before.payout, after.actions - before.actions
-    for share, account, is_on_top in _accounts(tx, root, action):
+    for place in action.shares or ():
+        share, is_on_top = root.shares[place], place in (action.shares_on_top or ())
+        account = tx.require_for_adding(Account, share.account_id)
         if tx.now_ms >= account.next_reading_ms:
             _take_reading(tx, account)
         share.cost, share.payout, share.actions = share.cost + cost, share.payout + payout, share.actions + actions
@@ -95,6 +97,24 @@ def _count(tx: Tx, root: Run, action: Action, reserved: Use, before: Use, after:
             account.added_actions += actions
         if cost > 0 or payout > 0 or actions:
             _warn(tx, account)
+            if tx.is_adding_to(Account, account.id):
+                _rely_on_room(tx, account, pays_out=payout > 0)
+
+
+def _rely_on_room(tx: Tx, account: Account, *, pays_out: bool) -> None:
+    """What other servers add meanwhile must not take the account to a limit, or to its next warning."""
+    budget = tx.context.policy.all_budgets.get(budget_of(account.id))
+    limits, marks = (budget.limits, budget.warn_at) if budget else ((None, None, None), ())
+    percent = min((mark for mark in marks if mark > account.warned_percent), default=100)
+    figures = zip(Use._fields, limits, account.used, account.held, account.added, strict=True)
+    for column, limit, used, held, added in figures:
+        if pays_out or column != "payout":
+            most = MOST_STORED if limit is None else min((limit + added) * percent // 100, limit + added - held)
+            # One short of it, since an action of unknown cost needs some room left.
+            tx.rely_on_room(Account, account.id, column, min(most, MOST_STORED) - used - 1)
+    if pays_out and isinstance(budget, DailyBudget) and budget.max_unasked_payout_usd is not None:
+        room = budget.max_unasked_payout_usd + account.added_payout - account.unasked_payout
+        tx.rely_on_room(Account, account.id, "unasked_payout", room)
 
 
 def _warn(tx: Tx, account: Account) -> None:
@@ -124,8 +144,7 @@ def _hold(account: Account, use: Use, sign: int) -> None:
     account.held_actions += sign * use.actions
 
 
-def _accounts(tx: Tx, root: Run, action: Action) -> Iterator[tuple[Share, Account, bool]]:
+def _accounts(tx: Tx, root: Run, action: Action) -> Iterator[tuple[Account, bool]]:
     """Each with whether the action is paid for on top of it."""
     for place in action.shares or ():
-        share = root.shares[place]
-        yield share, tx.require_for_update(Account, share.account_id), place in (action.shares_on_top or ())
+        yield tx.require_for_update(Account, root.shares[place].account_id), place in (action.shares_on_top or ())

@@ -6,7 +6,7 @@ from approvals.enforcer.history import RunScope
 from approvals.enforcer.policy.budgets import DAILY_PREFIX, account_key
 from approvals.enforcer.policy.model import Profile
 from approvals.errors import Conflict, Forbidden, TooMany
-from approvals.service.budgets.accounts import account_for_update, known_run
+from approvals.service.budgets.accounts import account_for_adding, known_run
 from approvals.service.budgets.notices import tell_limit_reached
 from approvals.service.context import Db, Tx
 from approvals.service.events import record
@@ -28,6 +28,7 @@ from approvals.service.service import Service
 from approvals.service.views.runs import OpenedRun, limits_view, run_view_as
 from approvals.service.waiting import IsGone, WaitOptions, wait_for
 from approvals.store import ids
+from approvals.store.tables.accounts import Account
 from approvals.store.tables.keys import AgentKey
 from approvals.store.tables.runs import IdempotencyRecord, Run, Task
 from approvals.values.fields import safe_name
@@ -117,7 +118,8 @@ def _open(
             tx.add(Task, id=task_row_id(tx.context, key.id, given_id), latest_run_id=run.id)
     if repeat_key and not known and take_room(run):
         keep_record(tx, repeat_key, run.task_id)
-    tx.require_for_update(AgentKey, key.id).last_used_ms = tx.now_ms
+    # It also keeps this run from slipping past a halt or a revocation that another server is committing.
+    tx.require_for_adding(AgentKey, key.id).last_used_ms = tx.now_ms
     return _opened(tx, run, trace_id)
 
 
@@ -171,11 +173,12 @@ def create_run(tx: Tx, key: AgentKey, opening: Opening, run_id: str) -> Run:
     daily = account_key(
         DAILY_PREFIX + name, tx.context.policy.all_budgets[DAILY_PREFIX + name], {"key": key.name}, tx.now_ms
     )
-    today = account_for_update(tx, daily)
+    today = account_for_adding(tx, daily)
     if today.runs >= profile.daily_runs:
         tell_limit_reached(tx, key.id, name, "daily_runs")
         raise TooMany("daily_limit", f"This key has opened its {profile.daily_runs:,} runs of {name} for today (UTC).")
     today.runs += 1
+    tx.rely_on_room(Account, today.id, "runs", profile.daily_runs - today.runs)
     run = tx.add(
         Run,
         id=run_id,
