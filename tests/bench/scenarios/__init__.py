@@ -7,6 +7,7 @@ NAMES = [
     "cycles",
     "wake",
     "cluster",
+    "shared_rows",
     "expiry",
     "waiters",
     "fairness",

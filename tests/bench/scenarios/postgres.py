@@ -13,7 +13,7 @@ ABSENT = "PostgreSQL is not installed"
 
 async def measure(plan: Plan) -> list[Figure]:
     if not Postgres.available():
-        return [Figure("PostgreSQL against SQLite", [], "times", at_least(0.5), absent=ABSENT)]
+        return [Figure("PostgreSQL against SQLite", [], "times", at_least(0.8), absent=ABSENT)]
     with Postgres(durable=True) as postgres:
         site = install(plan.folder(), APPROVALS_DATABASE_URL=postgres.create_database())
         async with plan.server(site) as large, plan.server() as small:
@@ -21,7 +21,7 @@ async def measure(plan: Plan) -> list[Figure]:
             postgres_1, sqlite_1, postgres_16, sqlite_16 = await plan.interleave(*sides)
     return [
         Figure("Guarded calls on PostgreSQL, 1 caller", postgres_1, "a second"),
-        ratio("PostgreSQL against SQLite, 1 caller", postgres_1, sqlite_1, at_least(0.5)),
+        ratio("PostgreSQL against SQLite, 1 caller", postgres_1, sqlite_1, at_least(0.8)),
         Figure("Guarded calls on PostgreSQL, 16 callers", postgres_16, "a second"),
-        ratio("PostgreSQL against SQLite, 16 callers", postgres_16, sqlite_16, at_least(0.5)),
+        ratio("PostgreSQL against SQLite, 16 callers", postgres_16, sqlite_16, at_least(0.8)),
     ]
