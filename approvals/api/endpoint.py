@@ -7,6 +7,7 @@ from typing import Annotated, Any, Concatenate, ParamSpec, TypeVar
 from pydantic import AfterValidator
 from starlette.requests import Request
 
+from approvals.asgi.line import wait_options
 from approvals.connections.ssh.sender import SshSender
 from approvals.service.context import Db, Tx
 from approvals.service.idempotency import IdempotencyKey, write_once
@@ -46,8 +47,7 @@ class Call:
 
     @property
     def waiting(self) -> WaitOptions:
-        # The body has been read, so the next message is the disconnect.
-        return WaitOptions(self.query.wait / 1000, self.request.receive)
+        return wait_options(self.request, self.query.wait)
 
     def expire_and_read(
         self, query: Callable[Concatenate[Db, Caller, P], T], *args: P.args, **kwargs: P.kwargs

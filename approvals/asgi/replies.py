@@ -4,7 +4,9 @@ from http import HTTPStatus
 
 import msgspec
 from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
+from approvals.asgi.line import LINE
 from approvals.errors import RateLimited, Refusal, Unavailable
 
 _encode = msgspec.json.Encoder().encode
@@ -24,12 +26,19 @@ class Problem(msgspec.Struct, omit_defaults=True):
 
 
 class _JsonReply(Response):
-    """Its fixed headers are encoded once, since every agent's call is answered with one."""
+    """Every agent's call is answered with one, so it does no more than it must."""
 
     _fixed = Response(status_code=204, headers=_HEADERS, media_type="application/json").raw_headers
 
-    def init_headers(self, headers: object = None) -> None:
-        self.raw_headers = [*self._fixed, (b"content-length", b"%d" % len(self.body))]
+    def __init__(self, body: bytes, status: int) -> None:
+        self.body, self.status_code = body, status
+        self.raw_headers = [*self._fixed, (b"content-length", b"%d" % len(body))]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] != "HEAD":
+            scope[LINE].join_two_writes()
+        await send({"type": "http.response.start", "status": self.status_code, "headers": self.raw_headers})
+        await send({"type": "http.response.body", "body": self.body})
 
 
 def json_reply(document: object, status: int = 200) -> Response:

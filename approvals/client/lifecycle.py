@@ -101,18 +101,16 @@ async def leave(api: Api, state: RunState, error: BaseException | None) -> None:
 
 async def _complete(api: Api, state: RunState, *, is_named: bool) -> None:
     """A named task can be opened again to claim an answer. Only the service knows of other processes' cards."""
-    if is_named:
-        state.update(await fetch(api, state.document["id"]))
-        if state.document.get("waiting_actions"):
-            log.warning("Task %s stays open for its card. Run it again to claim the answer.", state.document["task_id"])
-            return
-    await finish(api, state, {"reason": "completed"})
+    await finish(api, state, {"reason": "completed", "unless_waiting": is_named})
+    if state.document["status"] != "stopped":
+        log.warning("Task %s stays open for its card. Run it again to claim the answer.", state.document["task_id"])
 
 
 async def _complete_child(api: Api, state: RunState, parent: RunState) -> None:
     """Finishing would cancel its card, so it stays open, and the next child of that name is this one."""
-    state.update(await fetch(api, state.document["id"]))
-    if (state.parked or state.document["waiting_actions"]) and state.opened_with:
-        parent.waiting_children[state.document["within"], state.opened_with["process"]] = state
+    if state.parked:
+        state.update(await fetch(api, state.document["id"]))
     else:
-        await finish(api, state, {"reason": "completed"})
+        await finish(api, state, {"reason": "completed", "unless_waiting": True})
+    if state.document["status"] != "stopped" and state.opened_with:
+        parent.waiting_children[state.document["within"], state.opened_with["process"]] = state

@@ -1,6 +1,7 @@
 """Before a call is made: under which run, and whether the run allows it."""
 
 import asyncio
+from dataclasses import replace
 from typing import NamedTuple
 
 from approvals.enforcer.intent import Intent
@@ -16,7 +17,6 @@ from approvals.service.permissions.callers import Agent
 from approvals.service.runs.open_run import open_run
 from approvals.service.service import Service
 from approvals.service.views.actions import Decision
-from approvals.service.waiting import WaitOptions
 
 _MAX_KNOWN_TASKS = 50_000
 
@@ -64,7 +64,7 @@ class Admission:
             answer = await self._ask(asker, run_id, action, using)
             if answer.decision.run.successor_id is None:
                 return answer
-        at_once = WaitOptions(0, asker.waiting.until_gone)
+        at_once = replace(asker.waiting, seconds=0)
         run = await open_run(self._service, asker.agent, opening, None, at_once, joining=True, trace_id=asker.trace_id)
         if len(self._run_ids) >= _MAX_KNOWN_TASKS:
             self._run_ids.clear()

@@ -7,6 +7,7 @@ from starlette.requests import Request
 
 from approvals.asgi.bearer import Bearers
 from approvals.asgi.bodies import header
+from approvals.asgi.line import wait_options
 from approvals.asgi.tracing import trace_id_of
 from approvals.errors import Refusal, Unauthenticated
 from approvals.service.idempotency import IdempotencyKey
@@ -54,7 +55,7 @@ def asker_of(
         asked_ms = parse_form(_Wait, {"wait": asked}).wait
         wait_ms = wait_ms if asked_ms is None else min(asked_ms, max(wait_ms, longest_wait_ms))
     task = None if agent.run_id else _task_of(request, unnamed_task)
-    return Asker(agent, task, WaitOptions(wait_ms / 1000, request.receive), trace_id_of(request))
+    return Asker(agent, task, wait_options(request, wait_ms), trace_id_of(request))
 
 
 def named_task(request: Request) -> str:

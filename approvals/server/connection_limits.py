@@ -9,6 +9,7 @@ from typing import Any
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
+from approvals.asgi.line import LINE, Line
 from approvals.asgi.replies import problem_reply
 from approvals.errors import HeadersTooLarge, Refusal, TooSlow
 
@@ -37,6 +38,7 @@ class LimitedProtocol(HttpToolsProtocol):
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
+        self._line: Any = Line(transport)
         self._timer = self.loop.call_later(PERIOD_SECONDS, self._look)
         self._heard_at = self.loop.time()
 
@@ -67,7 +69,11 @@ class LimitedProtocol(HttpToolsProtocol):
         self._unanswered += 1
         if self._unanswered > MAX_PIPELINED:
             self.transport.abort()
+        scope: Any = self.scope
+        scope[LINE] = self._line
         super().on_headers_complete()
+        if self.cycle:
+            self.cycle.transport = self._line
 
     def on_body(self, body: bytes) -> None:
         self._held_bytes = 0
@@ -77,6 +83,9 @@ class LimitedProtocol(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         self._held_bytes, self._in_body, self._owed_since = 0, False, None
         super().on_message_complete()
+        if self.flow.read_paused and not self.pipeline:
+            # A large body pauses reading, and a hang-up would then go unnoticed.
+            self.flow.resume_reading()
 
     def on_response_complete(self) -> None:
         self._unanswered -= 1

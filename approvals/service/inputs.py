@@ -81,6 +81,8 @@ class Opening(Input):
 class Finishing(Input):
     reason: Annotated[Literal["completed", "needs_help", "unhandled_error", "cancelled"], AnyCase] = "completed"
     note: Prose | None = None
+    unless_waiting: bool = False
+    """Leaves the run as it is while it has `waiting_actions`, whose cards finishing would cancel."""
 
 
 class Denial(Input):

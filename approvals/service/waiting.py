@@ -21,6 +21,7 @@ IsGone = Callable[[], bool]
 @dataclass(frozen=True, slots=True)
 class WaitOptions:
     seconds: float
+    is_gone: IsGone
     # Ends when the caller hangs up.
     until_gone: Callable[[], Awaitable[object]]
 
@@ -37,29 +38,30 @@ async def wait_for(
     The attempt is told whether it is the last, and how to tell that its caller has gone. It returns its answer, and
     None if that is final or else the most seconds to wait before looking again.
     """
-    gone = asyncio.ensure_future(waiting.until_gone())
+    if not waiting.seconds:
+        return (await attempt(True, waiting.is_gone))[0]
+    wakeups, give_up_at = service.store.wakeups, time.monotonic() + waiting.seconds
+    # Most requests that are willing to wait never have to, so this starts only with the first wait.
+    watching: asyncio.Task[None] | None = None
     try:
-        if not waiting.seconds:
-            return (await attempt(True, gone.done))[0]
-        wakeups = service.store.wakeups
-        give_up_at = time.monotonic() + waiting.seconds
         with Listener(wakeups, topic) as listener:
-
-            def wake_if_gone(_: object) -> None:
-                if not gone.cancelled():
-                    listener.wake()
-
-            gone.add_done_callback(wake_if_gone)
             while True:
                 last = wakeups.closed or time.monotonic() >= give_up_at
-                answer, pause = await attempt(last, gone.done)
+                answer, pause = await attempt(last, waiting.is_gone)
                 if last or pause is None:
                     return answer
                 # What it has only now begun to listen to may have been woken since the attempt.
                 if not listener.listen_to(more_topics(answer)):
                     waited.set(True)
+                    watching = watching or asyncio.create_task(_wake_when_gone(waiting, listener))
                     await listener.wait(min(pause, give_up_at - time.monotonic()))
-                if gone.done():
+                if waiting.is_gone() or (watching and watching.done()):
                     return answer
     finally:
-        gone.cancel()
+        if watching:
+            watching.cancel()
+
+
+async def _wake_when_gone(waiting: WaitOptions, listener: Listener) -> None:
+    await waiting.until_gone()
+    listener.wake()

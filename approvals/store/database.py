@@ -17,6 +17,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 
 from approvals.errors import SetupError, Unavailable
 from approvals.store.database_url import parse_direct_url, parse_url
+from approvals.store.sqlite_turns import BEGIN_WRITE, Turns
 
 if TYPE_CHECKING:
     from approvals.store.postgres_connector import Connector
@@ -71,7 +72,7 @@ def _begin(mode: str, *, lock_seconds: int, idle_seconds: int) -> str:
 
 
 # A write on SQLite takes the one lock at its start. On PostgreSQL it locks the rows that it reads, in id order.
-SQLITE = Dialect("?", "BEGIN", "BEGIN IMMEDIATE", "BEGIN IMMEDIATE", methodcaller("cursor"))
+SQLITE = Dialect("?", "BEGIN", BEGIN_WRITE, BEGIN_WRITE, methodcaller("cursor"))
 POSTGRESQL = Dialect(
     "${}",
     _begin("REPEATABLE READ READ ONLY", lock_seconds=PATIENCE_SECONDS, idle_seconds=600),
@@ -191,7 +192,7 @@ class KeptConnection:
         driver = self._driver(takes_the_file=takes_the_file)
         try:
             if takes_the_file:
-                _begin_between_other_writes(driver)
+                self._turns.begin(driver, PATIENCE_SECONDS)
             elif database.is_sqlite:
                 driver.execute(begin)
             else:
@@ -226,6 +227,7 @@ class KeptConnection:
             self._pool = self._database.engine.pool
             if takes_the_file:
                 self._open.enter_context(_not_waiting_for_locks(self._connection))
+                self._turns = Turns(self._database.url.database or "")
         return self._connection.connection.dbapi_connection
 
     def _end_lost_session(self, driver: Any) -> None:
@@ -265,19 +267,6 @@ def _not_waiting_for_locks(connection: Connection) -> Iterator[None]:
     finally:
         if not connection.invalidated:
             connection.exec_driver_sql(f"PRAGMA busy_timeout = {PATIENCE_SECONDS * 1000}")
-
-
-def _begin_between_other_writes(driver: sqlite3.Connection) -> None:
-    """SQLite's own wait looks ten times a second, so a command could miss every gap between a busy server's commits."""
-    give_up_at = time.monotonic() + PATIENCE_SECONDS
-    while True:
-        try:
-            driver.execute(SQLITE.begin_write)
-            return
-        except sqlite3.OperationalError as error:
-            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > give_up_at:
-                raise
-        time.sleep(0.001)
 
 
 def unavailable() -> Unavailable:

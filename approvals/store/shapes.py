@@ -44,8 +44,8 @@ class Shape:
         self._packed = {index for index in self._json if isinstance(table.columns[index].type, PackedJsonText)}
         self._flags = [index for index, column in enumerate(table.columns) if isinstance(column.type, Boolean)]
 
-    def decode(self, row: Row) -> tuple[Any, Row]:
-        """The record, and its row as `encode` would give it."""
+    def decode(self, row: Row, *, is_checked: bool = False) -> tuple[Any, Row]:
+        """The record, and its row as `encode` would give it. A row `is_checked` if it came from either of these."""
         values = list(row)
         for index in self._flags:
             values[index] = bool(values[index])
@@ -58,7 +58,7 @@ class Shape:
                 else:
                     values[index] = value = decode(text)
                     # An unknown field is dropped and a missing one filled in, so either shows on writing it back.
-                    if (written := _encode_json(value).decode()) != text:
+                    if not is_checked and (written := _encode_json(value).decode()) != text:
                         _require_same_fields(msgspec.json.decode(text), msgspec.json.decode(written))
                         row = (*row[:index], written, *row[index + 1 :])
         except msgspec.DecodeError as fault:

@@ -14,6 +14,7 @@ from approvals.store.database_time import DatabaseTime
 from approvals.store.postgres_relay import PostgresRelay
 from approvals.store.postgres_transaction import PostgresTransaction, UsualRows
 from approvals.store.sqlite_relay import SqliteRelay
+from approvals.store.sqlite_transaction import RecentRows, SqliteTransaction
 from approvals.store.transaction import Reader, Transaction
 from approvals.store.wakeups import Wakeups
 from approvals.store.writer import Job, Locks, Writer
@@ -33,7 +34,7 @@ class Store(Generic[C]):
         # The owner's first step in every transaction.
         self.on_begin: Callable[[Reader[C]], None] = lambda _: None
         self._for_writing = KeptConnection(database)
-        self._usual_rows = UsualRows()
+        self._usual_rows, self._recent_rows = UsualRows(), RecentRows()
         self.writer = Writer(database, self._writing, self.wakeups)
 
     @contextmanager
@@ -97,8 +98,9 @@ class Store(Generic[C]):
             self.relay.hear_earlier_sends()
             self.wakeups.publish(transaction.topics)
             raise
+        transaction.committed()
 
     def _transaction_on(self, connection: Connection) -> Transaction[C]:
         if self.database.is_sqlite:
-            return Transaction(connection, self.database.dialect, self.clock, self._context)
+            return SqliteTransaction(connection, self.clock, self._context, self._recent_rows)
         return PostgresTransaction(connection, self.clock, self._context, self._usual_rows)

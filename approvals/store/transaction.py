@@ -159,7 +159,7 @@ class Reader(Generic[C]):
 class Transaction(Reader[C]):
     """Changes are gathered in memory, and written in as few statements as they allow.
 
-    As it stands it is SQLite's, whose one lock covers every row. `PostgresTransaction` locks the rows themselves.
+    As it stands it has one lock on every row, as SQLite does. `PostgresTransaction` locks the rows themselves.
     """
 
     def __init__(self, connection: Connection, dialect: Dialect, clock: Clock, context: C) -> None:
@@ -290,6 +290,9 @@ class Transaction(Reader[C]):
     def finish(self) -> None:
         """Nothing but the commit may follow."""
         self.flush()
+
+    def committed(self) -> None:
+        """It is known to be on disk."""
 
     def flush(self) -> None:
         for shape, stored in self._stored.items():

@@ -1,5 +1,7 @@
 import asyncio
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from sqlalchemy import text, update
@@ -156,3 +158,52 @@ def test_a_settlement_that_meets_a_locked_database_gets_a_503_and_later_lands_on
     assert (reply.status, reply.json()["code"], job.spend("reserved")) == (503, "database_unavailable", ["5.00"])
     assert job.agent.post(path, "k", **body) == job.agent.post(path, "k", **body)
     assert job.spend("settled", "reserved") == ["2.00", "0.00"]
+
+
+def test_a_write_sees_every_earlier_change_however_it_was_made(service):
+    def seen(name):
+        return service.write(lambda tx: (fact := tx.get(Fact, name)) and fact.value)
+
+    def change(tx, value, then=None):
+        tx.require_for_update(Fact, "a").value = value
+        tx.flush()
+        if then:
+            raise then
+
+    with Service(service.context.environ) as other:
+        assert seen("a") is None
+        other.write(note, "a")
+        assert seen("a") == "noted"
+        other.write(change, "by another process")
+        assert seen("a") == "by another process"
+    service.write(change, "by this one")
+    with pytest.raises(ZeroDivisionError):
+        service.write(change, "rolled back", ZeroDivisionError())
+    assert seen("a") == "by this one"
+    for statement, value in [
+        (update(Fact).where(Fact.id == "a").values(value="in bulk"), "in bulk"),
+        (text("UPDATE facts SET value = 'in SQL' WHERE id = 'a'"), "in SQL"),
+    ]:
+        service.write(lambda tx, statement=statement: (tx.get(Fact, "a"), tx.execute(statement)))
+        assert seen("a") == value
+    service.write(lambda tx: (change(tx, "and let go of"), tx.forget()))
+    assert seen("a") == "and let go of"
+    service.write(lambda tx: tx.delete(Fact, "a"))
+    assert seen("a") is None
+
+
+def test_a_command_gets_its_turn_beside_a_writer_that_never_rests(service):
+    stop = threading.Event()
+
+    def keep_busy():
+        while not stop.is_set():
+            service.write(lambda _: time.sleep(0.1))
+
+    with ThreadPoolExecutor(3) as pool:
+        busy = [pool.submit(keep_busy) for _ in range(3)]
+        try:
+            with Service(service.context.environ) as command:
+                command.write(note, "a")
+        finally:
+            stop.set()
+    assert ([one.result() for one in busy], value_of(service, "a")) == ([None] * 3, "noted")

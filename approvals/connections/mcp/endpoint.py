@@ -94,7 +94,7 @@ class _Exchange:
     def __init__(self, tools: Tools, asker: Asker, token: str) -> None:
         self.gone = asyncio.Event()
         self._tools, self._token = tools, token
-        self._asker = replace(asker, waiting=WaitOptions(asker.waiting.seconds, self.gone.wait))
+        self._asker = replace(asker, waiting=WaitOptions(asker.waiting.seconds, self.gone.is_set, self.gone.wait))
         self._calls: list[asyncio.Task[Json]] = []
 
     async def serve(self, request: Request, body: bytes, send: Send) -> None:

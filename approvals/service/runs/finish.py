@@ -32,6 +32,8 @@ def _current_view(tx: Tx, caller: Caller, run_id: str) -> RunView:
 
 def _finish(tx: Tx, caller: Caller, run_id: str, finishing: Finishing) -> RunView:
     run = current_run(tx, as_agent(caller), run_id)
+    if finishing.unless_waiting and run.ledger.holds:
+        return run_view(tx, run)
     if (note := finishing.note) and note != run.note:
         if run.note and not take_room(run):
             raise Conflict("run_stopped", "This run has had too many requests since it stopped to take another note.")

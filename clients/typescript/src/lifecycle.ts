@@ -114,9 +114,9 @@ export async function leave(state: RunState, thrown?: { error: unknown }): Promi
 /** Finishing cancels a card, so a run that can be opened again stays live until its answer is claimed. */
 async function complete(state: RunState): Promise<void> {
   const { parent, openedWith } = state;
-  if (!(parent || openedWith?.task_id) || !(await state.refresh()).waiting_actions) {
-    await finish(state, { reason: "completed" });
-  } else if (parent) {
+  await finish(state, { reason: "completed", unless_waiting: Boolean(parent || openedWith?.task_id) });
+  if (state.data.status === "stopped") return;
+  if (parent) {
     parent.waitingChildren.set(`${state.data.within} ${openedWith?.process}`, state);
   } else {
     warn(`Task ${state.data.task_id} stays open for its card. Run it again to claim the answer.`);

@@ -255,6 +255,7 @@ export interface components {
         Finishing: {
             reason?: "completed" | "needs_help" | "unhandled_error" | "cancelled";
             note?: string | null;
+            unless_waiting?: boolean;
         };
         Handoff: {
             run_id: string;
