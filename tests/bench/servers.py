@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[2]
 POLICY = Path(__file__).with_name("policy.toml")
 APPROVER = "bench@example.com"
 _PATIENCE_S = 120
+_BUDGET = '[budgets.tenants]\nper = "tenant"\nperiod = "month"\nmax_cost_usd = "10000000"\n'
 
 
 @dataclass
@@ -73,6 +74,12 @@ def install(home: Path, policy: Path = POLICY, **settings: str) -> Installation:
         service.write(people.add_user, Operator(), parse(people.NewUser, {"email": APPROVER, "role": "admin"}))
         person = service.write(people.create_user_token, Operator(), APPROVER)
         return Installation(home, environ, service.write(keys.create_key, Operator(), key), person)
+
+
+def install_with_budget(home: Path, **settings: str) -> Installation:
+    """Every action also counts in its tenant's share of a monthly budget."""
+    (home / "policy.toml").write_text(POLICY.read_text() + _BUDGET)
+    return install(home, home / "policy.toml", **settings)
 
 
 @contextmanager
