@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, compress
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Executable, Result
 
 from approvals.clock import Clock
 from approvals.store.database import LOCK_NOT_AVAILABLE, POSTGRESQL
@@ -27,6 +27,8 @@ _IDS_PER_QUERY = 512
 _ROWS_PER_INSERT = 16
 # Once the COMMIT is on its way, a caller that leaves goes unnoticed. So a longer wait is made at the start instead.
 _SHORT_WAITS = "SET LOCAL lock_timeout = '250ms'"
+# A plan that was prepared while its table was small would go on reading all of it, until the table is next analysed.
+_BY_INDEX, _AS_PLANNED = "SET LOCAL enable_seqscan = off", "SET LOCAL enable_seqscan TO DEFAULT"
 _MOST_USUAL, _USUAL_FOR_BATCHES = 16, 100
 
 
@@ -55,7 +57,7 @@ class PostgresTransaction(Transaction[C]):
         driver: Any = self._driver
         self._pipeline: Pipeline = driver.statements
         self._usual = usual
-        self._is_retry = False
+        self._is_retry = self._has_own_query = False
         # Unlocked rows as PostgreSQL gave them, whether or not a verb has asked for them yet.
         self._as_read: dict[Shape, dict[str, Row | None]] = defaultdict(dict)
         self._shared: dict[tuple[str, str], SharedRow] = {}
@@ -63,6 +65,7 @@ class PostgresTransaction(Transaction[C]):
     def take_first_locks(self, locks: Mapping[type[Any], list[str]], *, is_retry: bool) -> None:
         """Only these are waited for, and every server takes them in one order. Only a retry locks shared rows."""
         self._is_retry = is_retry
+        self._pipeline.add(_BY_INDEX)
         unlocked, asked = self._usual.for_next_batch(), []
         for table in sorted(locks, key=_lock_order):
             shape, row_ids = shape_of(table), set(locks[table])
@@ -115,6 +118,12 @@ class PostgresTransaction(Transaction[C]):
                     raise Contended([(table, row_id)])
                 self._stored[shape][row_id] = shared.stored
         super().lock(table, row_ids)
+
+    def execute(self, statement: Executable, values: Mapping[str, Any] | None = None) -> Result[*tuple[Any, ...]]:
+        if not self._has_own_query:
+            self._has_own_query = True
+            self._pipeline.add(_AS_PLANNED)
+        return super().execute(statement, values)
 
     def flush(self) -> None:
         super().flush()
