@@ -3,7 +3,7 @@
 psycopg's own pipeline takes longer over each statement than PostgreSQL takes to run it.
 """
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from typing import Any
 
 import psycopg
@@ -64,7 +64,7 @@ class Pipeline:
     def clear(self) -> None:
         self._queued, self.raises = [], {}
 
-    def send(self) -> list[list[Any]]:
+    def send(self, meanwhile: Callable[[], None] = lambda: None) -> list[list[Any]]:
         """The rows of each statement that returns rows."""
         queued, raises, pgconn = self._queued, self.raises, self._connection.pgconn
         self.clear()
@@ -86,6 +86,7 @@ class Pipeline:
                 pgconn.send_query_prepared(statement.name, values, statement.formats, _BINARY)
             sent.append((statement, False))
         pgconn.pipeline_sync()
+        meanwhile()
         results = self._connection.wait(self._results(len(sent)))
         pgconn.exit_pipeline_mode()
 

@@ -1,7 +1,7 @@
 """A batch on PostgreSQL, usually in two round trips: BEGIN with its locks and reads, and its writes with COMMIT."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import chain, compress
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -52,11 +52,14 @@ class UsualRows:
 
 
 class PostgresTransaction(Transaction[C]):
-    def __init__(self, connection: Connection, clock: Clock, context: C, usual: UsualRows) -> None:
+    def __init__(
+        self, connection: Connection, clock: Clock, context: C, usual: UsualRows, meanwhile: Callable[[], None]
+    ) -> None:
+        """`meanwhile` is called once its first round trip is under way, and before any wait."""
         super().__init__(connection, POSTGRESQL, clock, context)
         driver: Any = self._driver
         self._pipeline: Pipeline = driver.statements
-        self._usual = usual
+        self._usual, self._meanwhile = usual, meanwhile
         self._is_retry = self._has_own_query = False
         # Unlocked rows as PostgreSQL gave them, whether or not a verb has asked for them yet.
         self._as_read: dict[Shape, dict[str, Row | None]] = defaultdict(dict)
@@ -80,7 +83,7 @@ class PostgresTransaction(Transaction[C]):
             row_ids -= self._locked[shape]
             self._as_read[shape] = dict.fromkeys(row_ids)
             asked += [(shape, False)] * self._ask_for(shape, list(row_ids), "")
-        for (shape, is_locked), rows in zip(asked, self._pipeline.send(), strict=True):
+        for (shape, is_locked), rows in zip(asked, self._pipeline.send(self._meanwhile), strict=True):
             for row in rows:
                 if is_locked:
                     self._keep(shape, row)

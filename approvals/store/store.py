@@ -103,4 +103,4 @@ class Store(Generic[C]):
     def _transaction_on(self, connection: Connection) -> Transaction[C]:
         if self.database.is_sqlite:
             return SqliteTransaction(connection, self.clock, self._context, self._recent_rows)
-        return PostgresTransaction(connection, self.clock, self._context, self._usual_rows)
+        return PostgresTransaction(connection, self.clock, self._context, self._usual_rows, self.writer.answer)

@@ -127,13 +127,13 @@ class Writer(Generic[C]):
                     failed_at = time.monotonic()
                     self._stalled_until = max(self._stalled_until, failed_at + (failed_at - began))
                 self._batch_began = None
-                self._answer()
+                self.answer()
                 self._unanswered = batch
                 # Sending answers keeps the event loop busy. If more jobs are queued, the answers wait until the next
-                # batch is being synced: that is the only time when SQLite lets other threads have the interpreter.
-                if not (self._database.is_sqlite and (routine or not self._jobs.empty())):
-                    self._answer()
-        self._answer()
+                # batch has left the interpreter free: as SQLite syncs it, or as PostgreSQL reads its rows.
+                if failed_at or (not routine and self._jobs.empty()):
+                    self.answer()
+        self.answer()
 
     def _share_of(self, queued: int) -> int:
         """On SQLite, half of the requests in flight, so that the event loop serves the rest while these are synced."""
@@ -141,7 +141,8 @@ class Writer(Generic[C]):
             return MAX_BATCH
         return min(MAX_BATCH, max(_SMALLEST_SHARE, (queued + len(self._unanswered) + 1) // 2))
 
-    def _answer(self) -> None:
+    def answer(self) -> None:
+        """Answers the batch before this one, if that has yet to be done. Only the writer's own thread may call it."""
         _deliver(self._unanswered)
         self._unanswered = []
 
@@ -198,7 +199,7 @@ class Writer(Generic[C]):
                         raise RefusedAfterWriting(f"a verb wrote, and then refused with {refusal.code}") from refusal
                     job.error = refusal
             transaction.finish()
-            self._answer()
+            self.answer()
             if any(is_gone() for is_gone in watched):
                 raise _Abandoned
         self._wakeups.publish(transaction.topics)
