@@ -39,6 +39,9 @@ class _Walk:
         self._described: dict[int, tuple[object, Any]] = {}
 
     def convert(self, value: Any) -> Any:
+        # Nearly everything is plain text, which the cases below are slow to reach.
+        if type(value) is str and value.isprintable():
+            return value
         match value:
             case Enum():
                 return self.convert(value.value)
@@ -66,6 +69,8 @@ class _Walk:
         return self._object(value)
 
     def _key(self, key: object) -> str:
+        if type(key) is str and key.isidentifier():
+            return key
         # Plain `str(key)` would merge 1 with "1".
         converted = self.convert(key)
         plain = isinstance(converted, str) and converted == key and not converted.startswith("<key ")

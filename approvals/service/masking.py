@@ -134,7 +134,7 @@ def has_mask(value: Any) -> bool:
 def _with_every_text_masked(value: Any) -> Any:
     """Names play no part here, unlike in arguments: where a link called `secret` leads must stay visible."""
     if isinstance(value, dict):
-        return {mask_text(name): _with_every_text_masked(item) for name, item in value.items()}
+        return {_mask_repeated(name): _with_every_text_masked(item) for name, item in value.items()}
     if isinstance(value, list):
         return [*map(_with_every_text_masked, value)]
     return mask_text(value) if isinstance(value, str) else value

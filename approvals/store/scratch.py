@@ -7,6 +7,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 
 from sqlalchemy import Executable, Result, create_engine
 from sqlalchemy.sql.util import find_tables
+from sqlmodel.sql.expression import SelectOfScalar
 
 from approvals.clock import frozen_clock
 from approvals.store import ids
@@ -92,6 +93,9 @@ class Scratch(Transaction[C]):
         self._flush_only(shapes)
         self._is_crowded |= any(len(self._stored[shape]) > _MOST_ROWS_COMPARED for shape in shapes)
         return Reader.execute(self, statement, values)
+
+    def all_from(self, table: type[T], statement: SelectOfScalar[T], values: Mapping[str, Any]) -> list[T]:
+        return self._records_of(shape_of(table), self.execute(statement, values))
 
     def _flush_only(self, shapes: list[Shape]) -> None:
         stored, added = self._stored, self._added

@@ -103,9 +103,10 @@ class Reader(Generic[C]):
 
     def all(self, statement: SelectOfScalar[T]) -> list[T]:
         """The rows of a `select(Table)`, unlocked."""
-        shape = shape_of(statement.column_descriptions[0]["entity"])
-        records = self._records[shape]
-        rows = [tuple(row) for row in self.execute(statement)]
+        return self._records_of(shape_of(statement.column_descriptions[0]["entity"]), self.execute(statement))
+
+    def _records_of(self, shape: Shape, result: Iterable[Row]) -> list[Any]:
+        records, rows = self._records[shape], [tuple(row) for row in result]
         if not shape.keyed:
             return [shape.decode(row)[0] for row in rows]
         for row in rows:
@@ -176,8 +177,14 @@ class Transaction(Reader[C]):
             self._job.watch(record)
         return record
 
-    def all(self, statement: SelectOfScalar[T]) -> list[T]:
-        records = super().all(statement)
+    def all_from(self, table: type[T], statement: SelectOfScalar[T], values: Mapping[str, Any]) -> list[T]:
+        """As `all`, for a statement that reads no other table, so that other changes need not be written yet."""
+        if self._locked[shape := shape_of(table)]:
+            self.flush()
+        return self._records_of(shape, super().execute(statement, values))
+
+    def _records_of(self, shape: Shape, result: Iterable[Row]) -> list[Any]:
+        records = super()._records_of(shape, result)
         for record in records:
             self._job.watch(record)
         return records

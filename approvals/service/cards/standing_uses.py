@@ -1,5 +1,6 @@
 """Using a standing approval, within its limits and for as long as its givers may decide."""
 
+from sqlalchemy import bindparam
 from sqlmodel import col, select
 
 from approvals.enforcer.ledger import Charge, Need
@@ -12,16 +13,23 @@ from approvals.store.tables.people import User
 from approvals.store.tables.runs import Action, Run
 from approvals.values.money import MOST_STORED
 
+# Every card asks this first, and building it takes longer than running it.
+_OF_THE_TOOL = (
+    select(StandingApproval)
+    .where(
+        StandingApproval.key_id == bindparam("key"),
+        col(StandingApproval.ends_ms) > bindparam("now"),
+        StandingApproval.profile == bindparam("profile"),
+        StandingApproval.value == bindparam("tool"),
+    )
+    .order_by(col(StandingApproval.ends_ms), col(StandingApproval.id))
+)
+
 
 def standing_that_covers(tx: Tx, root: Run, scope: Scope, need: Need) -> StandingApproval | None:
     """Locked. Of several, the one that ends soonest."""
-    of_the_tool = select(StandingApproval).where(
-        StandingApproval.key_id == root.key_id,
-        col(StandingApproval.ends_ms) > tx.now_ms,
-        StandingApproval.profile == root.profile,
-        StandingApproval.value == scope.tool,
-    )
-    for found in tx.all(of_the_tool.order_by(col(StandingApproval.ends_ms), col(StandingApproval.id))):
+    values = {"key": root.key_id, "now": tx.now_ms, "profile": root.profile, "tool": scope.tool}
+    for found in tx.all_from(StandingApproval, _OF_THE_TOOL, values):
         if not (found.scope and found.scope.covers(scope) and is_for_run(found, root)):
             continue
         standing = tx.require_for_update(StandingApproval, found.id)
