@@ -45,7 +45,7 @@ UserPath = Annotated[Path, AfterValidator(Path.expanduser)]
 class SettingsGroup(BaseModel):
     """Each field is the variable of its name, in capitals, after `prefix`. Its docstring goes into the manual."""
 
-    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+    model_config = ConfigDict(frozen=True)
     prefix: ClassVar[str] = "APPROVALS_"
 
     @classmethod

@@ -3,11 +3,12 @@
 A line `<!-- generated: NAME -->` on a page is followed by the table of that name, up to the next blank line.
 """
 
+import ast
 import inspect
 import json
 import re
-from functools import partial
-from itertools import groupby
+from functools import cache, partial
+from itertools import groupby, pairwise
 from typing import get_args
 
 import click
@@ -46,33 +47,48 @@ def table(heads, rows):
     return [lines[0], "|---" * len(heads) + "|", *lines[1:]]
 
 
-def field_row(name, field, write):
-    """A default that cannot be written as a value is for the description to explain."""
-    assert field.description, f"{name} needs a docstring"
-    meaning = " ".join(field.description.split())
+@cache
+def docstrings(model):
+    """By field. Pydantic could read them, but would do so whenever the server or a command starts."""
+    body = ast.parse(inspect.getsource(model)).body[0].body
+    return {
+        field.target.id: " ".join(after.value.value.split())
+        for field, after in pairwise(body)
+        if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr)
+    }
+
+
+def field_cells(model, name, write):
+    """A default that cannot be written as a value is for the docstring to explain."""
+    assert name in docstrings(model), f"{model.__name__}.{name} needs a docstring"
+    field, meaning = model.model_fields[name], docstrings(model)[name]
     if field.is_required():
-        return name, "required", meaning
+        return "required", meaning
     default = field.get_default(call_default_factory=True)
     default = getattr(default, "patterns", default)
     if default is not None and any(getattr(check, "func", None) is parse_duration for check in field.metadata):
         default = show_duration(default)
-    is_plain = isinstance(default, int) or (default and isinstance(default, str | list | tuple))
-    return name, f"`{write(default)}`" if is_plain and "By default" not in meaning else "", meaning
+    written = isinstance(default, int | str | list | tuple) and "By default" not in meaning and write(default)
+    return f"`{written}`" if written else "", meaning
 
 
 def settings(*groups):
     rows = [
-        field_row(variable, group.model_fields[name], lambda value: json.dumps(value).strip('"'))
+        (variable, *field_cells(group, name, _as_variable))
         for group in groups
         for name, variable in group.variables().items()
     ]
     return table(("Variable", "Default", "Meaning"), rows)
 
 
+def _as_variable(default):
+    return ", ".join(default) if isinstance(default, list) else json.dumps(default).strip('"')
+
+
 def keys(model, start=None, before=None):
     names = list(model.model_fields)
     chosen = names[start and names.index(start) : before and names.index(before)]
-    rows = [field_row(name, model.model_fields[name], partial(_as_toml, name)) for name in chosen]
+    rows = [(name, *field_cells(model, name, partial(_as_toml, name))) for name in chosen]
     return table(("Key", "Default", "Meaning"), rows)
 
 

@@ -63,11 +63,11 @@ CardReason = Literal[
     "new_recipient",  # A recipient is not known, remembered or already approved.
     "production_write",  # It changes production.
     "destructive",  # It can lose work or data, or changes the agent's own settings, git's hooks or CI.
-    "publishes",  # Others will see its shell command's work, as with `git push`.
-    "external_message",  # It is a message to anyone not internal, or to nobody named.
+    "publishes",  # Its shell command does what others will see, such as a push.
+    "external_message",  # It is a message to anyone not internal, or one that names no recipient.
     "new_destination",  # It goes outside `read` or `write`. Approval adds that destination to the run's scope.
     "unknown_tool",  # It matches no rule, and states neither effect nor destination.
-    "unreadable_request",  # Rules cannot fully read a write through a connection.
+    "unreadable_request",  # It writes through a connection, and the rules cannot read all of it.
     "unbounded_cost",  # Its cost or payout has no known limit.
     "overrun",  # An earlier action cost more than it reserved.
     "ambiguous_retry",  # It repeats a write that may have happened, or did.

@@ -19,7 +19,19 @@ from approvals.enforcer.arguments.people import recipient_texts
 from approvals.enforcer.codes import Effect, Kind, Outcome
 from approvals.enforcer.usage import Usage
 from approvals.values.destinations import MAX_DESTINATION_LENGTH, Destination, parse_destination
-from approvals.values.fields import AnyCase, Count, DurationMs, Input, Line, LowerName, Name, OneOrMany, Prose, Usd
+from approvals.values.fields import (
+    AnyCase,
+    Count,
+    DescribedInput,
+    DurationMs,
+    Input,
+    Line,
+    LowerName,
+    Name,
+    OneOrMany,
+    Prose,
+    Usd,
+)
 from approvals.values.links import MAX_LINKS_LENGTH, MAX_PATH_LENGTH, tidy_path
 from approvals.values.money import parse_usd
 from approvals.values.recipients import MAX_RECIPIENTS, parse_recipients
@@ -80,7 +92,7 @@ def _long_for_a_connection(value: Any, validate: ValidatorFunctionWrapHandler, i
     return value if info.data.get("connection") and isinstance(value, str) else validate(value)
 
 
-class ActionRequest(Input):
+class ActionRequest(DescribedInput):
     # It comes first, since the name's limit depends on it.
     connection: SkipJsonSchema[ConnectionUse | None] = None
     name: Annotated[Name, WrapValidator(_long_for_a_connection)]
@@ -135,7 +147,7 @@ class ActionRequest(Input):
     `needs_justification`, and nothing is recorded: ask again without this."""
 
 
-class Settlement(Input):
+class Settlement(DescribedInput):
     outcome: Annotated[Outcome, AnyCase]
     """`unknown` if it may have taken effect, and `not_executed` if it never began."""
     cost_usd: Usd | None = None

@@ -29,8 +29,9 @@ class Counts(Input):
     file_searches: Count = 0
     containers: Count = 0
     model: LowerName | None = None
-    min_output_tokens: Count | None = None
-    """In a request: the caller can lower its output cap this far, if it is told to."""
+    min_output_tokens: Count | None = Field(
+        default=None, description="In a request: the caller can lower its output cap this far, if it is told to."
+    )
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

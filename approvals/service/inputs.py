@@ -13,6 +13,7 @@ from approvals.values.durations import DAY_MS, parse_duration
 from approvals.values.fields import (
     AnyCase,
     Count,
+    DescribedInput,
     Input,
     Line,
     LowerName,
@@ -58,7 +59,7 @@ class NoInput(Input):
     pass
 
 
-class Opening(Input):
+class Opening(DescribedInput):
     within: Name | None = None
     """A live run's id, which makes this a child of it. A child takes only `process`, `purpose` and `limits`."""
     profile: LowerName | None = None
@@ -85,7 +86,7 @@ class Finishing(Input):
     """Leaves the run as it is while it has `waiting_actions`, whose cards finishing would cancel."""
 
 
-class Denial(Input):
+class Denial(DescribedInput):
     comment: Annotated[Prose, Field(max_length=2000), PersonsWords] | None = None
     """It reaches the agent."""
 
@@ -102,7 +103,7 @@ def _length(value: object) -> int | Literal["run"]:
     return length_ms
 
 
-class Standing(Input):
+class Standing(DescribedInput):
     """`max_uses` and `max_usd` are beyond the card's own action. `max_usd` counts costs and payouts together."""
 
     length: Annotated[int | Literal["run"], PlainValidator(_length, json_schema_input_type=str | float)] = Field(
@@ -138,8 +139,7 @@ class Decline(Input):
 
 
 class PageQuery(Input):
-    cursor: Name | None = None
-    """The last page's `next_cursor`. Go on until that is null: a page can be short and not be the last."""
+    cursor: Name | None = Field(default=None, description="The last page's `next_cursor`. Go on until that is null.")
     limit: Annotated[Count, Field(ge=1, le=1000)] = 100
 
 

@@ -45,12 +45,15 @@ _EASIER_PHRASES = {
 
 
 class Input(BaseModel):
-    """Anything that a user writes: an unknown field or a wrong type is refused, never guessed at.
+    """Anything that a user writes: an unknown field or a wrong type is refused, never guessed at."""
 
-    A field's docstring is its description in the OpenAPI document or the manual.
-    """
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
 
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, use_attribute_docstrings=True)
+
+class DescribedInput(Input):
+    """Its fields' docstrings go into the OpenAPI document. Reading them slows start-up, so not every input does."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)
 
 
 def _parse_count(value: object) -> object:

@@ -4,8 +4,10 @@ import re
 import subprocess
 import sys
 
+from approvals.enforcer.explain import explain
 from approvals.enforcer.policy.loading import parse_policy
 from approvals.enforcer.policy.warnings import policy_warnings
+from approvals.enforcer.requests import ActionRequest
 from approvals.values.destinations import DestinationPatterns, parse_destination
 from approvals.values.recipients import RecipientPatterns, parse_recipients
 from tests.cli.runner import Shell
@@ -49,8 +51,12 @@ def test_the_policy_references_patterns_match_as_it_says():
         assert matches == [True, False], pattern
 
 
-def test_the_policy_references_examples_make_a_policy_without_warnings():
-    assert policy_warnings(parse_policy("\n".join(blocks("docs/policy.md", "toml")))) == []
+def test_the_policy_references_example_has_no_warnings_and_asks_only_about_large_refunds():
+    example = parse_policy("\n".join(blocks("docs/policy.md", "toml")))
+    assert policy_warnings(example) == []
+    for amount, reasons in ((3, []), (30, ["policy_rule"])):
+        refund = ActionRequest(name="refund", arguments={"amount": amount})
+        assert [cause.code for cause in explain(example, example.profiles["default"], refund, [], 0).causes] == reasons
 
 
 def test_the_testing_guides_examples_pass(tmp_path):

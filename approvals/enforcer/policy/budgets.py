@@ -61,7 +61,7 @@ class Budget(Input):
     approvers: Groups | None = None
     """The groups that answer and top up. By default, admins."""
     viewers: Groups | None = None
-    """More groups that see it, or `"*"`."""
+    """More groups that see it, or `"*"` for everyone."""
     on_over_budget: Annotated[Literal["ask", "deny"], AnyCase] = "ask"
     """`ask` its approvers, or `deny` the action."""
     slack_channel: Name | None = None

@@ -1,4 +1,4 @@
-"""The policy file: profiles, their tool rules, and model prices."""
+"""The policy file: profiles, their tool rules, and model prices. `make docs` copies each key's docstring."""
 
 import hashlib
 from collections.abc import Callable, Iterable
@@ -87,9 +87,9 @@ class ToolRule(Input):
     effect: Annotated[Effect, AnyCase] | None = None
     """`read`, `write` or `message`."""
     environment: LowerName | None = None
-    """Where the tool always acts."""
+    """Where the tool always acts, such as `"production"` and `"api.example.com"`."""
     destination: DestinationField | None = None
-    """Where the tool always acts."""
+    """Where the tool always acts, such as `"production"` and `"api.example.com"`."""
     destination_from: Name | None = None
     """The argument that holds its destination. If that is missing, only the scope `"*"` admits it."""
     recipients_from: Annotated[list[Name], OneOrMany] = Field(default_factory=list)
@@ -105,7 +105,7 @@ class ToolRule(Input):
     reference_from: Name | None = None
     """The field of a connection's reply to keep as `reference`."""
     unit: Annotated[Literal["dollars", "cents"], AnyCase] = "dollars"
-    """How those two are written: `dollars` or `cents`."""
+    """How `cost_from` and `payout_from` are read: as `dollars` or `cents`."""
     timeout: Annotated[DurationMs, Field(gt=0)] | None = None
     """Replaces the profile's timeout."""
     max_calls: Count | None = None
@@ -189,7 +189,7 @@ class Profile(Input):
     poll_interval: DurationMs = 2 * SECOND_MS
     """The least time between them."""
     sub_agents: dict[LowerName, LimitsInput] = Field(default_factory=dict)
-    """Lower `max_` limits for child runs, by name."""
+    """Smaller `max_` limits for child runs, by their name."""
     shadow: bool = False
     """Allows what it would have refused or asked about, and records that. The deadline and cancelling still hold."""
     keep_requests: Annotated[DurationMs, BeforeValidator(_with_a_unit)] | None = None
@@ -217,7 +217,7 @@ class Profile(Input):
     internal_recipients: Recipients = Field(default_factory=lambda: RecipientPatterns([]))
     """Recipients that are not external. List your own domain in both."""
     task_recipients: bool = False
-    """Lets whoever opens a run name whom it is for. They count as known and internal."""
+    """Lets whoever opens a run name whom it is for. They count as known and internal for that task."""
     unknown_tools: Annotated[Literal["ask", "deny", "allow"], AnyCase] = "ask"
     """`ask` about or `allow` unknown tools. `deny` refuses every tool without a rule."""
     tools: list[ToolRule] = Field(default_factory=list)
@@ -226,7 +226,7 @@ class Profile(Input):
     approvers: Groups | None = None
     """The groups that decide; `owner` is the key's owner. By default, every approver and admin."""
     viewers: Groups | None = None
-    """More groups that see its runs, or `"*"`."""
+    """More groups that see its runs, or `"*"` for everyone."""
     quorum: Annotated[
         dict[CardReasonField, Annotated[Count, Field(ge=1, le=20)]], BeforeValidator(_same_for_every_reason)
     ] = Field(default_factory=dict)
@@ -284,9 +284,9 @@ class Profile(Input):
 
 class Price(Input):
     input_usd_per_million: Usd
-    """Ordinary tokens."""
+    """The price of ordinary tokens."""
     output_usd_per_million: Usd
-    """Ordinary tokens."""
+    """The price of ordinary tokens."""
     cache_read_usd_per_million: Usd | None = None
     """By default, the input price."""
     cache_write_usd_per_million: Usd | None = None
@@ -294,7 +294,7 @@ class Price(Input):
     cache_write_1h_usd_per_million: Usd | None = None
     """By default, the cache write price."""
     cache_write_12h_usd_per_million: Usd | None = None
-    """By default, 2.5 times the input price."""
+    """By default, an estimate of 2.5 times the input price."""
     input_audio_usd_per_million: Usd | None = None
     """By default, the input price."""
     output_audio_usd_per_million: Usd | None = None
@@ -306,7 +306,7 @@ class Price(Input):
     containers_usd_per_thousand: Usd | None = None
     """By default, the table's fees, or estimates of $25, $3 and $50."""
     tier_factors: dict[LowerName, Annotated[float, Field(gt=0, le=1000)]] = Field(default_factory=dict)
-    """Price multipliers, such as `{ priority = 2 }`."""
+    """What a service tier multiplies token prices by: `{ priority = 2 }`."""
 
     @cached_property
     def rates(self) -> dict[str, int]:
