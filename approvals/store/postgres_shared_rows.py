@@ -14,7 +14,20 @@ from approvals.store.tables.keys import AgentKey
 
 # For each table: the columns that are added to, and those that are overwritten and decide nothing.
 SHARED: dict[type[Any], tuple[tuple[str, ...], tuple[str, ...]]] = {
-    Account: (("cost", "payout", "actions", "reserved_cost", "runs", "unasked_payout"), ()),
+    Account: (
+        (
+            "cost",
+            "payout",
+            "actions",
+            "held_cost",
+            "held_payout",
+            "held_actions",
+            "reserved_cost",
+            "runs",
+            "unasked_payout",
+        ),
+        (),
+    ),
     AgentKey: ((), ("last_used_ms",)),
 }
 # Only an error makes PostgreSQL skip the COMMIT that follows, and plain SQL has no way to raise one of its own.

@@ -27,6 +27,8 @@ _IDS_PER_QUERY = 512
 _ROWS_PER_INSERT = 16
 # Once the COMMIT is on its way, a caller that leaves goes unnoticed. So a longer wait is made at the start instead.
 _SHORT_WAITS = "SET LOCAL lock_timeout = '250ms'"
+# A batch that has locked one shared row takes the others out of order, so it gives way at the first sign of a deadlock.
+_NO_WAITS = "SET LOCAL lock_timeout = '5ms'"
 # A plan that was prepared while its table was small would go on reading all of it, until the table is next analysed.
 _BY_INDEX, _AS_PLANNED = "SET LOCAL enable_seqscan = off", "SET LOCAL enable_seqscan TO DEFAULT"
 _MOST_USUAL, _USUAL_FOR_BATCHES = 16, 100
@@ -142,7 +144,8 @@ class PostgresTransaction(Transaction[C]):
         if self._is_retry:
             self.flush()
             return
-        self._pipeline.add(_SHORT_WAITS)
+        has_locked_one = sum(len(self.locked(table)) for table in SHARED) > len(self._shared)
+        self._pipeline.add(_NO_WAITS if has_locked_one else _SHORT_WAITS)
         super().flush()
         for addition in additions:
             self._pipeline.add(*addition)

@@ -69,6 +69,13 @@ def test_with_room_for_both_neither_waits_or_starts_again_and_both_are_counted(r
     assert len(race.attempts) == 1
 
 
+def test_cards_that_fit_hold_their_shares_without_starting_again(race):
+    race = race(budget(max_cost_usd=100))
+    race.meanwhile(lambda: race.job.gets(max_cost_usd=2, **RISKY))
+    assert gist(race.late.ask(race.run, max_cost_usd=3, **RISKY)) == race.happened == "ask production_write"
+    assert (race.account()["cost"]["held_usd"], len(race.attempts)) == ("5.00", 1)
+
+
 HARD = {"on_over_budget": "deny", "warn_at": []}
 COSTS, PAYS = {"max_cost_usd": 6}, WRITE | {"payout_usd": 6}
 
@@ -84,9 +91,10 @@ COSTS, PAYS = {"max_cost_usd": 6}, WRITE | {"payout_usd": 6}
         (budget(max_actions=2, **HARD), {}, {}, {}, "shared_budget"),
         (budget(warn_at=[]), {}, COSTS, COSTS, "ask over_shared_budget"),
         (budget(warn_at=[]), {}, COSTS | RISKY, COSTS, "held"),
+        (budget(warn_at=[]), {}, COSTS | RISKY, COSTS | RISKY, "held"),
         (budget(warn_at=[]), {}, COSTS, COSTS | RISKY, "ask over_shared_budget production_write"),
     ],
-    ids=["day", "day's payouts", "cost", "unknown cost", "payouts", "actions", "asks", "held", "card"],
+    ids=["day", "day's payouts", "cost", "unknown cost", "payouts", "actions", "asks", "held", "two cards", "card"],
 )
 def test_room_that_another_server_takes_meanwhile_is_not_given_twice(race, more, keys, first, then, answer):
     race = race(more, max_payout_usd=100, **keys)

@@ -31,15 +31,16 @@ def join_accounts(tx: Tx, root: Run, action: Action, keys: Collection[AccountKey
 
 def hold_in_accounts(tx: Tx, root: Run, action: Action, need: Need) -> None:
     """While its card waits, it holds its share of each account that has room, and is the card of each that has not."""
-    for account, is_on_top in _accounts(tx, root, action):
+    for _, account, is_on_top in _accounts(tx, root, action):
         if is_on_top:
             account.card_id = action.card_id
         else:
             _hold(account, use_of(need), 1)
+            _rely_on_room(tx, account, pays_out=bool(need.payout.amount))
 
 
 def release_accounts(tx: Tx, root: Run, action: Action, need: Need) -> None:
-    for account, is_on_top in _accounts(tx, root, action):
+    for _, account, is_on_top in _accounts(tx, root, action):
         if not is_on_top:
             _hold(account, use_of(need), -1)
         tx.wake(account.id)
@@ -48,7 +49,7 @@ def release_accounts(tx: Tx, root: Run, action: Action, need: Need) -> None:
 def without_hold(tx: Tx, root: Run, action: Action, need: Need, account_id: str) -> Account:
     """A copy of the account, as it would be if this waiting action had never been asked for."""
     account = copy(tx.require_for_update(Account, account_id))
-    for joined, is_on_top in _accounts(tx, root, action):
+    for _, joined, is_on_top in _accounts(tx, root, action):
         if joined.id == account_id and is_on_top:
             account.card_id = None
         elif joined.id == account_id:
@@ -79,9 +80,7 @@ def settle_in_accounts(tx: Tx, root: Run, action: Action, need: Need, charge: Ch
 
 def _count(tx: Tx, root: Run, action: Action, reserved: Use, before: Use, after: Use, more_reserved: int) -> None:
     cost, payout, actions = after.cost - before.cost, after.payout - before.payout, after.actions - before.actions
-    for place in action.shares or ():
-        share, is_on_top = root.shares[place], place in (action.shares_on_top or ())
-        account = tx.require_for_adding(Account, share.account_id)
+    for share, account, is_on_top in _accounts(tx, root, action):
         if tx.now_ms >= account.next_reading_ms:
             _take_reading(tx, account)
         share.cost, share.payout, share.actions = share.cost + cost, share.payout + payout, share.actions + actions
@@ -97,12 +96,13 @@ def _count(tx: Tx, root: Run, action: Action, reserved: Use, before: Use, after:
             account.added_actions += actions
         if cost > 0 or payout > 0 or actions:
             _warn(tx, account)
-            if tx.is_adding_to(Account, account.id):
-                _rely_on_room(tx, account, pays_out=payout > 0)
+            _rely_on_room(tx, account, pays_out=payout > 0)
 
 
 def _rely_on_room(tx: Tx, account: Account, *, pays_out: bool) -> None:
     """What other servers add meanwhile must not take the account to a limit, or to its next warning."""
+    if not tx.is_adding_to(Account, account.id):
+        return
     budget = tx.context.policy.all_budgets.get(budget_of(account.id))
     limits, marks = (budget.limits, budget.warn_at) if budget else ((None, None, None), ())
     percent = min((mark for mark in marks if mark > account.warned_percent), default=100)
@@ -111,7 +111,10 @@ def _rely_on_room(tx: Tx, account: Account, *, pays_out: bool) -> None:
         if pays_out or column != "payout":
             most = MOST_STORED if limit is None else min((limit + added) * percent // 100, limit + added - held)
             # One short of it, since an action of unknown cost needs some room left.
-            tx.rely_on_room(Account, account.id, column, min(most, MOST_STORED) - used - 1)
+            room = min(most, MOST_STORED) - used - 1
+            # What they use and what their cards hold both take from it.
+            for each in (column, f"held_{column}"):
+                tx.rely_on_room(Account, account.id, each, room // 2)
     if pays_out and isinstance(budget, DailyBudget) and budget.max_unasked_payout_usd is not None:
         room = budget.max_unasked_payout_usd + account.added_payout - account.unasked_payout
         tx.rely_on_room(Account, account.id, "unasked_payout", room)
@@ -144,7 +147,8 @@ def _hold(account: Account, use: Use, sign: int) -> None:
     account.held_actions += sign * use.actions
 
 
-def _accounts(tx: Tx, root: Run, action: Action) -> Iterator[tuple[Account, bool]]:
+def _accounts(tx: Tx, root: Run, action: Action) -> Iterator[tuple[Share, Account, bool]]:
     """Each with whether the action is paid for on top of it."""
     for place in action.shares or ():
-        yield tx.require_for_update(Account, root.shares[place].account_id), place in (action.shares_on_top or ())
+        share = root.shares[place]
+        yield share, tx.require_for_adding(Account, share.account_id), place in (action.shares_on_top or ())
