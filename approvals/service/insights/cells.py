@@ -7,7 +7,21 @@ from functools import reduce
 from typing import Any
 
 import msgspec
-from sqlalchemy import BigInteger, ColumnElement, Row, Subquery, Text, case, cast, func, literal, null, select
+from sqlalchemy import (
+    CTE,
+    BigInteger,
+    ColumnElement,
+    Float,
+    Row,
+    Subquery,
+    Text,
+    case,
+    cast,
+    func,
+    literal,
+    null,
+    select,
+)
 from sqlmodel import col
 
 from approvals.service.context import Db
@@ -16,11 +30,12 @@ from approvals.service.json_columns import inside
 from approvals.service.permissions.visibility import Visibility
 from approvals.service.queries.run_figures import FROM_LEDGER, exact_sum
 from approvals.service.queries.run_filters import RunFilter, in_scope, label_of
-from approvals.service.queries.run_groups import UNTAGGED, tagged_runs
+from approvals.service.queries.run_groups import UNTAGGED, dearest_first, tagged_runs
 from approvals.service.queries.run_trees import of_cards
 from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Run
 from approvals.store.tables.tallies import PurgedTotal
+from approvals.values.money import NANOS_PER_USD
 from approvals.values.tags import MAX_TAGS
 
 Cell = Row[*tuple[Any, ...]]
@@ -64,20 +79,36 @@ class Counted(msgspec.Struct, array_like=True):
     payout_nanos: int
 
 
-def run_cells(db: Db, seen: Visibility, scope: RunFilter, span: Span, by: str, names: list[str]) -> Sequence[Cell]:
-    """A row for each group: its `Counted`s as JSON, and what each of its ended runs took."""
-    cells = _counted(seen, scope, span, by, names).c
+def run_cells(db: Db, seen: Visibility, scope: RunFilter, span: Span, by: str, groups: int) -> Sequence[Cell]:
+    """A row for each group, the dearest first: its `Counted`s as JSON, and what each of its ended runs took."""
+    cells = _in_groups(_counted(seen, scope, span, by), groups).c
     numbers = (literal(",") + cast(cells[name], Text) for name in Counted.__struct_fields__[1:])
     as_json = reduce(operator.add, numbers, literal('["') + func.coalesce(cells.stop_reason, LIVE) + '"') + "]"
     packs = {"counted": as_json, "costs": cells.costs, "actions": cells.actions, "durations": cells.durations}
     statement = select(cells.name, *(packed(pack).label(name) for name, pack in packs.items()))
-    return db.execute(statement.group_by(cells.name)).all()
+    return db.execute(statement.group_by(cells.name).order_by(*_dearest_first(cells.name, cells))).all()
 
 
-def _counted(seen: Visibility, scope: RunFilter, span: Span, by: str, names: list[str]) -> Subquery:
+def _dearest_first(name: Any, cells: Any) -> tuple[Any, ...]:
+    return dearest_first(name, cast(cells.cost_dollars, Float) * NANOS_PER_USD + cells.cost_nanos, cells.runs)
+
+
+def _in_groups(counted: CTE, groups: int) -> Subquery:
+    """The dearest tags are found among the sums, so that the runs are read only once. The rest become `OTHERS`."""
+    cells = counted.c
+    dearest = select(cells.tag).group_by(cells.tag).order_by(*_dearest_first(cells.tag, cells)).limit(groups)
+    name = case((cells.tag.in_(dearest.correlate(None)), cells.tag), else_=OTHERS).label("name")
+    named = select(name, counted).subquery().c
+    key = (named.name, named.period, named.stop_reason)
+    sums = (func.sum(named[name]).label(name) for name in Counted.__struct_fields__[2:])
+    packs = (packed(named[name]).label(name) for name in ("costs", "actions", "durations"))
+    return select(*key, *sums, *packs).group_by(*key).subquery()
+
+
+def _counted(seen: Visibility, scope: RunFilter, span: Span, by: str) -> CTE:
     runs = tagged_runs(seen, scope, by, _FIGURES).c
     period = (runs.created_ms - literal(span.since_ms, BigInteger)) // span.step_ms
-    key = (_group(runs.tag, names), period.label("period"), runs.stop_reason)
+    key = (func.coalesce(runs.tag, UNTAGGED).label("tag"), period.label("period"), runs.stop_reason)
     ended = runs.duration_ms.is_not(None)
     statement = select(
         *key,
@@ -92,7 +123,7 @@ def _counted(seen: Visibility, scope: RunFilter, span: Span, by: str, names: lis
         packed(runs.actions).filter(ended).label("actions"),
         packed(runs.duration_ms).label("durations"),
     )
-    return statement.group_by(*key).subquery()
+    return statement.group_by(*key).cte()
 
 
 def card_cells(

@@ -26,7 +26,6 @@ from approvals.service.insights.window import ReportQuery, Span, span_of
 from approvals.service.masking import stored_filters
 from approvals.service.permissions.callers import Caller
 from approvals.service.permissions.visibility import visibility_of
-from approvals.service.queries.run_groups import dearest
 from approvals.service.views.run_list import Costs, costs_view
 from approvals.values.durations import DAY_MS, HOUR_MS, MINUTE_MS, SECOND_MS
 from approvals.values.money import NANOS_PER_USD, format_usd
@@ -45,14 +44,15 @@ def make_report(db: Db, caller: Caller, query: ReportQuery) -> Report:
     query = stored_filters(db.context.keyring, query)
     seen, span = visibility_of(db, caller), span_of(query, db.now_ms)
     scope = span.bound(query)
-    names = dearest(db, seen, scope, query.by, query.groups)
+    groups = run_cells(db, seen, scope, span, query.by, query.groups)
+    names = [runs.name for runs in groups if runs.name != OTHERS]
     cards = defaultdict(list)
     for cell in (
         *card_cells(db, seen.runs(), scope, span, query.by, names),
         *purged_card_cells(db, seen, scope, query.by, names),
     ):
         cards[cell.name].append(cell)
-    sums = {runs.name: _Sums.of(runs, cards[runs.name]) for runs in run_cells(db, seen, scope, span, query.by, names)}
+    sums = {runs.name: _Sums.of(runs, cards[runs.name]) for runs in groups}
     return Report(
         since=to_datetime(span.since_ms),
         until=to_datetime(span.until_ms),

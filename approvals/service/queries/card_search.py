@@ -25,6 +25,7 @@ from approvals.service.views.common import Page
 from approvals.store import ids
 from approvals.store.tables.cards import Card
 from approvals.store.tables.people import User
+from approvals.store.tables.runs import Run
 from approvals.values.fields import AnyCase, LowerName
 
 _CARD_ID = re.compile(r"card_[0-9a-f]+")
@@ -62,6 +63,7 @@ def search_inbox(db: Db, caller: Caller, search: InboxSearch) -> tuple[Page[Card
         conditions.append(_answerable_by(db, user) if search.show == "mine" else col(Card.escalated).is_(True))
     cards = select(Card).where(Card.status == "pending", *conditions)
     page = page_of(db, cards, search, Card.expires_ms, newest_first=False)
+    db.load(Run, {card.run_id for card in page.items})
     return shown(page, lambda card: card_view(db, card, with_arguments=False)), _count(db, *conditions)
 
 

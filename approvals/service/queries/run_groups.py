@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import PlainValidator, TypeAdapter
 from sqlalchemy import Float, Integer, Subquery, Text, cast, func, literal_column, null, select, union_all
@@ -51,8 +51,12 @@ def tagged_runs(seen: Visibility, scope: RunFilter, by: str, columns: Sequence[s
 
 def dearest(db: Db, seen: Visibility, scope: RunFilter, by: str, count: int) -> list[str]:
     runs = tagged_runs(seen, scope, by, ["cost"]).c
-    # Equals are put in byte order, which is the same on both databases.
     tag = func.coalesce(runs.tag, UNTAGGED)
-    bytewise = cast(tag, Text().with_variant(Text(collation="C"), "postgresql"))
-    order = (func.sum(cast(runs.cost, Float)).desc(), func.sum(runs.runs).desc(), bytewise)
+    order = dearest_first(tag, cast(runs.cost, Float), runs.runs)
     return list(db.execute(select(tag).group_by(runs.tag).order_by(*order).limit(count)).scalars())
+
+
+def dearest_first(tag: Any, cost: Any, runs: Any) -> tuple[Any, ...]:
+    """For rows that are grouped by tag. Equals are put in byte order, which is the same on both databases."""
+    bytewise = cast(tag, Text().with_variant(Text(collation="C"), "postgresql"))
+    return func.sum(cost).desc(), func.sum(runs).desc(), bytewise

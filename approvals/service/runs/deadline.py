@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Concatenate, ParamSpec, TypeVar
 
+from sqlalchemy import bindparam
 from sqlmodel import select
 
 from approvals.errors import Unavailable
@@ -23,6 +24,8 @@ T = TypeVar("T")
 
 # Small enough that agents' requests get their turn between two batches.
 _BATCH = 200
+# Every read asks this first, and building it takes longer than running it.
+_OVERDUE = select(Run.id).where(RUN_IS_LIVE, Run.deadline_ms <= bindparam("now_ms")).limit(_BATCH)
 
 
 def enforce_deadline(tx: Tx, run: Run) -> Run:
@@ -62,8 +65,7 @@ def expire_overdue(service: Service) -> None:
 
 
 def _overdue_runs(db: Db) -> list[str]:
-    overdue = select(Run.id).where(RUN_IS_LIVE, Run.deadline_ms <= db.now_ms)
-    return list(db.execute(overdue.limit(_BATCH)).scalars())
+    return list(db.execute(_OVERDUE, {"now_ms": db.now_ms}).scalars())
 
 
 def _expire(tx: Tx, run_ids: list[str]) -> None:
