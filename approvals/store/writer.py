@@ -27,6 +27,8 @@ Begin = Callable[[float, dict[type[Any], list[str]], bool], AbstractContextManag
 # Of each kind of job, so that neither can keep the other waiting for long.
 MAX_BATCH = 64
 _SMALLEST_SHARE = 4
+# More routine jobs than this would keep a pressing one waiting for too long.
+_BACKLOG = 16
 _ATTEMPTS_ON_CONFLICT = 8
 # A caller waits for the rest of one failing batch and, if that was short, for one more: well under ten seconds.
 _BATCH_SECONDS = 5
@@ -78,6 +80,9 @@ class Writer(Generic[C]):
         # How many batches the database has failed.
         self.outages = 0
         self._unanswered: list[Job[C]] = []
+        self._routine: deque[Job[C]] = deque()
+        # A pressing job has arrived since the batch was taken.
+        self._is_pressed = False
         self._closed = False
         self._closing = threading.Lock()
         self._thread = threading.Thread(target=self._serve, name="approvals-writer", daemon=True)
@@ -96,6 +101,8 @@ class Writer(Generic[C]):
             if self._closed:
                 raise ShuttingDown
             self._jobs.put(job)
+        if not job.routine:
+            self._is_pressed = True
 
     def close(self) -> None:
         """Finishes what has queued."""
@@ -106,8 +113,8 @@ class Writer(Generic[C]):
 
     def _serve(self) -> None:
         pressing: deque[Job[C]] = deque()
-        routine: deque[Job[C]] = deque()
-        closed = False
+        routine = self._routine
+        closed = went_ahead = False
         failed_at = 0.0
         while pressing or routine or not closed:
             while not (pressing or routine or closed) or not self._jobs.empty():
@@ -119,7 +126,10 @@ class Writer(Generic[C]):
                 _refuse_older(pressing, failed_at - _QUEUED_SECONDS)
                 _refuse_older(routine, failed_at - _QUEUED_SECONDS)
                 failed_at = 0
-            if batch := _take(pressing, MAX_BATCH) + _take(routine, self._share_of(len(routine))):
+            self._is_pressed = False
+            # Past a backlog, pressing jobs have every other batch to themselves.
+            went_ahead = bool(pressing) and len(routine) > _BACKLOG and not went_ahead
+            if batch := _take(pressing, MAX_BATCH) + _take(routine, 0 if went_ahead else self._share_of(len(routine))):
                 self._batch_began = began = time.monotonic()
                 self._deadline = began + _BATCH_SECONDS
                 if not self._commit_or_fail(batch, _ATTEMPTS_ON_CONFLICT):
@@ -131,7 +141,7 @@ class Writer(Generic[C]):
                 self._unanswered = batch
                 # Sending answers keeps the event loop busy. If more jobs are queued, the answers wait until the next
                 # batch has left the interpreter free: as SQLite syncs it, or as PostgreSQL reads its rows.
-                if failed_at or (not routine and self._jobs.empty()):
+                if failed_at or went_ahead or (not routine and self._jobs.empty()):
                     self.answer()
         self.answer()
 
@@ -185,7 +195,12 @@ class Writer(Generic[C]):
     def _commit_holding(self, locks: dict[type[Any], list[str]], batch: list[Job[C]], *, is_retry: bool) -> None:
         with self._begin(self._deadline, locks, is_retry) as transaction:
             watched = []
-            for job in batch:
+            for done, job in enumerate(batch):
+                if self._is_pressed and job.routine and _SMALLEST_SHARE <= done < len(batch) - _BACKLOG:
+                    # The rest go back to the head of their queue.
+                    self._routine.extendleft(reversed(batch[done:]))
+                    del batch[done:]
+                    break
                 if job.is_gone:
                     if job.is_gone():
                         job.error = CallerGone()

@@ -2,6 +2,7 @@ import asyncio
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 from sqlalchemy import text, update
@@ -53,6 +54,33 @@ def refuse(*_):
 
 def change(tx, value="changed"):
     tx.require_for_update(Fact, "a").value = value
+
+
+def test_a_pressing_job_cuts_a_long_batch_short_and_the_rest_keep_their_order(service):
+    queued, done, pressing = threading.Event(), [], []
+
+    async def write():
+        loop, begun = asyncio.get_running_loop(), threading.Event()
+
+        async def press():
+            pressing.append(service.write_async(lambda _: done.append("pressing")))
+
+        def work(tx, number):
+            note(tx, str(number))
+            done.append(number)
+            if number == 10:
+                asyncio.run_coroutine_threadsafe(press(), loop).result()
+
+        ahead = service.write_async(lambda _: (begun.set(), queued.wait()))
+        begun.wait()
+        routine = [service.store.write_async(partial(work, number=number), routine=True) for number in range(100)]
+        queued.set()
+        await asyncio.gather(ahead, *routine)
+        await pressing[0]
+
+    asyncio.run(write())
+    assert done == [*range(11), "pressing", *range(11, 100)]
+    assert all(value_of(service, str(number)) for number in range(100))
 
 
 def test_in_one_batch_a_fault_undoes_only_its_own_work(service):
