@@ -4,6 +4,8 @@ import gc
 import logging
 import signal
 import sys
+import threading
+import time
 from contextlib import suppress
 
 import click
@@ -11,6 +13,7 @@ import click
 from approvals.server.logs import JsonFormatter, TextFormatter
 
 _ENOUGH_OPEN_FILES = 65_536
+_FULL_COLLECTION_SECONDS = 300
 
 
 def _host(context: click.Context, option: click.Parameter, typed: str) -> str:
@@ -47,9 +50,19 @@ def raise_open_files_limit() -> None:
 
 
 def collect_garbage_seldom() -> None:
-    """By default the collector walks every loaded library again and again, for requests that leave few cycles."""
+    """Nothing is served during a collection, and a full one beside 5,000 waiting agents takes half a second.
+
+    So new objects are collected a few at a time, and the old ones by the clock, never because a crowd has arrived.
+    """
+
+    def collect_all() -> None:
+        while True:
+            time.sleep(_FULL_COLLECTION_SECONDS)
+            gc.collect()
+
     gc.freeze()
-    gc.set_threshold(20_000)
+    gc.set_threshold(2000, 0, 2**31 - 1)
+    threading.Thread(target=collect_all, name="approvals-garbage", daemon=True).start()
 
 
 def stop_quietly_on_signals() -> None:

@@ -12,7 +12,8 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from approvals.asgi.replies import problem_reply
 from approvals.errors import SetupError, ShuttingDown
-from approvals.server.connection_limits import IDLE_SECONDS, LimitedProtocol
+from approvals.server.connection_limits import IDLE_SECONDS
+from approvals.server.crowd import Crowd, QueueingProtocol
 from approvals.settings import OperationsSettings
 
 _BACKLOG = 8192
@@ -27,7 +28,7 @@ class Http(uvicorn.Server):
         config = uvicorn.Config(
             partial(_refusing_if_cancelled, app),
             interface="asgi3",
-            http=LimitedProtocol,
+            http=partial(QueueingProtocol, Crowd()),  # type: ignore[arg-type]
             ws="none",
             lifespan="off",
             log_config=None,

@@ -21,11 +21,16 @@ def sign_in_path(site: Installation) -> str:
         return urlsplit(service.write(sign_in_link, Operator(), APPROVER)).path
 
 
-async def signed_in(server: Server, link: str) -> Connection:
+def sign_in(server: Server, link: str) -> tuple[str, str]:
+    """The session's cookies, and the CSRF token of its forms."""
     visitor = Visitor(server)
     with visitor.http as session:
         expect(visitor.post(link, follow=False).status_code, 303, "signing in")
-        return await Connection.to(server.port, cookie="; ".join(map("=".join, session.cookies.items())))
+        return "; ".join(map("=".join, session.cookies.items())), visitor.csrf_token()
+
+
+async def signed_in(server: Server, link: str) -> Connection:
+    return await Connection.to(server.port, cookie=sign_in(server, link)[0])
 
 
 async def load(browser: Connection, visits: Iterator[Visit]) -> float:

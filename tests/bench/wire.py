@@ -35,13 +35,14 @@ def new_key() -> str:
 
 class Connection(asyncio.Protocol):
     def __init__(self, port: int, headers: str) -> None:
-        self._headers = f"Host: 127.0.0.1:{port}\r\nContent-Type: application/json\r\n{headers}"
+        self._headers = f"Host: 127.0.0.1:{port}\r\n{headers}"
         self._parser = httptools.HttpResponseParser(self)
         self._reply: asyncio.Future[Reply] | None = None
 
     @classmethod
     async def to(cls, port: int, token: str = "", cookie: str = "") -> "Connection":
         headers = (token and f"Authorization: Bearer {token}\r\n") + (cookie and f"Cookie: {cookie}\r\n")
+        headers += f"Content-Type: application/{'x-www-form-urlencoded' if cookie else 'json'}\r\n"
         loop = asyncio.get_running_loop()
         return (await loop.create_connection(lambda: cls(port, headers), "127.0.0.1", port))[1]
 
