@@ -1,7 +1,7 @@
 """The pages as an ASGI app: Flask on a few threads, and whatever waits on the event loop."""
 
 import string
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -28,15 +28,19 @@ def create_site(service: Service) -> ASGIApp:
     async def pages(scope: Scope, receive: Receive, send: Send) -> None:
         # The body is read here, so that a slow sender holds no thread.
         with suppress(ClientDisconnect):
-            body = await Request(scope, receive).body()
+            request = Request(scope, receive)
+            body = await request.body()
 
             async def replay() -> Message:
                 return {"type": "http.request", "body": body}
 
             query = quote(scope["query_string"], safe=string.punctuation).encode()
-            await flask(
-                {**scope, "root_path": prefix, "path": prefix + scope["path"], "query_string": query}, replay, send
-            )
+            inner = {**scope, "root_path": prefix, "path": prefix + scope["path"], "query_string": query}
+            # A browser is told by its cookies, so that it holds no thread while it rests.
+            cookies = request.headers.get("cookie")
+            is_a_page = cookies and request.method == "GET" and not scope["path"].startswith("/static/")
+            async with service.shares.loading_page(hash(cookies)) if is_a_page else nullcontext():
+                await flask(inner, replay, send)
 
     routes = [
         Route("/live", LiveUpdates(service, app).stream),

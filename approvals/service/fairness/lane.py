@@ -15,6 +15,10 @@ class Lane:
         self._inside = 0
         self._queue: deque[asyncio.Future[None]] = deque()
 
+    @property
+    def is_in_use(self) -> bool:
+        return self._inside > 0
+
     async def __aenter__(self) -> None:
         if not self._queue and self._inside < self._width():
             self._inside += 1

@@ -4,12 +4,15 @@ It is used on the event loop alone. Its times are the machine's, since they meas
 """
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import lru_cache
 from time import monotonic, thread_time
 from typing import TypeVar
 
 from approvals.service.fairness.helper_process import call_in_helper
 from approvals.service.fairness.lane import Lane
+from approvals.service.fairness.pace import Pace
 from approvals.service.permissions.callers import Agent, Caller
 
 T = TypeVar("T")
@@ -21,18 +24,23 @@ BULKY_BYTES = 16 * 1024
 _WRITES_IN_FLIGHT = (128, 16)
 _TIME_FOR_SLOW_WORK = (1 / 2, 1 / 8)
 _SHARED_FOR_SECONDS = 1
-# So that occasional slow work never waits.
 _HEAD_START_SECONDS = 0.2
 # Below this, work is an ordinary part of a request.
 _SLOW_SECONDS = 0.001
 # What it costs the server to receive a byte, or to store it and send it back.
 _SECONDS_A_BYTE = 20e-9
 
+# Nobody reads a page and clicks again sooner than this, so a person at a human pace is never kept waiting.
+_PAUSE_SECONDS = 0.25
+# Enough for a redirect, or for a few tabs that are opened together.
+_PAGES_HEAD_START_SECONDS = 1
+_LONGEST_REST_SECONDS = 5
+
 
 class Share:
     def __init__(self, is_shared: Callable[[], bool], *, is_paced: bool) -> None:
         self._is_shared, self._is_paced = is_shared, is_paced
-        self._rested_at = 0.0
+        self._pace = Pace(_HEAD_START_SECONDS)
         self.writes = Lane(lambda: _WRITES_IN_FLIGHT[is_shared()])
         # A bulky body stays in the network until there is room for it here.
         self.uploads = Lane(lambda: 8)
@@ -41,7 +49,7 @@ class Share:
 
     async def run(self, work: Callable[[], T]) -> T:
         """For work that is nearly always quick. It moves to a thread while this key's has not been."""
-        if self._rested_at > monotonic():
+        if not self._pace.is_rested:
             return await self.on_thread(work)
         began = thread_time()
         result = work()
@@ -63,7 +71,7 @@ class Share:
                 seconds = thread_time() - began
 
         async with self._threads:
-            await self._rest()
+            await self._pace.rest()
             try:
                 return await asyncio.to_thread(timed)
             finally:
@@ -73,18 +81,13 @@ class Share:
         """`body_bytes` is given as a request arrives, and again before it is stored, so that cards are spaced out."""
         async with self._helpers:
             if body_bytes:
-                await self._rest()
+                await self._pace.rest()
                 self._charge(body_bytes * _SECONDS_A_BYTE)
             return await call_in_helper(function, *args)
 
     def _charge(self, seconds: float) -> None:
         if self._is_paced:
-            since = max(self._rested_at, monotonic() - _HEAD_START_SECONDS)
-            self._rested_at = since + seconds / _TIME_FOR_SLOW_WORK[self._is_shared()]
-
-    async def _rest(self) -> None:
-        if (seconds := self._rested_at - monotonic()) > 0:
-            await asyncio.sleep(seconds)
+            self._pace.charge(seconds, _TIME_FOR_SLOW_WORK[self._is_shared()])
 
 
 class Shares:
@@ -92,9 +95,10 @@ class Shares:
         self._shares: dict[str, Share] = {}
         self._latest: Share | None = None
         self._shared_until = 0.0
+        self._pace_of = lru_cache(maxsize=1024)(lambda _browser: Pace(_PAGES_HEAD_START_SECONDS))
 
     def of(self, caller: Caller) -> Share:
-        """A key and its run tokens have one share. People's work is never paced: they hold the kill switch."""
+        """A key and its run tokens have one share. People's acts are never paced: they hold the kill switch."""
         owner = caller.key_id if isinstance(caller, Agent) else caller.user_id
         if (share := self._shares.get(owner)) is None:
             share = self._shares[owner] = Share(self._is_shared, is_paced=isinstance(caller, Agent))
@@ -103,6 +107,17 @@ class Shares:
                 self._shared_until = monotonic() + _SHARED_FOR_SECONDS
             self._latest = share
         return share
+
+    @asynccontextmanager
+    async def loading_page(self, browser: int) -> AsyncIterator[None]:
+        """While agents are at work, a browser that never pauses gets the time that a key gets for slow work."""
+        pace = self._pace_of(browser)
+        pace.forgive_after(_PAUSE_SECONDS)
+        await pace.rest(_LONGEST_REST_SECONDS)
+        began = monotonic()
+        yield
+        if self._latest and self._latest.writes.is_in_use:
+            pace.charge(monotonic() - began, _TIME_FOR_SLOW_WORK[True])
 
     def _is_shared(self) -> bool:
         return monotonic() < self._shared_until
