@@ -1,7 +1,7 @@
 """The pages as an ASGI app: Flask on a few threads, and whatever waits on the event loop."""
 
 import string
-from contextlib import nullcontext, suppress
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urlsplit
 
@@ -36,14 +36,25 @@ def create_site(service: Service) -> ASGIApp:
 
             query = quote(scope["query_string"], safe=string.punctuation).encode()
             inner = {**scope, "root_path": prefix, "path": prefix + scope["path"], "query_string": query}
-            # A browser is told by its cookies, so that it holds no thread while it rests.
-            cookies = request.headers.get("cookie")
-            is_a_page = cookies and request.method == "GET" and not scope["path"].startswith("/static/")
-            async with service.shares.loading_page(hash(cookies)) if is_a_page else nullcontext():
-                await flask(inner, replay, send)
+            await flask(inner, replay, await _paced(service, request, send))
 
     routes = [
         Route("/live", LiveUpdates(service, app).stream),
         Route("/audit/export", AuditDownload(service, app).stream),
     ]
     return Router(routes, redirect_slashes=False, default=RequestBodyLimitMiddleware(pages, MAX_FORM_BYTES))
+
+
+async def _paced(service: Service, request: Request, send: Send) -> Send:
+    """Waits for a page's turn. A browser is told by its cookies, so that it holds no thread meanwhile."""
+    cookies = request.headers.get("cookie")
+    if not cookies or request.method != "GET" or request.scope["path"].startswith("/static/"):
+        return send
+    charge = await service.shares.turn_for_page(hash(cookies))
+
+    async def charging(message: Message) -> None:
+        if message["type"] == "http.response.start":
+            charge()
+        await send(message)
+
+    return charging

@@ -4,8 +4,7 @@ It is used on the event loop alone. Its times are the machine's, since they meas
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from collections.abc import Callable
 from functools import lru_cache
 from time import monotonic, thread_time
 from typing import TypeVar
@@ -108,16 +107,21 @@ class Shares:
             self._latest = share
         return share
 
-    @asynccontextmanager
-    async def loading_page(self, browser: int) -> AsyncIterator[None]:
-        """While agents are at work, a browser that never pauses gets the time that a key gets for slow work."""
+    async def turn_for_page(self, browser: int) -> Callable[[], None]:
+        """While agents are at work, a browser that never pauses gets the time that a key gets for slow work.
+
+        Returns what to call once the page is made, before the browser has it and can ask for the next.
+        """
         pace = self._pace_of(browser)
         pace.forgive_after(_PAUSE_SECONDS)
         await pace.rest(_LONGEST_REST_SECONDS)
         began = monotonic()
-        yield
-        if self._latest and self._latest.writes.is_in_use:
-            pace.charge(monotonic() - began, _TIME_FOR_SLOW_WORK[True])
+
+        def charge() -> None:
+            if self._latest and self._latest.writes.is_in_use:
+                pace.charge(monotonic() - began, _TIME_FOR_SLOW_WORK[True])
+
+        return charge
 
     def _is_shared(self) -> bool:
         return monotonic() < self._shared_until
