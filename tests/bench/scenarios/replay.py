@@ -8,12 +8,16 @@ import json
 import subprocess
 import time
 from contextlib import suppress
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 import psutil
+from sqlalchemy import delete
 
+from approvals.service.service import Service
+from approvals.store.tables.replays import KeptRequest
 from tests.bench import workload
 from tests.bench.agents import Agent, approve
 from tests.bench.figures import Figure, at_most, ratio, under
@@ -34,27 +38,33 @@ class Timing(NamedTuple):
 
 
 async def measure(plan: Plan) -> list[Figure]:
-    figures = []
-    for label, keys in (("by default", ""), ("with `keep_requests`", 'keep_requests = "7d"\n')):
-        home = plan.folder()
-        in_force, trial = home / "policy.toml", home / "trial.toml"
-        text = POLICY.read_text().replace("[profiles.default]\n", f"[profiles.default]\n{keys}")
-        in_force.write_text(text)
-        trial.write_text(text.replace("max_model_calls = 30", "max_model_calls = 18") + _NEW_RULE)
-        async with plan.server(install(home, in_force)) as server:
-            await work_tickets(server, plan.size(25_000, 1000))
-            short = await _replay(server, trial)
-            await work_tickets(server, plan.size(100_000, 4000))
-            [long] = await plan.interleave(partial(_replay, server, trial))
-        expect(long[0].actions, server.site.told.actions, "the actions replayed")
-        seconds, memory = [each.seconds for each in long], [each.megabytes for each in long]
-        figures += [
-            Figure(f"`policy replay` of {long[0].actions:,} actions, {label}", seconds, "s", under(20)),
-            Figure("Its processor time", [each.cpu_seconds for each in long], "s"),
-            Figure("Its memory", memory, "MB"),
-            ratio(f"That against its memory on {short.actions:,}", memory, [short.megabytes] * len(long), at_most(1.2)),
-        ]
-    return figures
+    home = plan.folder()
+    in_force, trial = home / "policy.toml", home / "trial.toml"
+    text = POLICY.read_text().replace("[profiles.default]\n", '[profiles.default]\nkeep_requests = "7d"\n')
+    in_force.write_text(text)
+    trial.write_text(text.replace("max_model_calls = 30", "max_model_calls = 18") + _NEW_RULE)
+    async with plan.server(install(home, in_force)) as server:
+        await work_tickets(server, plan.size(25_000, 1000))
+        quarter = datetime.now(UTC).isoformat(timespec="milliseconds")
+        await work_tickets(server, plan.size(100_000, 4000))
+        kept = await _figures(plan, server, trial, quarter, "with `keep_requests`")
+        # The store is then what it would have been by default, and the agents need not work it all again.
+        with Service(server.site.environ) as service:
+            service.write(lambda tx: tx.execute(delete(KeptRequest)).close())
+        return await _figures(plan, server, trial, quarter, "by default") + kept
+
+
+async def _figures(plan: Plan, server: Server, trial: Path, quarter: str, label: str) -> list[Figure]:
+    short = await _replay(server, trial, "--until", quarter)
+    [long] = await plan.interleave(partial(_replay, server, trial))
+    expect(long[0].actions, server.site.told.actions, "the actions replayed")
+    seconds, memory = [each.seconds for each in long], [each.megabytes for each in long]
+    return [
+        Figure(f"`policy replay` of {long[0].actions:,} actions, {label}", seconds, "s", under(20)),
+        Figure("Its processor time", [each.cpu_seconds for each in long], "s"),
+        Figure("Its memory", memory, "MB"),
+        ratio(f"That against its memory on {short.actions:,}", memory, [short.megabytes] * len(long), at_most(1.2)),
+    ]
 
 
 async def work_tickets(server: Server, actions: int) -> None:
@@ -77,9 +87,9 @@ async def work_tickets(server: Server, actions: int) -> None:
     await asyncio.gather(*(work() for _ in range(_AGENTS)))
 
 
-async def _replay(server: Server, trial: Path) -> Timing:
+async def _replay(server: Server, trial: Path, *options: str) -> Timing:
     environment = clean_environment(server.site.home, APPROVALS_URL=server.url, APPROVALS_USER_TOKEN=server.site.person)
-    command, output = [*APPROVALS, "policy", "replay", trial, "--json"], trial.with_suffix(".json")
+    command, output = [*APPROVALS, "policy", "replay", trial, "--json", *options], trial.with_suffix(".json")
     began, memory, cpu_seconds = time.perf_counter(), 0, 0.0
     with output.open("w") as file, subprocess.Popen(command, env=environment, stdout=file) as process:
         while process.poll() is None:
