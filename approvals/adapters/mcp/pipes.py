@@ -12,6 +12,7 @@ from contextlib import suppress
 
 import anyio
 from mcp.types import INVALID_REQUEST, PARSE_ERROR, JSONRPCNotification, jsonrpc_message_adapter
+from pydantic_core import to_json
 
 from approvals.client.api import log
 from approvals.client.fields import Json
@@ -76,8 +77,7 @@ class PipeLink:
         return None
 
     async def send(self, message: Json, headers: object = None) -> None:
-        checked = jsonrpc_message_adapter.validate_python(message)
-        self._unsent += jsonrpc_message_adapter.dump_json(checked, by_alias=True, exclude_unset=True) + b"\n"
+        self._unsent += to_json(message, inf_nan_mode="null") + b"\n"
         async with self._sending:
             try:
                 while self._unsent:
