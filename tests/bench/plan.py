@@ -39,7 +39,7 @@ class Plan:
             yield server
             await check_totals(server)
 
-    async def interleave(self, *sides: Callable[[], Awaitable[T | None]]) -> list[list[T]]:
+    async def interleave(self, *sides: Callable[[], Awaitable[T | None]], rounds: int = 3) -> list[list[T]]:
         """Each side's samples, taken in turn (A B A B A B), as a disk's speed drifts. An absent side gives None."""
-        rounds = [[await side() for side in sides] for _ in range(self.size(3, 1))]
-        return [[sample for sample in samples if sample is not None] for samples in zip(*rounds, strict=True)]
+        taken = [[await side() for side in sides] for _ in range(self.size(rounds, 1))]
+        return [[sample for sample in samples if sample is not None] for samples in zip(*taken, strict=True)]

@@ -18,6 +18,7 @@ NAMES = [
     "slack",
     "gateway",
     "connections",
+    "ssh_and_mcp",
     "audit",
     "replay",
     "startup",

@@ -12,13 +12,13 @@ from tests.bench.figures import Bar, Figure, at_least, median_ms, ratio, under
 from tests.bench.model_calls import ModelEndpoint, check_budget_bites, model_calls
 from tests.bench.peers.running import inferrail, rate_of
 from tests.bench.plan import Plan
-from tests.bench.scenarios.throughput import ONE, SIXTEEN
 from tests.bench.servers import Server, install_with_budget
 from tests.bench.threads import next_rng, threaded_rate
 from tests.bench.wire import new_key
 from tests.fakes.models import FakeModels, models_process
 
-_OURS, _PEER = "approvals, Python client", "Inferrail, with a mock model"
+ONE, SIXTEEN = "Guarded calls a second, 1 caller", "Guarded calls a second, 16 callers"
+_OURS, _PEER, _BARRIER = "approvals, Client", "Inferrail, with a mock model", "agentbarrier, in process"
 
 
 async def measure(plan: Plan) -> list[Figure]:
@@ -36,6 +36,7 @@ async def measure(plan: Plan) -> list[Figure]:
                 partial(_threads, server, 16, plan.seconds, []),
                 partial(rate_of, plan, "barrier", 16, "calls"),
                 partial(_tasks, server, 16, plan.seconds),
+                rounds=7,
             )
     return [
         Figure("Guarded calls through `Client`, 1 caller", ours_1, "a second", bar=Bar(ONE, _OURS)),
@@ -43,12 +44,19 @@ async def measure(plan: Plan) -> list[Figure]:
         Figure("Inferrail with its hop to a mock model, 1 caller", peer_1, "a second", bar=Bar(ONE, _PEER, False)),
         ratio("`Client` against Inferrail, 1 caller", ours_1, peer_1, at_least(4)),
         Figure("Guarded calls through `Client`, 16 threads", threads, "a second", bar=Bar(SIXTEEN, _OURS)),
-        Figure("Guarded calls through `AsyncClient`, 16 tasks", tasks, "a second"),
+        Figure(
+            "Guarded calls through `AsyncClient`, 16 tasks",
+            tasks,
+            "a second",
+            bar=Bar(SIXTEEN, "approvals, AsyncClient"),
+        ),
         Figure(
             "Inferrail with its hop to a mock model, 16 callers", peer_16, "a second", bar=Bar(SIXTEEN, _PEER, False)
         ),
         ratio("`Client` against Inferrail, 16 callers", threads, peer_16, at_least(4)),
         ratio("`AsyncClient` against Inferrail, 16 callers", tasks, peer_16, at_least(4)),
+        Figure("agentbarrier in process, 1 caller", barrier_1, "a second", bar=Bar(ONE, _BARRIER, False)),
+        Figure("agentbarrier in process, 16 callers", barrier_16, "a second", bar=Bar(SIXTEEN, _BARRIER, False)),
         ratio("`Client` against agentbarrier in process, 1 caller", ours_1, barrier_1, at_least(1)),
         ratio("`Client` against agentbarrier in process, 16 callers", threads, barrier_16, at_least(2)),
         ratio("`AsyncClient` against agentbarrier in process, 16 callers", tasks, barrier_16, at_least(2)),

@@ -24,13 +24,14 @@ async def measure(plan: Plan) -> list[Figure]:
             partial(rate_of, plan, "graph", 16),
             partial(_cycles, server, plan.seconds),
             partial(rate_of, plan, "barrier", 16, "cycles"),
+            rounds=5,
         )
     return [
         Figure(
             "Approval cycles through `AsyncClient`, 16 callers",
             ours,
             "a second",
-            bar=Bar(GROUP, "approvals, Python client"),
+            bar=Bar(GROUP, "approvals, AsyncClient"),
         ),
         Figure("LangGraph's cycles in process", graph, "a second", bar=Bar(GROUP, "LangGraph, in process", False)),
         ratio("Our cycles against LangGraph's", ours, graph, at_least(2)),
