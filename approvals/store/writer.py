@@ -28,7 +28,7 @@ Begin = Callable[[float, dict[type[Any], list[str]], bool], AbstractContextManag
 MAX_BATCH = 64
 _SMALLEST_SHARE = 4
 # More routine jobs than this would keep a pressing one waiting for too long.
-_BACKLOG = 16
+_BACKLOG = 12
 _ATTEMPTS_ON_CONFLICT = 8
 # A caller waits for the rest of one failing batch and, if that was short, for one more: well under ten seconds.
 _BATCH_SECONDS = 5

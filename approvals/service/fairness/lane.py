@@ -19,6 +19,10 @@ class Lane:
     def is_in_use(self) -> bool:
         return self._inside > 0
 
+    @property
+    def waiting(self) -> int:
+        return len(self._queue)
+
     async def __aenter__(self) -> None:
         if not self._queue and self._inside < self._width():
             self._inside += 1

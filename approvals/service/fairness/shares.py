@@ -23,6 +23,8 @@ BULKY_BYTES = 16 * 1024
 _WRITES_IN_FLIGHT = (128, 16)
 _TIME_FOR_SLOW_WORK = (1 / 2, 1 / 8)
 _SHARED_FOR_SECONDS = 1
+# With a crowd behind them every batch is full, and a person's answer would wait for one of the largest.
+_CROWD, _WRITES_IN_A_CROWD = 128, 32
 _HEAD_START_SECONDS = 0.2
 # Below this, work is an ordinary part of a request.
 _SLOW_SECONDS = 0.001
@@ -40,7 +42,7 @@ class Share:
     def __init__(self, is_shared: Callable[[], bool], *, is_paced: bool) -> None:
         self._is_shared, self._is_paced = is_shared, is_paced
         self._pace = Pace(_HEAD_START_SECONDS)
-        self.writes = Lane(lambda: _WRITES_IN_FLIGHT[is_shared()])
+        self.writes = Lane(self._writes_in_flight)
         # A bulky body stays in the network until there is room for it here.
         self.uploads = Lane(lambda: 8)
         self._threads = Lane(lambda: 2)
@@ -83,6 +85,10 @@ class Share:
                 await self._pace.rest()
                 self._charge(body_bytes * _SECONDS_A_BYTE)
             return await call_in_helper(function, *args)
+
+    def _writes_in_flight(self) -> int:
+        most = _WRITES_IN_FLIGHT[self._is_shared()]
+        return min(most, _WRITES_IN_A_CROWD) if self.writes.waiting > _CROWD else most
 
     def _charge(self, seconds: float) -> None:
         if self._is_paced:
