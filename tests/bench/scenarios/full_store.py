@@ -13,7 +13,7 @@ from tests.bench.plan import Plan
 from tests.bench.seed import Seeded, seed
 from tests.bench.servers import Server, install
 from tests.bench.threads import next_rng
-from tests.bench.wire import Connection, expect
+from tests.bench.wire import Connection
 
 _FULL = {"runs": 100_000, "actions": 1_000_000, "pending_cards": 1000, "long_run": 10_000}
 _QUICK = {"runs": 1000, "actions": 10_000, "pending_cards": 20, "long_run": 200}
@@ -83,11 +83,15 @@ async def _calls_while_browsing(server: Server, browser: Connection, pages: dict
 
 async def _clicks_among_calls(server: Server, browser: Connection, pages: dict, turns: int) -> dict[str, float]:
     """Each page's median."""
-    calls = asyncio.create_task(guarded_calls(server, 16, turns * (len(pages) * _BETWEEN_CLICKS_S + 1.5)))
     times = {name: [] for name in pages}
-    for name in [*pages] * turns:
-        await asyncio.sleep(_BETWEEN_CLICKS_S)
-        times[name].append(await load(browser, pages[name]))
-    expect(calls.done(), False, "the callers stopped before the person did")
-    await calls
+
+    async def click() -> None:
+        for name in [*pages] * turns:
+            await asyncio.sleep(_BETWEEN_CLICKS_S)
+            times[name].append(await load(browser, pages[name]))
+
+    clicks = asyncio.create_task(click())
+    while not clicks.done():
+        await guarded_calls(server, 16, 3)
+    await clicks
     return {name: median_ms(seconds) for name, seconds in times.items()}
