@@ -6,7 +6,7 @@ from inspect import cleandoc
 from typing import Any
 
 import msgspec
-from pydantic.json_schema import models_json_schema
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
 from approvals.api.endpoint import Endpoint
 from approvals.api.endpoints import ENDPOINTS
@@ -14,7 +14,16 @@ from approvals.asgi.replies import Problem
 
 _PROBLEM_STATUSES = (400, 401, 403, 404, 409, 413, 422, 429, 503)
 
+_BOUNDS = {"ge": "minimum", "le": "maximum", "gt": "exclusiveMinimum", "lt": "exclusiveMaximum"}
+
 Json = dict[str, Any]
+
+
+class _StandardBounds(GenerateJsonSchema):
+    """Pydantic writes a bound that tightens a validated type, such as `Count`, under its own keyword."""
+
+    def generate_inner(self, schema: Any) -> Json:
+        return {_BOUNDS.get(keyword, keyword): value for keyword, value in super().generate_inner(schema).items()}
 
 
 def openapi_document() -> Json:
@@ -22,14 +31,16 @@ def openapi_document() -> Json:
         [Problem, *(endpoint.answer for endpoint in ENDPOINTS)], ref_template="#/components/schemas/{name}"
     )
     bodies, body_schemas = models_json_schema(
-        [(endpoint.body, "validation") for endpoint in ENDPOINTS], ref_template="#/components/schemas/{model}"
+        [(endpoint.body, "validation") for endpoint in ENDPOINTS],
+        ref_template="#/components/schemas/{model}",
+        schema_generator=_StandardBounds,
     )
     paths: dict[str, Json] = {}
     for endpoint, answer in zip(ENDPOINTS, answers, strict=True):
         operation = _operation(endpoint, bodies[endpoint.body, "validation"], answer)
         paths.setdefault(endpoint.path, {})[endpoint.method.lower()] = operation
     problem_response = {"description": "Refused.", "content": {"application/problem+json": {"schema": problem}}}
-    bearer = {"type": "http", "scheme": "bearer", "description": "An agent key, a run token or a person's token."}
+    bearer = {"type": "http", "scheme": "bearer", "description": "An agent key, a run token or a person's API token."}
     return {
         "openapi": "3.1.0",
         "info": {"title": "approvals", "version": version("agent-budget-approvals")},
@@ -44,7 +55,7 @@ def openapi_document() -> Json:
 
 
 def _operation(endpoint: Endpoint, body: Json, answer: Json) -> Json:
-    query = endpoint.query.model_json_schema()["properties"]
+    query = endpoint.query.model_json_schema(schema_generator=_StandardBounds)["properties"]
     parameters: list[Json] = [{"name": name, "in": "query", "schema": schema} for name, schema in query.items()]
     if "{id}" in endpoint.path:
         parameters.append({"name": "id", "in": "path", "required": True, "schema": {"type": "string"}})

@@ -79,7 +79,7 @@ class Opening(DescribedInput):
     """They may only lower the profile's."""
 
 
-class Finishing(Input):
+class Finishing(DescribedInput):
     reason: Annotated[Literal["completed", "needs_help", "unhandled_error", "cancelled"], AnyCase] = "completed"
     note: Prose | None = None
     unless_waiting: bool = False

@@ -37,3 +37,13 @@ def test_the_openapi_document_describes_every_field_that_the_page_leaves_to_it(n
     fields = openapi_document()["components"]["schemas"][name]["properties"]
 
     assert [field for field, schema in fields.items() if not schema.get("description")] == []
+
+
+def test_the_openapi_document_gives_each_fields_own_bounds_in_standard_keywords():
+    document = openapi_document()
+    uses = document["components"]["schemas"]["Standing"]["properties"]["max_uses"]["anyOf"][0]
+    query = {each["name"]: each["schema"] for each in document["paths"]["/v1/cards"]["get"]["parameters"]}
+
+    assert (uses["minimum"], uses["maximum"]) == (1, 10**12)
+    assert (query["limit"]["minimum"], query["limit"]["maximum"]) == (1, 1000)
+    assert re.findall(r'"(?:[gl][et]|m(?:in|ax)_length|multiple_of)":', json.dumps(document)) == []
