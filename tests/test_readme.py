@@ -20,7 +20,7 @@ def test_the_readmes_agent_is_held_once_under_the_shipped_policy(tmp_path, answe
 
 def test_every_link_in_the_manual_leads_somewhere_and_every_page_is_listed():
     linked = {}
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+    for page in [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/*.md")]:
         for path, _, anchor in re.findall(r'(?:\]\(|src=")(?!https?:)([\w./-]*)(#([\w-]+))?[)"]', page.read_text()):
             target = (page.parent / path).resolve() if path else page
             linked.setdefault(page.name, set()).add(target)
@@ -29,3 +29,11 @@ def test_every_link_in_the_manual_leads_somewhere_and_every_page_is_listed():
                 headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
                 assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], page
     assert set(ROOT.resolve().glob("docs/*.md")) <= linked["README.md"]
+
+
+def test_every_page_that_the_source_templates_and_config_name_exists():
+    patterns = ("approvals/**/*.py", "approvals/**/*.toml", "notifiers/**/*.py", "templates/**/*.html", "config/*")
+    text = "\n".join(path.read_text() for pattern in patterns for path in ROOT.glob(pattern))
+    named = set(re.findall(r"\b[a-z][a-z-]*\.md\b", text))
+    assert {"commands.md", "operations.md", "slack.md"} <= named
+    assert named <= {page.name for page in ROOT.glob("docs/*.md")}

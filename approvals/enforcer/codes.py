@@ -46,7 +46,7 @@ DenialReason = Literal[
     "poll_too_soon",  # Its operation is tried too often, or too soon.
     "already_done",  # It repeats a write that succeeded.
     "already_settled",  # It reuses a settled action's `Idempotency-Key`.
-    "degraded",  # It is `optional` and the budget is 70% used (`reduced`), or a `reflection` at 85% (`essential`).
+    "degraded",  # `optional` tools stop at 70% of the budget (mode `reduced`), `reflection` at 85% (`essential`).
     "unpriced_model",  # The model has no price, and no cost is stated.
     "daily_limit",  # It would pass `daily_cost_usd`.
     "shared_budget",  # A shared budget has run out, and its policy or approver said to deny.

@@ -91,7 +91,7 @@ class ToolRule(Input):
     destination: DestinationField | None = None
     """Where the tool always acts, such as `"production"` and `"api.example.com"`."""
     destination_from: Name | None = None
-    """The argument that holds its destination. If that is missing, only the scope `"*"` admits it."""
+    """The argument that holds its destination. A call without it is outside every scope but `"*"`."""
     recipients_from: Annotated[list[Name], OneOrMany] = Field(default_factory=list)
     """The arguments that hold its recipients."""
     shell_from: Name | None = None
@@ -111,7 +111,7 @@ class ToolRule(Input):
     max_calls: Count | None = None
     """Calls in a run, of all matching tools together."""
     optional: bool = False
-    """Denied once the budget runs low."""
+    """Denied once 70% of the time, actions, money or tokens is used."""
     repeatable: bool = False
     """An identical write is never taken for a repeat."""
     ask: bool = False
@@ -191,7 +191,7 @@ class Profile(Input):
     sub_agents: dict[LowerName, LimitsInput] = Field(default_factory=dict)
     """Smaller `max_` limits for child runs, by their name."""
     shadow: bool = False
-    """Allows what it would have refused or asked about, and records that. The deadline and cancelling still hold."""
+    """Only records what it would have refused or asked about. The deadline and cancelling still apply."""
     keep_requests: Annotated[DurationMs, BeforeValidator(_with_a_unit)] | None = None
     """How long to keep requests, masked and encrypted, for replay, such as `"7d"`."""
 
@@ -219,7 +219,7 @@ class Profile(Input):
     task_recipients: bool = False
     """Lets whoever opens a run name whom it is for. They count as known and internal for that task."""
     unknown_tools: Annotated[Literal["ask", "deny", "allow"], AnyCase] = "ask"
-    """`ask` about or `allow` unknown tools. `deny` refuses every tool without a rule."""
+    """`ask` about or `allow` a tool that nothing describes. `deny` refuses every tool without a rule."""
     tools: list[ToolRule] = Field(default_factory=list)
     """The tool rules."""
 
