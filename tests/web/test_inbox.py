@@ -58,8 +58,11 @@ def test_cards_are_found_by_words_reason_profile_and_outcome(serve):
 def test_the_inbox_points_to_runs_that_need_a_grant_for_a_week(server, agent, admin):
     file_card(agent)
     server.advance(600)
-    assert "1 run stopped in the past week and needs a grant." in admin.text("/")
+    shown = admin.text("/")
+    assert "1 run stopped in the past week and needs a grant." in shown
+    assert "Nothing needs you" not in shown
     server.advance(8 * 24 * 3600)
+    assert "Nothing needs you" in admin.text("/")
     assert re.search(r'<div id="grants"[^>]* hidden>', admin.get("/").text)
 
 
