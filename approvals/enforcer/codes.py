@@ -97,6 +97,7 @@ STOP_REASONS: dict[StopReason, str] = {
     "grant_lapsed": "No agent picked up the granted run within a day.",
 }
 AFTER_A_STOP = "Stop working and report what is done and what is left. A person can grant a fresh run."
+AFTER_COMPLETION = "Stop working. More work needs a new task id, or a fresh run that a person grants."
 
 DENIALS: dict[DenialReason, str] = {
     "blocked": "The policy forbids this action. Do not try it again or by another route.",
@@ -147,7 +148,7 @@ ABOUT_THE_RUN: frozenset[CardReason] = frozenset(
 
 
 def stop_message(reason: StopReason) -> str:
-    return f"{STOP_REASONS[reason]} {AFTER_A_STOP}"
+    return f"{STOP_REASONS[reason]} {AFTER_COMPLETION if reason == 'completed' else AFTER_A_STOP}"
 
 
 def denial_message(reason: RefusalReason) -> str:

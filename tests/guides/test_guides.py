@@ -66,6 +66,7 @@ def test_the_support_agent_pays_the_edited_refund_once_and_never_writes_to_the_o
 
     stop, *refunds = terminal.run(run_again).splitlines()
     assert ("finished" in stop, refunds) == (True, ["postage 4", "mixer 50"]), stop
+    assert "needs a new task id" in stop
     assert len(reader.ended_cards()) == 2
 
 
