@@ -89,9 +89,10 @@ class Api:
                 failing_since = failing_since or min(monotonic(), started + max(wait, 0))
                 left = failing_since + patience - monotonic()
                 if left <= 0:
-                    raise Unavailable(
-                        f"No answer from the approvals service at {self.settings.url}: {failure}"
-                    ) from None
+                    message = f"No answer from the approvals service at {self.settings.url}: {failure}"
+                    if "local issuer" in message or "self-signed" in message:
+                        message += ". To trust a private certificate authority, name its PEM file in SSL_CERT_FILE."
+                    raise Unavailable(message) from None
                 if pause < LONGEST_PAUSE_S <= pause * 2:
                     log.warning("Still trying the approvals service at %s: %s", self.settings.url, failure)
                 await self.transport.sleep(min(max(pause * random.uniform(0.5, 1), failure.retry_after), left))

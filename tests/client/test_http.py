@@ -135,7 +135,9 @@ def test_tls_needs_a_trusted_certificate_for_the_services_own_name(connect, tmp_
         client = connect(server, retry_for=0)
         assert [get(client), get(client), len(server.connections)] == [1, 2, 1]
         client.close()
-    for impostor in (Scripted(signed_by=trustme.CA()), Scripted(signed_by=trusted, name="other.example.com")):
-        with impostor, pytest.raises(Unavailable, match="CERTIFICATE_VERIFY_FAILED"):
+    unknown, misnamed = Scripted(signed_by=trustme.CA()), Scripted(signed_by=trusted, name="other.example.com")
+    for impostor in (unknown, misnamed):
+        with impostor, pytest.raises(Unavailable, match="CERTIFICATE_VERIFY_FAILED") as refused:
             get(connect(impostor, retry_for=0))
+        assert ("SSL_CERT_FILE" in str(refused.value)) == (impostor is unknown)
         assert impostor.heads == []
