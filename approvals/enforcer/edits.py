@@ -17,9 +17,11 @@ from approvals.values.changes import ChangeFault, Path, is_same, number_in, pair
 from approvals.values.money import MAX_USD, NANOS_PER_USD, format_usd, parse_cents, parse_usd, show_usd
 from approvals.values.recipients import parse_recipients
 
+_MONEY_FIELDS = ("payout_usd", "max_cost_usd")
 # The fields that a caller may work out afresh from the changed arguments. What they then say is checked with the card.
 DERIVED_FIELDS = (
-    *("payout_usd", "max_cost_usd", "destination", "recipients", "environment"),
+    *_MONEY_FIELDS,
+    *("destination", "recipients", "environment"),
     *("body_bytes", "links", "idempotency_token"),
 )
 
@@ -29,7 +31,7 @@ _Pair = tuple[Path, Any, Any]
 
 def as_sent(request: ActionRequest) -> dict[str, Any]:
     """The fields that it states, as JSON, apart from the arguments and the justification."""
-    money = {name: format_usd(one) for name in DERIVED_FIELDS[:2] if isinstance(one := getattr(request, name), int)}
+    money = {name: format_usd(one) for name in _MONEY_FIELDS if isinstance(one := getattr(request, name), int)}
     apart = {"arguments", "justification", "justification_follows", "destination", *money}
     fields = request.model_dump(exclude_defaults=True, exclude=apart)
     return fields | money | ({"destination": request.destination.text} if request.destination else {})

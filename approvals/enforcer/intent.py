@@ -100,6 +100,16 @@ class Intent(Struct):
         return self.request.connection.unreadable if self.request.connection else None
 
     @property
+    def places_reached(self) -> list[Destination]:
+        """Its destinations, and what its commands read from outside the scope."""
+        return [*self.destinations, *(self.commands.reads_outside_scope if self.commands else ())]
+
+    @property
+    def credential_used(self) -> str | None:
+        """The name of its connection, or else of the credential that the agent states."""
+        return self.request.connection.name if self.request.connection else self.request.credential
+
+    @property
     def unpriced(self) -> bool:
         return self.cost is None and not self.unbounded
 

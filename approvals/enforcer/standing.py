@@ -44,13 +44,13 @@ class Scope(Struct, frozen=True):
 def scope_of(intent: Intent, concerns: Concerns) -> Scope | None:
     """None if it asks only about a budget or a repeat, or if what it reaches cannot be named."""
     reasons = [reason for reason in concerns.sources if reason not in ABOUT_THE_RUN]
-    places = [*intent.destinations, *(intent.commands.reads_outside_scope if intent.commands else ())]
+    places = intent.places_reached
     programs, request = _programs(intent, reasons), intent.request
     is_unaddressed = UNREADABLE_RECIPIENT in intent.recipients or (
         intent.effect == "message" and not intent.has_addressee
     )
     # Its commands are not read, so nothing would tell one from another.
-    is_unread = request.name == "PowerShell" or bool(request.connection and request.connection.unreadable)
+    is_unread = request.name == "PowerShell" or bool(intent.unread_because)
     if (
         not reasons
         or is_unaddressed
@@ -69,9 +69,10 @@ def scope_of(intent: Intent, concerns: Concerns) -> Scope | None:
     rules, programs, destinations, recipients, environments = lists = [list(dict.fromkeys(each)) for each in lists]
     if sum(map(len, lists)) > _MOST_NAMED or sum(len(name) for each in lists for name in each) > _MOST_CHARACTERS:
         return None
-    credential = request.connection.name if request.connection else request.credential
     named = (programs, destinations, recipients, environments)
-    return Scope(request.name, intent.effect, reasons, rules, *named, request.method, credential, request.model)
+    return Scope(
+        request.name, intent.effect, reasons, rules, *named, request.method, intent.credential_used, request.model
+    )
 
 
 def _programs(intent: Intent, reasons: list[CardReason]) -> list[str]:

@@ -51,6 +51,11 @@ class NotAllowed(Refusal):
         self.facts |= {name: one for name in ("reference", "arguments") if (one := getattr(decision, name))}
 
 
+def secret_refused(name: str) -> NotServed:
+    """In place of the other side's 401, which may quote the secret and would make the caller doubt its own token."""
+    return NotServed("secret_refused", f"The server's secret for {name} was refused. Tell an admin.")
+
+
 def _explain(decision: Decision, is_model_call: bool) -> str:
     call, again = ("model call", "call the model again") if is_model_call else ("call", "make the same call again")
     if card := decision.card:

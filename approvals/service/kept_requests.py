@@ -70,8 +70,7 @@ def masked_request(
 
 
 def _named(intent: Intent) -> list[str]:
-    places = [*intent.destinations, *(intent.commands.reads_outside_scope if intent.commands else ())]
-    return [intent.request.name, *intent.recipients, *(place.place for place in places)]
+    return [intent.request.name, *intent.recipients, *(place.place for place in intent.places_reached)]
 
 
 def kept_settlement(keyring: Keyring, settlement: Settlement) -> Kept:

@@ -97,8 +97,7 @@ def _label(texts: list[str]) -> str:
 
 def secret_identifiers(keyring: Keyring, intent: Intent) -> dict[str, str]:
     """The stored form of each thing that an approval may name and that holds a secret, such as a webhook's URL."""
-    reached = [*intent.destinations, *(intent.commands.reads_outside_scope if intent.commands else ())]
-    places = [place.place for place in reached if _mask_repeated(place.text) != place.text]
+    places = [place.place for place in intent.places_reached if _mask_repeated(place.text) != place.text]
     named = (intent.request.name, *intent.recipients, *places)
     return {text: stored_identifier(keyring, text, None) for text in named if _mask_repeated(text) != text}
 

@@ -23,6 +23,9 @@ from approvals.store.store import Store
 P = ParamSpec("P")
 T = TypeVar("T")
 
+# The rows that a background sweep takes at once: few enough that agents' requests get a turn between two batches.
+SWEEP_BATCH = 200
+
 
 class Service:
     def __init__(self, environ: Mapping[str, str], clock: Clock | None = None) -> None:

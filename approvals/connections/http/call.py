@@ -18,7 +18,7 @@ from approvals.errors import Refusal, ShuttingDown
 from approvals.relay.admission import Admitted
 from approvals.relay.cutoff import Watch
 from approvals.relay.outbound import Outbound
-from approvals.relay.refusals import NO_RETRY, BadGateway, NotServed
+from approvals.relay.refusals import NO_RETRY, BadGateway, NotServed, secret_refused
 from approvals.relay.reply import Headers, Reply, ids_of
 
 # An answer up to this size is passed on whole, and can hold a reference.
@@ -68,10 +68,9 @@ class HttpCall:
         self._is_sent = True
         async with self._outbound.request(method, url, headers, body, to=name, writes=self._intent.writes) as answer:
             self._status = answer.status
-            # The other side's own words quote part of the key, and would send the caller off to check its token.
             if answer.status == 401:
                 credentials.forget()
-                raise NotServed("secret_refused", f"The server's secret for {name} was refused. Tell an admin.")
+                raise secret_refused(name)
             if not 200 <= answer.status < 600:
                 self._status = None
                 raise BadGateway("unreadable_answer", f"{name} answered with the status {answer.status}.")

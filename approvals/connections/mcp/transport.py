@@ -13,7 +13,7 @@ from approvals.connections.credentials import Credentials
 from approvals.connections.echoes import Replacer
 from approvals.errors import Refusal
 from approvals.relay.outbound import Outbound
-from approvals.relay.refusals import BadGateway, NotServed
+from approvals.relay.refusals import BadGateway, NotServed, secret_refused
 from approvals.service.connections.opening import OpenConnection
 
 # The library parses an answer on the event loop.
@@ -88,7 +88,7 @@ class Transport(httpx2.AsyncBaseTransport):
         name, self.status = self._name, status if status >= 300 else self.status
         if status == 401:
             self._credentials.forget()
-            raise NotServed("secret_refused", f"The server's secret for {name} was refused. Tell an admin.")
+            raise secret_refused(name)
         if 300 <= status < 400:
             kind = NotServed if status in (301, 307, 308) else BadGateway
             raise kind(

@@ -5,12 +5,11 @@ from sqlmodel import col, select
 
 from approvals.service.actions.settle import settle_unknown
 from approvals.service.context import Db
-from approvals.service.service import Service
+from approvals.service.service import SWEEP_BATCH, Service
 from approvals.store.tables.runs import BEING_RELAYED, Action
 
 # A live server cuts a call off at its timeout, and has settled it well within this.
 GRACE_MS = 10_000
-_BATCH = 200
 
 
 def settle_abandoned(service: Service) -> None:
@@ -21,4 +20,4 @@ def settle_abandoned(service: Service) -> None:
 
 def _overdue(db: Db) -> list[str]:
     is_overdue = col(Action.allowed_ms) + col(Action.timeout_ms) < db.now_ms - GRACE_MS
-    return list(db.execute(select(Action.id).where(text(BEING_RELAYED), is_overdue).limit(_BATCH)).scalars())
+    return list(db.execute(select(Action.id).where(text(BEING_RELAYED), is_overdue).limit(SWEEP_BATCH)).scalars())

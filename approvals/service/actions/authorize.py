@@ -10,7 +10,7 @@ from approvals.enforcer.model_room import lowered_output
 from approvals.enforcer.repeats import DOUBT_CLEARED
 from approvals.enforcer.requests import ActionRequest, Settlement
 from approvals.enforcer.verdicts import COVERED, REPLACED, Deny
-from approvals.errors import CallerGone, Conflict
+from approvals.errors import CallerGone
 from approvals.service.actions.bulky import interpret_bulky
 from approvals.service.actions.edited import edits_to_compare, recognise_edit, what_to_send
 from approvals.service.actions.judge import ActionJudge
@@ -29,6 +29,7 @@ from approvals.service.permissions.callers import Caller
 from approvals.service.queries.cards import add_earlier_writes
 from approvals.service.runs.deadline import current_run
 from approvals.service.runs.holds import card_of
+from approvals.service.runs.state import refuse_if_not_started
 from approvals.service.runs.stop import stop_run
 from approvals.service.runs.tree import root_of
 from approvals.service.service import Service
@@ -126,8 +127,7 @@ def _answer(
     tx: Tx, prepared: PreparedRequest, *, may_wait: bool
 ) -> Decision | KnownRun | list[EditedCall] | Literal["mask"]:
     run = current_run(tx, prepared.agent, prepared.run_id)
-    if run.status == "granted":
-        raise Conflict("run_not_started", "This run has been granted but not picked up. Open its task to start it.")
+    refuse_if_not_started(run)
     if prepared.policy is not tx.context.policy:
         # This server had not met the run, or the policy has changed since the request was read.
         return known_run(tx, run)
@@ -146,14 +146,7 @@ def _answer(
         prepared.is_superseded = True
         tx.catch_up(known.held_ms)
         return Decision("deny", known.target_id, run_view(tx, run), reason="held", message=denial_message("held"))
-    if own and own.denial and own.denial.code == "held":
-        # `held` says nothing of the request itself, so a repeat is decided afresh.
-        own = None
-    if own and own.denial and own.denial.source in (DOUBT_CLEARED, REPLACED, COVERED):
-        # Its card has ended unanswered. The request has yet to get an answer of its own.
-        own = None
-    if own and own.denial and own.denial.code == "already_done" and own.operation != prepared.labels.operation:
-        # It had joined the card of an identical write, whose success is not its own.
+    if own and _must_be_judged_afresh(own, prepared):
         own = None
     if own and known and known.allowed and own.relayed and own.charge is None and not run.stop_reason:
         # A second `allow` would have the server make the call again.
@@ -179,6 +172,16 @@ def _answer(
         if prepared.kept and run.event_count > events_before:
             keep(tx, run, action.id, action.status, prepared.kept)
     return _decision(tx, run, action, prepared.intent, may_wait=may_wait)
+
+
+def _must_be_judged_afresh(own: Action, prepared: PreparedRequest) -> bool:
+    """Whether the denial that the request got when it last asked was not about the request itself."""
+    if own.denial is None:
+        return False
+    card_ended_unanswered = own.denial.source in (DOUBT_CLEARED, REPLACED, COVERED)
+    # It had joined the card of an identical write, whose success is not its own.
+    done_by_another = own.denial.code == "already_done" and own.operation != prepared.labels.operation
+    return own.denial.code == "held" or card_ended_unanswered or done_by_another
 
 
 def _decision(tx: Tx, run: Run, action: Action, intent: Intent, *, may_wait: bool) -> Decision:

@@ -5,19 +5,19 @@ from collections.abc import Mapping
 from approvals.enforcer.charging import may_correct
 from approvals.enforcer.requests import Settlement
 from approvals.enforcer.settlers import may_revise, unless_spent
+from approvals.service.actions.rows import existing_action
 from approvals.service.actions.settle import already_settled, book, stated_charge
 from approvals.service.context import Db, Tx
 from approvals.service.events import record, recording_refusal
 from approvals.service.inputs import parse_form
 from approvals.service.masking import masked_settlement
-from approvals.service.permissions.access import as_user, not_found
+from approvals.service.permissions.access import as_user
 from approvals.service.permissions.approvers import cancel_refusal
 from approvals.service.permissions.callers import Caller, Person
 from approvals.service.permissions.visibility import visible_run
 from approvals.service.runs.deadline import current_run
 from approvals.service.views.actions import ActionInRun, action_in_run
 from approvals.store import ids
-from approvals.store.tables.runs import Action
 
 
 def parse_resolve_form(typed: Mapping[str, object]) -> Settlement:
@@ -37,7 +37,7 @@ def resolve_action(tx: Tx, person: Person, action_id: str, settlement: Settlemen
         run = current_run(tx, person, ids.run_id_of(action_id), "action")
         if refusal := cancel_refusal(tx, user, run.profile, run.owner):
             raise refusal
-    action = _existing(tx, action_id)
+    action = existing_action(tx, action_id)
     before, settlement = action.charge, masked_settlement(settlement)
     charge = unless_spent(stated_charge(tx, action, settlement), before)
     if action.resolved_by and charge == before and settlement.reference in (None, action.reference):
@@ -53,11 +53,4 @@ def resolve_action(tx: Tx, person: Person, action_id: str, settlement: Settlemen
 
 def get_action(db: Db, caller: Caller, action_id: str) -> ActionInRun:
     run = visible_run(db, caller, ids.run_id_of(action_id), "action")
-    return action_in_run(db, _existing(db, action_id), run)
-
-
-def _existing(db: Db, action_id: str) -> Action:
-    action = db.get_for_update(Action, action_id)
-    if action is None:
-        raise not_found("action")
-    return action
+    return action_in_run(db, existing_action(db, action_id), run)

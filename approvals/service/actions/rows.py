@@ -1,7 +1,7 @@
 """The row that every decided action gets."""
 
 from approvals.enforcer.intent import Intent
-from approvals.service.context import Tx
+from approvals.service.context import Db, Tx
 from approvals.service.masking import ActionLabels
 from approvals.service.permissions.access import as_agent, not_found
 from approvals.service.permissions.callers import Caller
@@ -30,7 +30,11 @@ def new_action(tx: Tx, run: Run, intent: Intent, labels: ActionLabels) -> Action
 
 def own_action(tx: Tx, caller: Caller, action_id: str) -> tuple[Run, Action]:
     run = current_run(tx, as_agent(caller), ids.run_id_of(action_id), "action")
-    action = tx.get_for_update(Action, action_id)
+    return run, existing_action(tx, action_id)
+
+
+def existing_action(db: Db, action_id: str) -> Action:
+    action = db.get_for_update(Action, action_id)
     if action is None:
         raise not_found("action")
-    return run, action
+    return action

@@ -12,13 +12,10 @@ from approvals.service.notifications.announce import announce
 from approvals.service.notifications.deciders import away_deciders, away_people, deciders
 from approvals.service.permissions.card_groups import card_groups, in_groups
 from approvals.service.runs.deadline import enforce_deadline
-from approvals.service.service import Service
+from approvals.service.service import SWEEP_BATCH, Service
 from approvals.store import ids
 from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Run
-
-# Small enough that agents' requests get their turn between two batches.
-_BATCH = 200
 
 
 def escalate_waiting(service: Service) -> None:
@@ -29,7 +26,7 @@ def escalate_waiting(service: Service) -> None:
 
 def _cards_to_escalate(db: Db) -> list[str]:
     for is_due in (col(Card.escalates_ms) <= db.now_ms, *_short_of_approvers(db)):
-        if card_ids := list(db.execute(select(Card.id).where(is_due).limit(_BATCH)).scalars()):
+        if card_ids := list(db.execute(select(Card.id).where(is_due).limit(SWEEP_BATCH)).scalars()):
             return card_ids
     return []
 

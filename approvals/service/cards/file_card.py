@@ -72,8 +72,7 @@ def file_card(
 
 def _shows_all_of(intent: Intent) -> bool:
     """A model call's card has no prompt, and a connection's request may have a part that the rules cannot read."""
-    connection = intent.request.connection
-    return intent.kind != "model" and not (connection and connection.unreadable)
+    return intent.kind != "model" and not intent.unread_because
 
 
 def refile_card(
@@ -119,7 +118,7 @@ def card_action(intent: Intent) -> CardAction:
         recipients=intent.recipients,
         environment=", ".join(dict.fromkeys(intent.environments)) or None,
         method=request.method,
-        credential=request.connection.name if request.connection else request.credential,
+        credential=intent.credential_used,
         body_bytes=request.body_bytes,
         model=request.model,
         usage=request.usage.shown() if request.usage else None,

@@ -103,10 +103,8 @@ def _answer_card(tx: Tx, caller: Caller, user: User, budget: Budget, account: Ac
     run = enforce_deadline(tx, tx.require_for_update(Run, card.run_id))
     if card.status != "pending":
         return
-    action, need = (
-        tx.require_for_update(Action, ids.action_id_of(card.id)),
-        run.ledger.holds[ids.action_id_of(card.id)].need,
-    )
+    action = tx.require_for_update(Action, ids.action_id_of(card.id))
+    need = run.ledger.holds[action.id].need
     if not passed_limit(budget, account, need, with_holds=True):
         stop_paying_on_top(root_of(tx, run), action, need, account)
         card.concerns.accounts.remove(account.id)

@@ -14,7 +14,7 @@ from approvals.service.notifications.announce import announce
 from approvals.service.permissions.access import callers_run
 from approvals.service.permissions.callers import Caller
 from approvals.service.runs.stop import stop_run
-from approvals.service.service import Service
+from approvals.service.service import SWEEP_BATCH, Service
 from approvals.store import ids
 from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Action, Run
@@ -22,10 +22,8 @@ from approvals.store.tables.runs import Action, Run
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# Small enough that agents' requests get their turn between two batches.
-_BATCH = 200
 # Every read asks this first, and building it takes longer than running it.
-_OVERDUE = select(Run.id).where(RUN_IS_LIVE, Run.deadline_ms <= bindparam("now_ms")).limit(_BATCH)
+_OVERDUE = select(Run.id).where(RUN_IS_LIVE, Run.deadline_ms <= bindparam("now_ms")).limit(SWEEP_BATCH)
 
 
 def enforce_deadline(tx: Tx, run: Run) -> Run:

@@ -12,6 +12,7 @@ from approvals.service.inputs import Opening, invalid
 from approvals.service.permissions.callers import Agent
 from approvals.service.runs.deadline import current_run, enforce_deadline, offer_grant_if_still_asking
 from approvals.service.runs.limits import lowered_limits
+from approvals.service.runs.state import refuse_if_not_started
 from approvals.service.runs.tree import root_of
 from approvals.service.views.runs import limits_view
 from approvals.store import ids
@@ -31,8 +32,7 @@ def open_child(tx: Tx, agent: Agent, parent_id: str, opening: Opening) -> Run:
         raise invalid(dict.fromkeys(inherited, "cannot be given for a child run, which has its parent's"))
     if opening.profile not in (None, parent.profile):
         raise invalid({"profile": f"must be its parent's, {parent.profile}, or be left out"})
-    if parent.status == "granted":
-        raise Conflict("run_not_started", "This run has been granted but not picked up. Open its task to start it.")
+    refuse_if_not_started(parent)
     if parent.stop_reason:
         with tx.kept_if_refused():
             offer_grant_if_still_asking(tx, tx.require_for_update(Run, root.id), None)

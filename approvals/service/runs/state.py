@@ -23,6 +23,11 @@ def note_degradation(run: Run, now_ms: int) -> None:
     run.ledger.degraded = run.ledger.degraded or run.ledger.mode(run.limits, elapsed_ms(run, now_ms)) != "normal"
 
 
+def refuse_if_not_started(run: Run) -> None:
+    if run.status == "granted":
+        raise Conflict("run_not_started", "This run has been granted but not picked up. Open its task to start it.")
+
+
 def grant_conflict(db: Db, run: Run) -> Conflict | None:
     """Why a fresh run can now be neither granted nor declined."""
     if run.status != "stopped":

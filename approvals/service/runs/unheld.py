@@ -6,12 +6,9 @@ from approvals.enforcer.accounts import is_held
 from approvals.enforcer.policy.budgets import budget_of
 from approvals.service.context import Db, Tx
 from approvals.service.notifications.announce import announce_unrecorded
-from approvals.service.service import Service
+from approvals.service.service import SWEEP_BATCH, Service
 from approvals.store.tables.accounts import Account
 from approvals.store.tables.runs import Action, Run
-
-# Small enough that agents' requests get their turn between two batches.
-_BATCH = 200
 
 
 def note_held(root: Run, action: Action, account_id: str | None) -> None:
@@ -29,8 +26,8 @@ def announce_unheld(tx: Tx, root: Run) -> None:
 def announce_lifted_holds(service: Service) -> None:
     """A sweep, because other tasks' cards, a top-up, a new period and a new policy can each end an account's hold."""
     run_ids = service.read(_no_longer_held)
-    for start in range(0, len(run_ids), _BATCH):
-        service.write(_announce, run_ids[start : start + _BATCH])
+    for start in range(0, len(run_ids), SWEEP_BATCH):
+        service.write(_announce, run_ids[start : start + SWEEP_BATCH])
 
 
 def _no_longer_held(db: Db) -> list[str]:
