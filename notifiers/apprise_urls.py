@@ -8,7 +8,7 @@ from apprise import Apprise, AppriseAsset, NotifyFormat
 
 from .notifier import TIMEOUT_SECONDS
 
-# Apprise sends on threads of its own, to which it hands this on.
+# A context variable, because Apprise sends on threads of its own and copies the context to them.
 _sending: ContextVar[bool] = ContextVar("sending_through_apprise", default=False)
 
 # Apprise's warnings quote URLs, and so does urllib3's about a malformed answer.

@@ -76,10 +76,10 @@ class MailNotifier:
                     except (aiosmtplib.SMTPDataError, aiosmtplib.SMTPNotSupported) as error:
                         refused[email] = error
         except (aiosmtplib.SMTPException, OSError) as error:
-            raise Undelivered(f"Mail failed: {_words(error)}", retry=_may_pass(error), reached=reached) from None
+            raise Undelivered(f"Mail failed: {_words(error)}", retry=_is_temporary(error), reached=reached) from None
         if refused:
             listed = ", ".join(f"{email} ({_words(refusal)})" for email, refusal in refused.items())
-            retry = any(map(_may_pass, refused.values()))
+            retry = any(map(_is_temporary, refused.values()))
             raise Undelivered(f"The mail server refused {listed}.", retry=retry, reached=reached)
 
     def _smtp(self) -> aiosmtplib.SMTP:
@@ -121,7 +121,7 @@ def _recipients(db: Db, snapshot: Snapshot, event: str) -> list[str]:
         users = deciders(db, profile, owner, escalated=bool(card and card.escalated) and event != "card.filed")
         if card:
             of_budgets = [user for account in short_accounts(card) for user in budget_deciders(db, account.budget)]
-            users = users * is_for_the_profile(card) + of_budgets
+            users = users + of_budgets if is_for_the_profile(card) else of_budgets
     return list(dict.fromkeys(user.email for user in users if not (card and user.email in card.approved_by)))
 
 
@@ -143,7 +143,7 @@ def _words(error: Exception) -> str:
     return f"{error.code} {error.message}" if isinstance(error, aiosmtplib.SMTPResponseException) else str(error)
 
 
-def _may_pass(error: Exception) -> bool:
+def _is_temporary(error: Exception) -> bool:
     if isinstance(error, aiosmtplib.SMTPResponseException):
         return error.code < _FIRST_PERMANENT_CODE
     return not isinstance(error, aiosmtplib.SMTPNotSupported)

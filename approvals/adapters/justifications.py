@@ -10,6 +10,6 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 def as_justification(words: str | None) -> str | None:
     text = _UNSTORABLE.sub("\ufffd", (words or "").strip()[: _MOST_CHARACTERS + 1])
     if len(text) > _MOST_CHARACTERS:
-        # Half of a secret would no longer be known for one, and masked.
+        # The cut word is dropped: half of a secret would not be recognised, and so would not be masked.
         text = text.rstrip("".join(map(chr, range(33, 127))))[:_MOST_CHARACTERS] + "…"
     return text or None

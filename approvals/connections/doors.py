@@ -1,7 +1,7 @@
 """The ways in to a connection, put together."""
 
 from approvals.asgi.bearer import Bearers
-from approvals.connections.held import HeldConnections
+from approvals.connections.cache import ConnectionCache
 from approvals.connections.http.routes import HttpRoutes
 from approvals.connections.http.sender import HttpSender
 from approvals.connections.mcp.route import McpRoute
@@ -11,7 +11,7 @@ from approvals.relay.relay import Relay
 
 class ConnectionDoors:
     def __init__(self, relay: Relay, bearers: Bearers) -> None:
-        connections = HeldConnections(relay)
+        connections = ConnectionCache(relay)
         http = HttpSender(relay, connections)
         # Its route is one of the JSON API's.
         self.ssh = SshSender(relay, connections)

@@ -45,7 +45,7 @@ def find_concerns(
     for place, rule in intent.rules.items():
         if rule.ask:
             concerns.add("policy_rule", f"{place}.ask", *words.rule_asks(intent, place))
-        elif rule.ask_above_usd is not None and _may_pass(intent, rule.ask_above_usd):
+        elif rule.ask_above_usd is not None and _may_exceed(intent, rule.ask_above_usd):
             concerns.add("policy_rule", f"{place}.ask_above_usd", *words.rule_asks(intent, place))
     for reason in intent.waived:
         sources.pop(reason, None)
@@ -63,7 +63,7 @@ def add_over_budget(concerns: Concerns, run: RunState, need: Need, over: Stop, *
         concerns.add("over_budget", over.source, text)
 
 
-def _may_pass(intent: Intent, amount: int) -> bool:
+def _may_exceed(intent: Intent, amount: int) -> bool:
     return intent.greatest_amount is None or intent.greatest_amount > amount
 
 
@@ -129,7 +129,7 @@ def _is_unknown_tool(history: History, intent: Intent) -> bool:
     return intent.is_undeclared and not history.is_remembered("tool", intent.request.name)
 
 
-def accept(run: RunState, concerns: Concerns, access: str) -> None:
+def apply_approval(run: RunState, concerns: Concerns, access: str) -> None:
     """What an approval settles for the rest of the run, beyond its own action."""
     scope = run.scope
     scope.approved_recipients = list(dict.fromkeys(scope.approved_recipients + concerns.new_recipients))

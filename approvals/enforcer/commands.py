@@ -74,7 +74,7 @@ class CommandReader:
             self._found.asking_programs.update(
                 *map(reading.programs_behind, (*reading.findings, *environments, *places))
             )
-        # Every verdict goes through these, and a command can name a hundred thousand.
+        # Every verdict scans `touched`, and a command can name a hundred thousand places.
         if len(self._found.touched) > MAX_PLACES:
             self._found.touched = list(islice(filter(self._profile.blocked.touch, self._found.touched), 1))
         return self._found

@@ -84,7 +84,7 @@ class Writes(Struct, tag="writes"):
     done_in_run: str | None = None
     # Of the first successes, in order.
     references: list[str | None] = field(default_factory=list)
-    # The next counts belong to this opening of the task.
+    # The counts below belong to this opening of the task, and start again with the next.
     opening: str = ""
     succeeded_in_opening: int = 0
     replayed: int = 0
@@ -146,7 +146,8 @@ class Writes(Struct, tag="writes"):
             self.succeeded += 1
             self.succeeded_in_opening += self.latest_opening == self.opening
             self.done_in_run = max(self.done_in_run or "", run_id)
-            self.references += [reference] * (len(self.references) < MOST_REFERENCES)
+            if len(self.references) < MOST_REFERENCES:
+                self.references.append(reference)
         elif outcome == "succeeded" and self.succeeded == 1:
             self.references = [reference]
 

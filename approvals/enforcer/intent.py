@@ -26,7 +26,7 @@ from approvals.values.money import parse_cents, parse_usd
 from approvals.values.recipients import parse_recipients
 
 _STRICTNESS = {"read": 0, "write": 1, "message": 2}
-# Those whose `command` is Bash. PowerShell's is not read.
+# The tools whose `command` argument is Bash. PowerShell commands are not read.
 _SHELL_TOOLS = {"Bash", "Monitor"}
 
 # The operation of a request through an HTTP connection is its call id, a space and a digest.
@@ -34,11 +34,11 @@ _RANDOM_CALL_ID = re.compile(r"(stripe-node-retry-)?[0-9a-f]{8}(-[0-9a-f]{4}){3}
 
 
 def is_random_call_id(operation: str | None) -> bool:
-    """An SDK draws a new one for each call, so it tells a resend, but says nothing of which work this is."""
+    """An SDK makes up such an id for each call, so it identifies a resend but not the piece of work."""
     return bool(operation and _RANDOM_CALL_ID.fullmatch(operation))
 
 
-class Least(Struct, frozen=True):
+class LeastOutput(Struct, frozen=True):
     """A model call with its output cap as low as its caller can set it, which is `spare_tokens` lower."""
 
     output_tokens: int
@@ -68,7 +68,7 @@ class Intent(Struct):
     states_payout: bool = False
     tokens: int | None = None
     unpriced_model: bool = False
-    least: Least | None = None
+    least: LeastOutput | None = None
     # The matching rules, by their place in the file.
     rules: dict[str, ToolRule] = field(default_factory=dict)
     # For the rules that always ask: each argument in `where`, the pattern that fits, and the text that it fits.
@@ -87,7 +87,7 @@ class Intent(Struct):
         return self.secrets.get(text, text)
 
     def spellings(self, text: str) -> set[str]:
-        """What an approval of it may say. One from before it was known for a secret has it in full."""
+        """The forms in which an approval may name it: masked, or in full if stored before it counted as a secret."""
         return {text, self.stored_form(text)}
 
     @property
@@ -96,7 +96,7 @@ class Intent(Struct):
 
     @property
     def unread_because(self) -> str | None:
-        """For a request through a connection that may say more than its arguments do."""
+        """Why the rules cannot read all of a request through a connection, or None if they can."""
         return self.request.connection.unreadable if self.request.connection else None
 
     @property
@@ -364,10 +364,10 @@ def _price(intent: Intent, policy: Policy, now_ms: int) -> None:
                 intent.least = _least(policy, request.model, usage, now_ms)
 
 
-def _least(policy: Policy, model: str, usage: Usage, now_ms: int) -> Least | None:
+def _least(policy: Policy, model: str, usage: Usage, now_ms: int) -> LeastOutput | None:
     least = usage.with_least_output()
     spare, cost = usage.output_tokens - least.output_tokens, price(policy.prices, (model,), least, now_ms)
-    return Least(least.output_tokens, spare, cost.nanos, least.total) if spare and cost else None
+    return LeastOutput(least.output_tokens, spare, cost.nanos, least.total) if spare and cost else None
 
 
 def _raise_cost(intent: Intent, cost: int | None) -> None:

@@ -253,12 +253,12 @@ class Ledger(Struct):
         self._count_unknown_payouts((charge.payout is None) - was_unknown)
 
     def _count_unknown_payouts(self, more: int) -> None:
-        """No total has them, so whoever reads one must be told."""
+        """Payouts of unknown amount are in no total, so their number is shown beside the totals."""
         if more:
             self.counts[UNKNOWN_PAYOUTS] = self.count(UNKNOWN_PAYOUTS) + more
 
     def mode(self, limits: Limits, elapsed_ms: int) -> Mode:
-        """The rung of the ladder, by whichever of time, actions, settled cost and settled tokens is most used."""
+        """The run's mode, set by whichever of time, actions, settled cost and settled tokens is most used."""
         percent = max(
             elapsed_ms * 100 // (limits.max_time or 1),
             self.counts.get("actions", 0) * 100 // (limits.max_actions or 1),

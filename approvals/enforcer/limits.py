@@ -62,7 +62,7 @@ def kept_out_by_holds(run: RunState, intent: Intent, need: Need) -> bool:
 
 
 def rationed(run: RunState, intent: Intent, now_ms: int) -> Deny | None:
-    """A tool's own cap, and the ladder."""
+    """Denies a call past its rule's `max_calls`, and optional work once the run's mode is reduced or essential."""
     optional = None
     for place, rule in intent.rules.items():
         if rule.max_calls is not None and run.root.ledger.count(rule.counter) >= rule.max_calls:

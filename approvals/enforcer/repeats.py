@@ -116,7 +116,7 @@ def _identical(history: History, intent: Intent) -> Writes | None:
 
 
 def _has_resumed(run: RunState, history: History, intent: Intent) -> bool:
-    """Only a costly write is worth a card."""
+    """Resuming matters only for a costly write, since no other is worth a card."""
     return run.scope.has_resumed(history.tool) and intent.is_costly_to_repeat
 
 

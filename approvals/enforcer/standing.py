@@ -76,7 +76,7 @@ def scope_of(intent: Intent, concerns: Concerns) -> Scope | None:
 
 
 def _programs(intent: Intent, reasons: list[CardReason]) -> list[str]:
-    """Those that ask. Where a reason is about the call as a whole, every one of them does."""
+    """The programs that give a reason to ask, or all of them where a reason is about the call as a whole."""
     commands, request = intent.commands, intent.request
     if commands is None:
         return []

@@ -67,7 +67,8 @@ class Concerns(Struct):
         if text and sum(why.reason == reason for why in self.why) < MOST_WHYS_PER_REASON:
             # A mark that is cut short is still found in the command, which the card shows whole.
             why = Why(reason, text, marked[:LONGEST_MARK] if marked else None)
-            self.why += [] if why in self.why else [why]
+            if why not in self.why:
+                self.why.append(why)
 
     def in_words(self) -> list[Why]:
         """Every reason, in order. One with no words of its own has the general ones."""

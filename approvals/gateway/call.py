@@ -7,7 +7,7 @@ from aiohttp import ClientResponse
 
 from approvals.clock import Clock
 from approvals.errors import Refusal
-from approvals.gateway.output_caps import mended
+from approvals.gateway.output_caps import corrected_request
 from approvals.gateway.upstream import Upstream, returned_headers
 from approvals.model_calls import Meter, ModelRequest
 from approvals.model_calls.apis import Json
@@ -17,7 +17,7 @@ from approvals.relay.refusals import error_document
 from approvals.relay.reply import HttpReply, ids_of
 from approvals.service.views.actions import Decision
 
-_MOST_MENDS = 8
+_MOST_CORRECTIONS = 8
 
 
 class _Embeddings(msgspec.Struct):
@@ -46,7 +46,7 @@ class ModelCall:
         self._ending = b""
 
     async def make(self) -> None:
-        for mends_left in range(_MOST_MENDS, -1, -1):
+        for corrections_left in range(_MOST_CORRECTIONS, -1, -1):
             call = self.meter.call
             async with self._upstream.call(call.content) as answer:
                 self.meter.begin(answer.status, answer.content_type)
@@ -54,8 +54,8 @@ class ModelCall:
                     return await self._stream(answer)
                 body = await self._upstream.read(answer)
             # A request that was refused as invalid has cost nothing.
-            if mends_left and answer.status in (400, 422):
-                instead = await asyncio.to_thread(mended, call, body, cap_is_ours=self._cap_is_ours)
+            if corrections_left and answer.status in (400, 422):
+                instead = await asyncio.to_thread(corrected_request, call, body, cap_is_ours=self._cap_is_ours)
                 if instead:
                     self.meter = Meter(instead)
                     continue

@@ -26,7 +26,7 @@ def with_chat_cap(provider: Provider, body: Json, model: str, default: int) -> J
     return body
 
 
-def mended(call: ModelRequest, refusal: bytes, *, cap_is_ours: bool) -> ModelRequest | None:
+def corrected_request(call: ModelRequest, refusal: bytes, *, cap_is_ours: bool) -> ModelRequest | None:
     """The request to send instead, if the provider has refused something that the gateway put in it.
 
     No list says how much output each model allows, and a small context leaves less, so a cap is halved until it fits.

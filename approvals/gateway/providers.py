@@ -5,8 +5,8 @@ from typing import Self
 
 from pydantic import SecretStr
 
+from approvals.connections.cache import CachedConnection
 from approvals.connections.credentials import Credentials
-from approvals.connections.held import HeldConnection
 from approvals.gateway.settings import GatewaySettings
 from approvals.service.connections.model_hosts import deployments_in, is_azure
 from approvals.service.connections.opening import OpenConnection
@@ -24,10 +24,10 @@ class Provider:
     deployments: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, held: HeldConnection) -> Self:
-        name, target = held.record.name, held.record.target
+    def of(cls, cached: CachedConnection) -> Self:
+        name, target = cached.record.name, cached.record.target
         deployments = deployments_in(target.options.get("deployments", ""))
-        return cls(name, target.kind, target.address, held.credentials, held.record, deployments)
+        return cls(name, target.kind, target.address, cached.credentials, cached.record, deployments)
 
     @property
     def is_openai_or_azure(self) -> bool:

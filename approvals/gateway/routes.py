@@ -12,7 +12,7 @@ from starlette.types import Receive, Scope, Send
 from approvals.asgi.bearer import Bearers
 from approvals.asgi.bodies import read_body
 from approvals.asgi.faults import answer
-from approvals.connections.held import HeldConnection, HeldConnections
+from approvals.connections.cache import CachedConnection, ConnectionCache
 from approvals.enforcer.requests import ActionRequest
 from approvals.errors import NotFound, Refusal
 from approvals.gateway.call import ModelCall
@@ -46,7 +46,7 @@ class Gateway:
     def __init__(self, relay: Relay, bearers: Bearers) -> None:
         settings = load_settings(GatewaySettings, relay.service.context.environ)
         self._relay, self._bearers, self._wait_ms = relay, bearers, settings.wait
-        self._providers, self._connections = providers_in(settings), HeldConnections(relay)
+        self._providers, self._connections = providers_in(settings), ConnectionCache(relay)
         self._reader = RequestReader(settings.max_output_tokens, KnownPrompts())
         self.routes = [Route("/gateway/{rest:path}", self)]
 
@@ -64,12 +64,12 @@ class Gateway:
         if provider := self._providers.get(name):
             return await self._forward(request, send, agent, provider, path, raw)
 
-        async def through(held: HeldConnection) -> Response | None:
+        async def through(cached: CachedConnection) -> Response | None:
             try:
-                return await self._forward(request, send, agent, Provider.of(held), path, raw)
+                return await self._forward(request, send, agent, Provider.of(cached), path, raw)
             except NotFound:
                 # The route may be right for what the connection has since become.
-                await asyncio.to_thread(self._relay.service.read, require_unchanged, held.record)
+                await asyncio.to_thread(self._relay.service.read, require_unchanged, cached.record)
                 raise
 
         try:

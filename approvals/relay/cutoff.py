@@ -50,7 +50,7 @@ def hang_up(until_gone: Callable[[], Awaitable[object]]) -> Watch:
 
 
 def cancellation(service: Service, run_id: str) -> Watch:
-    """By a person, or by a server that can wait no longer to stop. Any other stop of the run lets the call finish."""
+    """Ends a call when its run is cancelled or the server's time to stop is up. Other stops let it finish."""
 
     async def watch() -> Refusal:
         loop, woken = asyncio.get_running_loop(), asyncio.Event()
@@ -59,7 +59,7 @@ def cancellation(service: Service, run_id: str) -> Watch:
             loop.call_soon_threadsafe(woken.set)
 
         service.store.wakeups.subscribe(run_id, wake)
-        # A cancel may have come between the allow and now. A call that is over at once is spared the look.
+        # The run may have been cancelled before this subscribed. The delay spares quick calls that query.
         first_look = loop.call_later(_FIRST_LOOK_SECONDS, woken.set)
         try:
             while True:

@@ -81,7 +81,7 @@ class Outbound:
                 allow_redirects=False,
                 proxy=self.proxy_for(url),
                 ssl=self.tls,
-                middlewares=(_never_again,) if writes else (),
+                middlewares=(_without_resending,) if writes else (),
             ) as answer:
                 yield answer
         except aiohttp.ClientConnectorCertificateError as error:
@@ -106,7 +106,7 @@ class Outbound:
             await session.close()
 
 
-async def _never_again(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
+async def _without_resending(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> aiohttp.ClientResponse:
     """On these two errors aiohttp would send a PUT or a DELETE a second time."""
     try:
         return await send(request)

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 from approvals.errors import Conflict
 from approvals.keyring import Keyring
 from approvals.service.context import Tx
-from approvals.service.late_requests import take_room
+from approvals.service.late_requests import take_late_request_slot
 from approvals.service.permissions.callers import Caller, Person
 from approvals.service.service import Service
 from approvals.store import ids
@@ -54,7 +54,7 @@ def keep_record(tx: Tx, key: IdempotencyKey | None, target_id: str, *, allowed: 
         known.target_id, known.allowed, known.held_ms = target_id, allowed, None
 
 
-def keep_held(tx: Tx, key: IdempotencyKey | None, action_id: str) -> None:
+def record_held_answer(tx: Tx, key: IdempotencyKey | None, action_id: str) -> None:
     """Notes when the request was told `held`. It keeps any action that it already had."""
     if key:
         known = tx.get_for_update(IdempotencyRecord, key.record_id)
@@ -70,7 +70,12 @@ def once(tx: Tx, key: IdempotencyKey | None, do: Callable[[], T], show: Callable
         return show(known.target_id)
     events_before = run and run.event_count
     result = do()
-    if run is None or run.event_count != events_before or ids.run_id_of(result.id) != run.id or take_room(run):
+    if (
+        run is None
+        or run.event_count != events_before
+        or ids.run_id_of(result.id) != run.id
+        or take_late_request_slot(run)
+    ):
         keep_record(tx, key, result.id)
     return result
 

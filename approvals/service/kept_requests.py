@@ -74,7 +74,7 @@ def _named(intent: Intent) -> list[str]:
 
 
 def kept_settlement(keyring: Keyring, settlement: Settlement) -> Kept:
-    """A result's digest need only be told from other results'."""
+    """The result's digest is hashed again, since a replay only needs to tell one result from another."""
     fields = masked_for_replay(_body(settlement))
     if settlement.result_digest:
         fields["result_digest"] = keyring.digest(settlement.result_digest)
@@ -100,7 +100,7 @@ _decode = msgspec.json.Decoder(Kept).decode
 
 
 def open_kept(keyring: Keyring, row: KeptRequest) -> Kept | None:
-    """None if it is not as it was written."""
+    """None if the row has been altered, or cannot be decrypted."""
     plain = keyring.unseal(_purpose(row.kept_ms), row.sealed, ids.run_id_of(row.id).encode(), row.kept_ms)
     return _decode(plain) if plain else None
 

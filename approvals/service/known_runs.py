@@ -22,7 +22,7 @@ class KnownRun(NamedTuple):
 
 
 class KnownRuns(dict[str, KnownRun]):
-    """It starts afresh when it is full."""
+    """A cache by run id, which is emptied when it is full."""
 
     def __setitem__(self, run_id: str, run: KnownRun) -> None:
         if len(self) >= _MOST_KNOWN:

@@ -163,7 +163,7 @@ def masked_concerns(intent: Intent, concerns: Concerns) -> Concerns:
 
 
 def masked_scope(keyring: Keyring, intent: Intent, concerns: Concerns) -> Scope | None:
-    """Like a card's reasons, it is short and needs the verdict."""
+    """This runs on the writer's thread, as it needs the verdict. A scope is short."""
     if (scope := scope_of(intent, concerns)) is None:
         return None
 
@@ -176,7 +176,7 @@ def masked_scope(keyring: Keyring, intent: Intent, concerns: Concerns) -> Scope 
 
 
 def masked_denial(denial: Deny) -> Deny:
-    """A block names the place that the agent asked for. Like a card's reasons, it is short and needs the verdict."""
+    """A block names the place that the agent asked for. Its text is short, so the writer's thread may mask it."""
     if denial.code != "blocked" or not denial.detail:
         return denial
     return msgspec.structs.replace(denial, detail=shorten(mask_text(denial.detail[:LONGEST_MARK]), _WHY_LENGTH))
@@ -185,7 +185,7 @@ def masked_denial(denial: Deny) -> Deny:
 def _masked_why(why: Why) -> Why:
     marked = why.marked
     if marked and len(marked) >= LONGEST_MARK:
-        # The word at which it was cut may be half of a secret, which no pattern would know.
+        # The word at which it was cut may be half of a secret, which no pattern would recognise.
         marked = marked.rpartition(" ")[0]
     text = shorten(mask_text(why.text[:LONGEST_MARK]), _WHY_LENGTH)
     return Why(why.reason, text, mask_text(marked) if marked else None)

@@ -1,4 +1,8 @@
-"""An open installation. A door hands it a verb: `service.write(approve_card, person, card_id, approval)`."""
+"""An open installation, which runs queries and verbs: `service.write(approve_card, person, card_id, approval)`.
+
+A verb is a function that changes something, and takes the transaction first. A door is any way in that calls one:
+the pages, the API, Slack or the command line.
+"""
 
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Concatenate, ParamSpec, Self, TypeVar
@@ -36,7 +40,7 @@ class Service:
         except OSError as error:
             raise SetupError(f"cannot use {error.filename}: {error.strerror}") from None
         migrate(database)
-        # Claiming the database tells which secret it is under.
+        # The empty keyring is replaced by `claim_database`, which finds out which secret the database uses.
         self.context = Context(environ, settings, Keyring(""), policy_file)
         self.store = Store(database, clock, self.context)
         self.clock = self.store.clock

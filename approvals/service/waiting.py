@@ -50,7 +50,7 @@ async def wait_for(
                 answer, pause = await attempt(last, waiting.is_gone)
                 if last or pause is None:
                     return answer
-                # What it has only now begun to listen to may have been woken since the attempt.
+                # A topic added just now may have been woken since the attempt, so then it looks again at once.
                 if not listener.listen_to(more_topics(answer)):
                     waited.set(True)
                     watching = watching or asyncio.create_task(_wake_when_gone(waiting, listener))

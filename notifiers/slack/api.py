@@ -21,8 +21,8 @@ SLACK = "slack"
 
 _NEW_TOKEN = "Copy the token again from the app's settings in Slack."
 _MAY_NOT_POST = "Let the app post in the channel, or choose another."
-# Trying these again changes nothing until a person has acted.
-_LASTING = {
+# Errors that no retry fixes until a person has acted, each with what that person should do.
+_PERMANENT_ERRORS = {
     "not_in_channel": "Invite the app: type /invite @approvals in the channel.",
     "channel_not_found": "Check the channel's id, and if it is private type /invite @approvals in it.",
     "is_archived": "Unarchive the channel, or choose another.",
@@ -57,7 +57,7 @@ class SlackFailure(Undelivered):
     """`code` is Slack's own, where it gave one."""
 
     def __init__(self, code: str | None, message: str, *, retry_after_s: float | None = None) -> None:
-        super().__init__(message, retry=code not in _LASTING, retry_after_s=retry_after_s)
+        super().__init__(message, retry=code not in _PERMANENT_ERRORS, retry_after_s=retry_after_s)
         self.code = code
 
 
@@ -100,7 +100,7 @@ class SlackApi:
                 raise
 
     async def tell_in_thread(self, channel: str, thread_ts: str, member_id: str, message: Json) -> None:
-        """Privately. Through a `response_url`, Slack documents only public replies in a thread."""
+        """Replies privately. Through a `response_url`, Slack documents only public replies in a thread."""
         place: Json = {"channel": channel, "thread_ts": thread_ts, "user": member_id}
         await answer_to(self.web.chat_postEphemeral(**place, **message, **_AS_WRITTEN))
 
@@ -130,4 +130,6 @@ def _refusal(response: Any) -> SlackFailure:
     if response.status_code == HTTPStatus.TOO_MANY_REQUESTS or code in _RATE_LIMITED:
         wait_s = retry_after_s(response.headers) or 1
         return SlackFailure(code, "Slack is limiting the rate of messages (ratelimited).", retry_after_s=wait_s)
-    return SlackFailure(code, f"Slack answered {code or response.status_code}. {_LASTING.get(code or '', '')}".strip())
+    return SlackFailure(
+        code, f"Slack answered {code or response.status_code}. {_PERMANENT_ERRORS.get(code or '', '')}".strip()
+    )

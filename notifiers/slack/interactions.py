@@ -18,7 +18,7 @@ from .members import Members, Unconfirmed
 
 T = TypeVar("T")
 
-_PATIENCE_SECONDS = 1.5
+_ACKNOWLEDGE_WITHIN_SECONDS = 1.5
 _STILL_WORKING = "Still working on it. The card will show the outcome."
 _MONEY_FIELDS = ("add_usd", "max_cost_usd")
 _MENDED_BY_EDITING = ("invalid_request", "unchanged", "edit_refused", "needs_admin")
@@ -76,7 +76,7 @@ class Interactions:
                 await self._open(form, payload["trigger_id"])
         except Refusal as error:
             refusal = error
-        self._start(self._mend(payload, target_id, is_stale=isinstance(refusal, Conflict)))
+        self._start(self._redraw_if_needed(payload, target_id, is_stale=isinstance(refusal, Conflict)))
         if refusal:
             await self._explain(payload, _explanation(refusal))
 
@@ -94,7 +94,7 @@ class Interactions:
             message = f"The form did not open, and nothing was done. Press the button again. {failure}"
             raise Unavailable("slack_unavailable", message) from None
 
-    async def _mend(self, payload: Json, target_id: str, *, is_stale: bool) -> None:
+    async def _redraw_if_needed(self, payload: Json, target_id: str, *, is_stale: bool) -> None:
         channel, ts = payload["container"]["channel_id"], payload["container"]["message_ts"]
         if is_stale or not await asyncio.to_thread(self._service.read, is_known_message, channel, ts):
             # A grant's button names the run, and may stand on the message of its expired card.
@@ -143,7 +143,7 @@ def _explanation(refusal: Refusal) -> Json:
 
 
 async def _in_time(task: asyncio.Task[Any]) -> bool:
-    await asyncio.wait([task], timeout=_PATIENCE_SECONDS)
+    await asyncio.wait([task], timeout=_ACKNOWLEDGE_WITHIN_SECONDS)
     return task.done()
 
 

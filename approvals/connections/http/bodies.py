@@ -1,4 +1,4 @@
-"""Reading a request's body for the rules. Where servers could read it in another way, that is said."""
+"""Reading a request's body for the rules. A body that servers could read in another way is marked unreadable."""
 
 import hashlib
 import json
@@ -67,7 +67,7 @@ def require_plain(fields: Any) -> None:
     pending = [fields]
     for value in pending:
         pending += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-        # Go takes a long s in a name for an s, and rules would not.
+        # Go's JSON reader matches a long s (U+017F) in a field's name with a plain s, and rules would not.
         if isinstance(value, dict) and any(not name.isascii() and name.casefold().isascii() for name in value):
             raise Unreadable("has a field whose name some servers take for another")
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import msgspec
 from aiohttp import ClientResponse
 
-from approvals.connections.held import HeldConnection
+from approvals.connections.cache import CachedConnection
 from approvals.connections.http.answers import AnswerFilter
 from approvals.connections.http.request import HttpRequest
 from approvals.enforcer.codes import Outcome
@@ -45,13 +45,19 @@ class HttpCall:
     def __init__(
         self,
         outbound: Outbound,
-        held: HeldConnection,
+        cached: CachedConnection,
         request: HttpRequest,
         admitted: Admitted,
         reply: Reply,
         own_url: str,
     ) -> None:
-        self._outbound, self._held, self._request, self._reply, self._own_url = outbound, held, request, reply, own_url
+        self._outbound, self._cached, self._request, self._reply, self._own_url = (
+            outbound,
+            cached,
+            request,
+            reply,
+            own_url,
+        )
         self._decision, self._intent = admitted
         self._is_sent = self._is_whole = False
         self._status: int | None = None
@@ -62,7 +68,7 @@ class HttpCall:
         self.caller_left = False
 
     async def make(self) -> None:
-        request, credentials, name = self._request, self._held.credentials, self._held.record.name
+        request, credentials, name = self._request, self._cached.credentials, self._cached.record.name
         method, url, body = request.method, request.url, request.body
         headers = await credentials.signed(method, url, request.headers | {"accept-encoding": "identity"}, body)
         self._is_sent = True
@@ -74,7 +80,7 @@ class HttpCall:
             if not 200 <= answer.status < 600:
                 self._status = None
                 raise BadGateway("unreadable_answer", f"{name} answered with the status {answer.status}.")
-            await self._pass_on(answer, AnswerFilter(answer, self._held.record, credentials.masks, self._own_url))
+            await self._pass_on(answer, AnswerFilter(answer, self._cached.record, credentials.masks, self._own_url))
 
     async def _pass_on(self, answer: ClientResponse, shown: AnswerFilter) -> None:
         headers, length = shown.headers() + ids_of(self._decision) + self._from_the_approver(), answer.content_length
@@ -90,10 +96,8 @@ class HttpCall:
             if not (piece := await answer.content.readany()):
                 self._beginning += shown.end()
                 whole_length = (b"content-length", b"%d" % len(self._beginning))
-                self._is_whole, self.ending = (
-                    True,
-                    Ending(bytes(self._beginning), answer.status, [*headers, whole_length]),
-                )
+                self._is_whole = True
+                self.ending = Ending(bytes(self._beginning), answer.status, [*headers, whole_length])
                 return
             self._beginning += shown.feed(piece)
         await self._reply.start(answer.status, headers + stated_length if shown.keeps_length else headers)

@@ -18,7 +18,7 @@ _KEPT_MS = 2 * MINUTE_MS
 
 
 @dataclass(slots=True)
-class _First:
+class _Original:
     # None once it is over.
     call: HttpCall | None
     over: asyncio.Event = field(default_factory=asyncio.Event)
@@ -27,12 +27,12 @@ class _First:
 
 
 class Resends:
-    """A request with a call id, such as an idempotency key, is known for a resend. Any other is one only if the
+    """A request with a call id, such as an idempotency key, is recognised as a resend. Any other is one only if the
     first one's caller hung up."""
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._firsts: dict[Hashable, _First] = {}
+        self._firsts: dict[Hashable, _Original] = {}
 
     async def missed_answer(self, key: Hashable, *, has_id: bool) -> Ending | None:
         first = self._firsts.get(key)
@@ -47,7 +47,7 @@ class Resends:
     def under_way(self, key: Hashable, call: HttpCall, *, has_id: bool) -> Iterator[None]:
         if len(self._firsts) >= _MOST_KEPT:
             del self._firsts[next(iter(self._firsts))]
-        first = self._firsts[key] = _First(call)
+        first = self._firsts[key] = _Original(call)
         try:
             yield
         finally:

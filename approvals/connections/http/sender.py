@@ -3,7 +3,7 @@
 from functools import partial
 
 from approvals.connections.asking import approved_changes
-from approvals.connections.held import HeldConnection, HeldConnections
+from approvals.connections.cache import CachedConnection, ConnectionCache
 from approvals.connections.http.call import Ending, HttpCall
 from approvals.connections.http.editing import with_changes
 from approvals.connections.http.request import HttpRequest, Incoming
@@ -21,7 +21,7 @@ _LARGE_BYTES = 16 * 1024
 
 
 class HttpSender:
-    def __init__(self, relay: Relay, connections: HeldConnections) -> None:
+    def __init__(self, relay: Relay, connections: ConnectionCache) -> None:
         self._relay, self._connections = relay, connections
         self._resends = Resends(relay.service.clock)
 
@@ -32,19 +32,19 @@ class HttpSender:
         """
         return await self._connections.use(name, ("http",), partial(self._send, asker, incoming, reply))
 
-    async def _send(self, asker: Asker, incoming: Incoming, reply: Reply, held: HeldConnection) -> Ending | Refusal:
-        relay, request = self._relay, await self._read(asker, held, incoming)
+    async def _send(self, asker: Asker, incoming: Incoming, reply: Reply, cached: CachedConnection) -> Ending | Refusal:
+        relay, request = self._relay, await self._read(asker, cached, incoming)
         has_id, task = request.action.operation is not None, asker.task and asker.task.task_id
-        key = (asker.agent, task, held.record.name, request.digest, request.action.operation)
+        key = (asker.agent, task, cached.record.name, request.digest, request.action.operation)
         if missed := await self._resends.missed_answer(key, has_id=has_id):
             await relay.admission.confirm(asker.agent)
             return missed
         try:
-            admitted = await relay.admission.admit(asker, request.action, held.record)
+            admitted = await relay.admission.admit(asker, request.action, cached.record)
         except NotAllowed as refusal:
-            request = await self._edited(asker, held, incoming, request, refusal)
-            admitted = await relay.admission.admit(asker, request.action, held.record)
-        call = HttpCall(relay.outbound, held, request, admitted, reply, incoming.own_url)
+            request = await self._edited(asker, cached, incoming, request, refusal)
+            admitted = await relay.admission.admit(asker, request.action, cached.record)
+        call = HttpCall(relay.outbound, cached, request, admitted, reply, incoming.own_url)
         calling = relay.carry_out(admitted.decision, call, call.unless_it_writes(hang_up(asker.waiting.until_gone)))
         if admitted.intent.writes:
             with self._resends.under_way(key, call, has_id=has_id):
@@ -54,14 +54,14 @@ class HttpSender:
         return call.explained(fault) if fault else call.ending
 
     async def _edited(
-        self, asker: Asker, held: HeldConnection, incoming: Incoming, request: HttpRequest, refusal: NotAllowed
+        self, asker: Asker, cached: CachedConnection, incoming: Incoming, request: HttpRequest, refusal: NotAllowed
     ) -> HttpRequest:
         """The request as an approver has changed it. Otherwise the refusal stands, and says what to send."""
         service = self._relay.service
         changes = await approved_changes(service, refusal)
         try:
             changed = await service.shares.of(asker.agent).on_thread(partial(with_changes, incoming, request, changes))
-            edited = await self._read(asker, held, changed)
+            edited = await self._read(asker, cached, changed)
         except (Refusal, ValueError):
             raise refusal from None
         if not is_same(edited.action.arguments, merged(request.action.arguments, changes)):
@@ -71,8 +71,8 @@ class HttpSender:
         edited.changes = changes
         return edited
 
-    async def _read(self, asker: Asker, held: HeldConnection, incoming: Incoming) -> HttpRequest:
-        read = partial(HttpRequest, self._relay.service.context.keyring, held.record, incoming)
+    async def _read(self, asker: Asker, cached: CachedConnection, incoming: Incoming) -> HttpRequest:
+        read = partial(HttpRequest, self._relay.service.context.keyring, cached.record, incoming)
         is_compressed = any(name == b"content-encoding" for name, _ in incoming.headers)
         is_large = is_compressed or len(incoming.body) + len(incoming.query) > _LARGE_BYTES
         share = self._relay.service.shares.of(asker.agent)

@@ -11,7 +11,7 @@ import msgspec
 
 from approvals.client.comments import approval_note
 from approvals.connections.asking import admit_as_edited, refuse_own_token
-from approvals.connections.held import HeldConnection, HeldConnections
+from approvals.connections.cache import CachedConnection, ConnectionCache
 from approvals.connections.mcp.upstream import Upstream
 from approvals.enforcer.codes import Outcome
 from approvals.enforcer.intent import Intent, reference_in
@@ -28,7 +28,7 @@ TOOL_NAME = re.compile(r"mcp__([a-z0-9]+(?:[_-][a-z0-9]+)*)__([\w./-]{1,128})", 
 
 
 class McpSender:
-    def __init__(self, relay: Relay, connections: HeldConnections) -> None:
+    def __init__(self, relay: Relay, connections: ConnectionCache) -> None:
         self._relay, self._connections = relay, connections
 
     async def send(self, asker: Asker, token: str, name: str, tool: str, arguments: Json) -> Json:
@@ -36,8 +36,8 @@ class McpSender:
         refuse_own_token(token, [tool, arguments])
         return await self._connections.use(name, ("mcp",), partial(self._send, asker, tool, arguments))
 
-    async def _send(self, asker: Asker, tool: str, arguments: Json, held: HeldConnection) -> Json:
-        relay, connection = self._relay, held.record
+    async def _send(self, asker: Asker, tool: str, arguments: Json, cached: CachedConnection) -> Json:
+        relay, connection = self._relay, cached.record
         fields = {
             "name": f"mcp__{connection.name}__{tool}",
             "destination": connection.target.address,
@@ -49,7 +49,7 @@ class McpSender:
         }
         (decision, intent), changes = await admit_as_edited(relay, asker, parse(ActionRequest, fields), connection)
         call = _McpCall(
-            Upstream(connection, held.credentials, relay.outbound), tool, merged(arguments, changes or {}), intent
+            Upstream(connection, cached.credentials, relay.outbound), tool, merged(arguments, changes or {}), intent
         )
         # A write whose caller has left is seen through, or nobody would know what became of it.
         fault = await relay.carry_out(decision, call, *([] if intent.writes else [hang_up(asker.waiting.until_gone)]))

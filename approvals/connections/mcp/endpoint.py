@@ -43,7 +43,7 @@ _VERSION = version(WHOLE)
 
 log = logging.getLogger(__name__)
 
-# It would end every stream as soon as the server is told to stop. Calls under way are given time to finish.
+# By default sse-starlette ends every stream when the server is told to stop, but calls under way need time to finish.
 AppStatus.disable_automatic_graceful_drain()  # type: ignore[no-untyped-call]
 
 

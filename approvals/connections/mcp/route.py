@@ -10,7 +10,7 @@ from starlette.types import Receive, Scope, Send
 from approvals.asgi.bearer import Bearers, bearer_token
 from approvals.asgi.faults import answer
 from approvals.asgi.replies import problem_reply
-from approvals.connections.held import HeldConnections
+from approvals.connections.cache import ConnectionCache
 from approvals.connections.http.sender import HttpSender
 from approvals.connections.ssh.sender import SshSender
 from approvals.relay.relay import Relay
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 class McpRoute:
     def __init__(
-        self, relay: Relay, bearers: Bearers, connections: HeldConnections, http: HttpSender, ssh: SshSender
+        self, relay: Relay, bearers: Bearers, connections: ConnectionCache, http: HttpSender, ssh: SshSender
     ) -> None:
         self._relay, self._bearers, self._connections, self._http, self._ssh = relay, bearers, connections, http, ssh
         self._endpoint: McpEndpoint | None = None

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from mcp.types import Tool
 
 from approvals.asgi.bodies import first_fault
+from approvals.connections.cache import ConnectionCache
 from approvals.connections.credentials import credentials_of
-from approvals.connections.held import HeldConnections
 from approvals.connections.http.sender import HttpSender
 from approvals.connections.mcp import http_tool, ssh_tool
 from approvals.connections.mcp.call import TOOL_NAME, McpSender
@@ -39,7 +39,7 @@ class _Listing(NamedTuple):
 
 
 class Tools:
-    def __init__(self, relay: Relay, connections: HeldConnections, http: HttpSender, ssh: SshSender) -> None:
+    def __init__(self, relay: Relay, connections: ConnectionCache, http: HttpSender, ssh: SshSender) -> None:
         self._relay, self._service = relay, relay.service
         self._http, self._ssh, self._mcp = http, ssh, McpSender(relay, connections)
         self._listings: dict[str, _Listing] = {}

@@ -37,7 +37,7 @@ class Transport(httpx2.AsyncBaseTransport):
         self._credentials, self._outbound = credentials, outbound
         self.fault: Refusal | None = None
         self.status = 0
-        # Those that the server may have acted on.
+        # How many tool calls the server may have acted on.
         self.calls_sent = 0
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:

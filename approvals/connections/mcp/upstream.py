@@ -82,7 +82,7 @@ class Upstream:
             raise (BadGateway if self.has_sent_a_call else NotServed)(fault.code, fault.message) from error
 
     async def _masked(self, message: BaseModel) -> Json:
-        """The transport has masked the bytes. Written anew, the secret has no spelling of the server's own."""
+        """Masks again after re-encoding, in case the server escaped the secret in a way that the transport missed."""
 
         def mask() -> Any:
             document = message.model_dump(mode="json", by_alias=True, exclude_none=True, exclude={"meta"})

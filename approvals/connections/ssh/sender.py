@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import asdict, replace
 
 from approvals.connections.asking import admit_as_edited, refuse_own_token
-from approvals.connections.held import HeldConnection, HeldConnections
+from approvals.connections.cache import CachedConnection, ConnectionCache
 from approvals.connections.ssh.call import SshCall
 from approvals.connections.ssh.documents import SshCommand, SshDecision
 from approvals.enforcer.requests import ActionRequest
@@ -22,7 +22,7 @@ _SIGNING_IN_AT_ONCE = 8
 
 
 class SshSender:
-    def __init__(self, relay: Relay, connections: HeldConnections) -> None:
+    def __init__(self, relay: Relay, connections: ConnectionCache) -> None:
         self._relay, self._connections = relay, connections
         self._turns: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(_SIGNING_IN_AT_ONCE))
 
@@ -33,8 +33,8 @@ class SshSender:
         refuse_own_token(token, asked.command)
         return await self._connections.use(asked.connection, ("ssh",), partial(self._send, asker, asked, most_bytes))
 
-    async def _send(self, asker: Asker, asked: SshCommand, most_bytes: int, held: HeldConnection) -> SshDecision:
-        connection = held.record
+    async def _send(self, asker: Asker, asked: SshCommand, most_bytes: int, cached: CachedConnection) -> SshDecision:
+        connection = cached.record
         fields = {
             "name": f"{connection.name} ssh",
             # It is a write as soon as the shell rules find that it may change anything there.

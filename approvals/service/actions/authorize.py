@@ -19,11 +19,11 @@ from approvals.service.actions.settle import settle_as_seen
 from approvals.service.budgets.accounts import known_run
 from approvals.service.connections.opening import require_unchanged
 from approvals.service.context import Tx
-from approvals.service.idempotency import IdempotencyKey, earlier_record, keep_held, keep_record
+from approvals.service.idempotency import IdempotencyKey, earlier_record, keep_record, record_held_answer
 from approvals.service.inputs import invalid
 from approvals.service.kept_requests import keep
 from approvals.service.known_runs import KnownRun
-from approvals.service.late_requests import is_full
+from approvals.service.late_requests import late_requests_are_full
 from approvals.service.permissions.access import as_agent
 from approvals.service.permissions.callers import Caller
 from approvals.service.queries.cards import add_earlier_writes
@@ -67,7 +67,7 @@ async def authorize_prepared(service: Service, prepared: PreparedRequest, waitin
     async def attempt(last: bool, is_gone: IsGone) -> tuple[Decision, float | None]:
         decision = await _decide(service, prepared, is_gone, may_wait=not last)
         if prepared.key is None and decision.decision == "allow" and is_gone():
-            # It left during the commit, and with no key it cannot come back for its answer.
+            # The caller left during the commit, and with no idempotency key it cannot come back for its answer.
             await settle_as_seen(service, decision.action_id, Settlement(outcome="not_executed"))
             raise CallerGone
         if decision.decision == "pending":
@@ -82,7 +82,7 @@ async def authorize_prepared(service: Service, prepared: PreparedRequest, waitin
         return decision, pause_ms / 1000
 
     def more_topics(decision: Decision) -> list[str]:
-        """What holds it may be another run's card, in a run above it or in an account."""
+        """A held request also listens to the runs above and its accounts, since another run's card may hold it."""
         accounts = prepared.accounts(service.clock.now_ms()) if decision.reason == "held" else ()
         return [*prepared.known.above, *(account.id for account in accounts)] if accounts else []
 
@@ -94,7 +94,7 @@ async def authorize_prepared(service: Service, prepared: PreparedRequest, waitin
 
 
 async def _decide(service: Service, prepared: PreparedRequest, is_gone: IsGone, *, may_wait: bool) -> Decision:
-    """What is slow is done here, and not on the writer's thread, which sends a request back if more is needed."""
+    """Does the slow work off the writer's thread. `_answer` returns a decision, or the slow step it needs first."""
     woken, share = prepared.action_id is not None and may_wait, service.shares.of(prepared.agent)
     while True:
         policy, known, now_ms = service.context.policy, service.known_runs.get(prepared.run_id), service.clock.now_ms()
@@ -166,8 +166,8 @@ def _answer(
             "deny", "", run_view(tx, run), reason="held", message=denial_message("held"), retry_after_ms=due_in_ms
         )
     if action.denial and action.denial.code == "held":
-        keep_held(tx, prepared.key, action.id)
-    elif run.event_count > events_before or not is_full(run):
+        record_held_answer(tx, prepared.key, action.id)
+    elif run.event_count > events_before or not late_requests_are_full(run):
         keep_record(tx, prepared.key, action.id, allowed=action.status == "allowed")
         if prepared.kept and run.event_count > events_before:
             keep(tx, run, action.id, action.status, prepared.kept)

@@ -18,7 +18,7 @@ _policy_of = lru_cache(maxsize=2)(parse_policy)
 async def interpret_bulky(
     service: Service, prepared: PreparedRequest, known: KnownRun, now_ms: int, *, for_a_card: bool
 ) -> None:
-    """Leaves it as `prepared.interpret` would."""
+    """Has the same effect as `prepared.interpret`, but does the work in a helper process."""
     loaded, share = service.context.policy_file.in_force, service.shares.of(prepared.agent)
     request, policy = prepared.request, loaded.policy
     shell = (service.context.keyring, prepared.agent, prepared.run_id, request, prepared.waits)
@@ -41,7 +41,7 @@ def _work_out(
     now_ms: int,
     for_a_card: bool,
 ) -> dict[str, Any]:
-    """Whatever reading it adds to a `PreparedRequest`."""
+    """Runs in the helper. Returns the attributes that interpreting the request adds to a `PreparedRequest`."""
     prepared = PreparedRequest(keyring, agent, run_id, request, None, may_be_bulky=True)
     prepared.waits, given = waits, {*vars(prepared), "profile"}
     prepared.unpack()

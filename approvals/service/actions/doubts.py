@@ -57,7 +57,7 @@ def _after_success(tx: Tx, run: Run, card: Card, asked: Action, attempt: Action,
     else:
         # It may be other work that looks the same, which only a person can tell.
         card.concerns.add("repeated_side_effect", "", "An identical write, which was in doubt, has succeeded")
-        _stop_asking(tx, run, card)
+        _drop_doubt_from_card(tx, run, card)
 
 
 def _follows_at_once(tx: Tx, asked: Action, attempt: Action) -> bool:
@@ -78,11 +78,11 @@ def _after_failure(tx: Tx, run: Run, card: Card, history: History, retry_after_m
             history.operation.allow_another_write(tx.now_ms + retry_after_ms)
         release_hold(tx, run, ids.action_id_of(card.id), _NEEDLESS)
     elif card.status == "pending":
-        _stop_asking(tx, run, card)
+        _drop_doubt_from_card(tx, run, card)
 
 
-def _stop_asking(tx: Tx, run: Run, card: Card) -> None:
-    """The card stays, for its other reasons."""
+def _drop_doubt_from_card(tx: Tx, run: Run, card: Card) -> None:
+    """The card stays open for its other reasons."""
     del card.concerns.sources["ambiguous_retry"]
     refresh(tx, run, card.id)
     tx.wake(run.id)

@@ -25,18 +25,18 @@ from approvals.store.tables.cards import Card, CardArguments, Edit
 from approvals.store.tables.runs import EditedCall, Run
 from approvals.values.changes import is_same, merged
 
-# A request is compared with so many of its tool's edits, the latest first.
+# A request is compared with at most this many of its tool's edits, the latest first.
 _MOST_COMPARED = 50
 
 
 def edits_to_compare(root: Run, prepared: PreparedRequest) -> list[EditedCall]:
-    """Empty once `recognise_edit` has seen them."""
+    """The tool's edited calls that `recognise_edit` has yet to compare with this request."""
     calls = [call for call in reversed(root.edits or ()) if call.name == prepared.labels.name][:_MOST_COMPARED]
     return [] if calls == prepared.compared_with else calls
 
 
 def recognise_edit(db: Db, prepared: PreparedRequest, calls: list[EditedCall]) -> None:
-    """Notes which of the edited actions the request is, and has what it declares follow the changes."""
+    """Notes which edited actions the request matches, and updates its declared fields to follow the edit."""
     prepared.unpack()
     prepared.compared_with, prepared.edited_as = calls, []
     db.load(CardArguments, [ids.card_id_of(call.action_id) for call in calls])

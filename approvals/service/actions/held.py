@@ -9,18 +9,18 @@ from approvals.service.runs.holds import release_hold
 from approvals.store import ids
 from approvals.store.tables.runs import Run
 
-_PASSED_BY = Deny(
+_ABANDONED = Deny(
     "cancelled",
     detail="The restarted agent went on without asking for it, and other work needed what it held.",
     counts=False,
 )
 
 
-def void_passed_by(tx: Tx, root: Run, holders: list[str]) -> bool:
+def void_abandoned_approval(tx: Tx, root: Run, holders: list[str]) -> bool:
     """Voids one approval that the agent has not asked about since it was restarted. Returns whether there was one."""
     for action_id in holders:
         if action_id in root.scope.carried_over and root.ledger.holds[action_id].approved:
-            release_hold(tx, tx.require_for_update(Run, ids.run_id_of(action_id)), action_id, _PASSED_BY)
+            release_hold(tx, tx.require_for_update(Run, ids.run_id_of(action_id)), action_id, _ABANDONED)
             return True
     return False
 

@@ -20,7 +20,7 @@ from approvals.enforcer.verdicts import Allow, Ask, Deny, Stop, Verdict
 from approvals.errors import Conflict
 from approvals.service.actions import summaries
 from approvals.service.actions.edited import need_within_card
-from approvals.service.actions.held import void_passed_by, with_holders
+from approvals.service.actions.held import void_abandoned_approval, with_holders
 from approvals.service.actions.prepared import NO_PROFILE, PreparedRequest
 from approvals.service.actions.resuming import resumes_at_card
 from approvals.service.actions.rows import new_action
@@ -34,7 +34,7 @@ from approvals.service.cards.standing import is_remembered
 from approvals.service.cards.standing_uses import count_use, standing_that_covers
 from approvals.service.context import Tx
 from approvals.service.events import record
-from approvals.service.late_requests import take_room
+from approvals.service.late_requests import take_late_request_slot
 from approvals.service.masking import masked_denial, masked_scope
 from approvals.service.notifications.announce import announce
 from approvals.service.runs.deadline import offer_grant_if_still_asking
@@ -48,7 +48,7 @@ from approvals.store import ids
 from approvals.store.tables.cards import StandingApproval
 from approvals.store.tables.runs import Action, Run
 
-# What must happen before the request is judged again: holds are freed, or it is masked for a card.
+# No verdict yet. "wait": until a hold is freed. "mask": until the request is masked for a card, off this thread.
 NotYet = Literal["wait", "mask"]
 
 _OVERTAKEN = Deny("cancelled", detail="Another attempt at this write was made while its card waited.")
@@ -59,10 +59,13 @@ def _may_have_run(action: Action) -> bool:
 
 
 class ActionJudge:
+    """Judges one request, inside its transaction. `levels` is its run and those above it, from `root` down."""
+
     def __init__(self, tx: Tx, run: Run, prepared: PreparedRequest) -> None:
         self.tx, self.run, self.prepared = tx, run, prepared
         self.profile, self.intent = prepared.profile, prepared.intent
         self.levels, self.state = with_runs_above(tx, run), run_state(tx, run)
+        self.root = self.levels[0]
         self.accounts = prepared.accounts(tx.now_ms)
         self.summary_ids = prepared.summary_ids(tx, run)
         self.history = self._history()
@@ -107,7 +110,7 @@ class ActionJudge:
             return self._deny(Deny("blocked", "profiles", "The run's profile is no longer in the policy."))
         if done := self._already_done(own or earlier, is_own=own is not None):
             return done
-        if self.levels[0].edits and (edited := self._as_edited(may_wait=may_wait)):
+        if self.root.edits and (edited := self._as_edited(may_wait=may_wait)):
             return edited
         if earlier and earlier.status == "pending":
             return self._wait_on(earlier)
@@ -134,7 +137,7 @@ class ActionJudge:
         )
 
     def _as_edited(self, *, may_wait: bool) -> Action | NotYet | None:
-        """For a request that a person has edited, or that has their changes."""
+        """The answer to a request that a person has edited, or that carries their changes. None for any other."""
         tx, run, prepared = self.tx, self.run, self.prepared
         for action_id in prepared.edited_as:
             if ids.run_id_of(action_id) == run.id and action_id in run.ledger.holds:
@@ -142,14 +145,14 @@ class ActionJudge:
                     return "mask"
                 if claimed := self._claim_edited(tx.require_for_update(Action, action_id)):
                     return claimed
-        call = next((call for call in self.levels[0].edits or () if call.digest == prepared.question), None)
+        call = next((call for call in self.root.edits or () if call.digest == prepared.question), None)
         if call is None:
             return None
         card, is_own = card_of(tx, call.action_id), ids.run_id_of(call.action_id) == run.id
-        if card.status == "denied" and card.run_id >= self.levels[0].id:
+        if card.status == "denied" and card.run_id >= self.root.id:
             return self._deny(within_denial_limit(self.profile, self.state, Deny("denied")), card.id)
         if card.status == "pending" and not is_own:
-            held = with_holders(Deny("held", counts=False), self.levels[0], [call.action_id])
+            held = with_holders(Deny("held", counts=False), self.root, [call.action_id])
             return self._hold(held, [call.action_id], may_wait=may_wait)
         if card.status == "pending":
             return self._wait_on(tx.require_for_update(Action, call.action_id))
@@ -157,7 +160,7 @@ class ActionJudge:
             return self._deny(Deny("edited", counts=False), card.id)
         if not card.edited_by and is_own:
             # A second edit has led back to what the agent asked for, so this is an ordinary card.
-            self.levels[0].edits = [one for one in self.levels[0].edits or () if one != call] or None
+            self.root.edits = [one for one in self.root.edits or () if one != call] or None
             self._note_asked(Asked(call.action_id))
             return self.resolve(None, may_wait=may_wait)
         return None
@@ -186,7 +189,7 @@ class ActionJudge:
 
     @property
     def _asked_in_tree(self) -> str:
-        return ids.same_summary_in(self.levels[0].id, self.asked_id) + "t"
+        return ids.same_summary_in(self.root.id, self.asked_id) + "t"
 
     def _was_topped_up(self, denied: Action) -> bool:
         """A card that asked only about shared budgets was denied for as long as one of them is."""
@@ -195,7 +198,7 @@ class ActionJudge:
         return not concerns.is_for_the_profile and still_denied.isdisjoint(concerns.accounts)
 
     def _already_done(self, carded: Action | None, *, is_own: bool) -> Action | None:
-        """A card for this very write has become needless. One for another, identical write is left alone."""
+        """Denies a write that is already done, and ends its own card. An identical write's card is left alone."""
         denial = None if self.profile.shadow else already_done(self.state, self.history, self.intent)
         if denial is None or forbidden(self.profile, self.intent):
             return None
@@ -211,7 +214,7 @@ class ActionJudge:
                 return None
             carded = None
         if counted and identical:
-            # It has had its turn in the count. Only a doubt that has since been cleared up can change that.
+            # A write with a card was counted when that was filed. Only a doubt, since cleared up, makes it a replay.
             if carded and "ambiguous_retry" not in card_of(self.tx, carded.id).concerns.sources:
                 return None
             identical.replay(self.state)
@@ -235,14 +238,14 @@ class ActionJudge:
         return self.intent.kind == "model" and bool(self.run.ledger.holds) and not self.prepared.is_large
 
     def _verdict(self) -> tuple[Verdict, StandingApproval | None]:
-        """With the standing approval that allows it, if one does."""
+        """The verdict, and the standing approval that allows the action, if one does."""
         tx, intent = self.tx, self.intent
         verdict = decide(self.profile, self.state, self.history, intent, tx.now_ms)
         is_crowded_out = isinstance(verdict, Deny | Stop) and verdict.source in ("max_pending_cards", "max_denials")
         if not (isinstance(verdict, Ask) or is_crowded_out):
             return verdict, None
         scope, need = self._scope(), need_of(intent, self.history)
-        standing = standing_that_covers(tx, self.levels[0], scope, need) if scope else None
+        standing = standing_that_covers(tx, self.root, scope, need) if scope else None
         covered = self._allowed_despite(scope.reasons) if scope and standing else None
         return (covered, standing) if covered else (verdict, None)
 
@@ -254,7 +257,7 @@ class ActionJudge:
 
     def _allowed_despite(self, reasons: Sequence[CardReason]) -> Allow | None:
         waiving = replace(self.intent, waived=self.intent.waived | set(reasons))
-        # One approval is one execution, but a standing one is for more.
+        # An ordinary approval is good for one execution, but a standing approval is meant to be used again.
         verdict = decide(self.profile, self.state, replace(self.history, approval_used=False), waiving, self.tx.now_ms)
         return verdict if isinstance(verdict, Allow) else None
 
@@ -263,14 +266,14 @@ class ActionJudge:
         verdict, standing = self._verdict()
         in_the_way = [same_card] if same_card else []
         if same_card and isinstance(verdict, Ask):
-            verdict = with_holders(Deny("held", counts=False), self.levels[0], [same_card])
+            verdict = with_holders(Deny("held", counts=False), self.root, [same_card])
         elif isinstance(verdict, Deny) and verdict.code == "held":
             in_the_way = holders(self.state, self.history, self.intent, need_of(self.intent, self.history))
             # A parked job asks for its approved call and its held one together, and either may arrive first.
-            is_resumed = self.prepared.parks and self.levels[0].held_by and not self.prepared.waits
-            if not is_resumed and void_passed_by(tx, self.levels[0], in_the_way):
+            is_resumed = self.prepared.parks and self.root.held_by and not self.prepared.waits
+            if not is_resumed and void_abandoned_approval(tx, self.root, in_the_way):
                 return self._decide(may_wait=may_wait, same_card=same_card)
-            verdict = with_holders(verdict, self.levels[0], in_the_way)
+            verdict = with_holders(verdict, self.root, in_the_way)
         if isinstance(verdict, Deny | Stop):
             return self._hold(verdict, in_the_way, may_wait=may_wait) if verdict.code == "held" else self._deny(verdict)
         if isinstance(verdict, Ask) and self.intent.request.justification_follows:
@@ -291,7 +294,7 @@ class ActionJudge:
             if standing:
                 count_use(tx, standing, action, verdict.need)
             return self._allow(action, verdict.need)
-        join_accounts(tx, self.levels[0], action, self.accounts, verdict.concerns.accounts)
+        join_accounts(tx, self.root, action, self.accounts, verdict.concerns.accounts)
         file_card(tx, run, self.profile, action, self.intent, verdict, self.prepared.digest, self.prepared.card)
         card_of(tx, action.id).trace_id = self.prepared.trace_id
         self._note_asked(Asked(action.id, self.history.approval_used))
@@ -299,13 +302,13 @@ class ActionJudge:
 
     def _hold(self, verdict: Deny | Stop, in_the_way: list[str], *, may_wait: bool) -> Action | NotYet:
         if may_wait:
-            self.levels[0].ledger.model_calls.awaited |= self.intent.kind == "model"
+            self.root.ledger.model_calls.awaited |= self.intent.kind == "model"
             return "wait"
-        action, root = self._still_held(verdict) or self._deny(verdict), self.levels[0]
+        action = self._still_held(verdict) or self._deny(verdict)
         account_id = next((key.id for key in self.accounts if source_of(key) == verdict.source), None)
         # With neither an account nor a card in the way, it is held by model calls in flight.
-        if account_id or in_the_way or any(not hold.approved for hold in root.ledger.holds.values()):
-            note_held(root, action, account_id)
+        if account_id or in_the_way or any(not hold.approved for hold in self.root.ledger.holds.values()):
+            note_held(self.root, action, account_id)
         return action
 
     @property
@@ -323,7 +326,7 @@ class ActionJudge:
         need = less or run.ledger.holds[action.id].need
         refusal = forbidden(self.profile, self.intent)
         if action.shares is None and not refusal:
-            # A card of the first format holds nothing of its day, which may have no room left for it.
+            # A card stored in the first format reserved nothing of the daily budget, which may since have run out.
             short = check_accounts(self.history.accounts[:1], need)
             refusal = short if isinstance(short, Deny) and short.code == "daily_limit" else None
         if refusal:
@@ -352,8 +355,8 @@ class ActionJudge:
                 level.ledger.model_calls.begin(need_in(level, action, need), now_ms + action.timeout_ms)
             note_degradation(level, now_ms)
         if action.shares is None:
-            join_accounts(tx, self.levels[0], action, self.accounts)
-        reserve_in_accounts(tx, self.levels[0], action, need)
+            join_accounts(tx, self.root, action, self.accounts)
+        reserve_in_accounts(tx, self.root, action, need)
         has_token = self.prepared.request.idempotency_token is not None
         self.history.begin(self.state, need, now_ms, now_ms + action.timeout_ms, has_token=has_token)
         summaries.write_history(tx, self.summary_ids, self.history)
@@ -393,12 +396,12 @@ class ActionJudge:
 
     def _deny_after_stop(self, code: RefusalReason) -> Action:
         action = None
-        if not take_room(self.run):
+        if not take_late_request_slot(self.run):
             # It gets the latest refusal again.
             code, latest = self.run.stop_reason or code, self._latest_action
             action = latest if latest and latest.denial == Deny(code, counts=False) else None
         action = action or self._deny(Deny(code, counts=False))
-        offer_grant_if_still_asking(self.tx, self.levels[0], action.id)
+        offer_grant_if_still_asking(self.tx, self.root, action.id)
         return action
 
     def _record(self, kind: str, action: Action, **details: object) -> None:

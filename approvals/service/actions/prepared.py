@@ -71,7 +71,7 @@ class PreparedRequest:
         self.restate(request, may_be_bulky=may_be_bulky)
 
     def unpack(self) -> None:
-        """From now on it is read in this process, however large it is."""
+        """Unpacks a bulky request's arguments, so that it is read in this process and not in a helper."""
         if self.is_bulky:
             self.restate(self.request.model_copy(update={"arguments": unpacked(self.request.arguments)}))
 
@@ -111,7 +111,7 @@ class PreparedRequest:
         self.policy = policy
 
     def identity_id(self) -> str:
-        """Of the summary of the writes that are identical to it."""
+        """The id of the summary of the writes that are identical to this one."""
         amount_names = [rule.payout_from for rule in self.intent.rules.values() if rule.payout_from]
         return ids.summary_id(self.run_id, ids.WRITES, self._keyring.digest(*identity_of(self.request, amount_names)))
 

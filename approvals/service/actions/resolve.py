@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from approvals.enforcer.charging import may_correct
 from approvals.enforcer.requests import Settlement
-from approvals.enforcer.settlers import may_revise, unless_spent
+from approvals.enforcer.settlement_trust import may_revise, unless_spent
 from approvals.service.actions.rows import existing_action
 from approvals.service.actions.settle import already_settled, book, stated_charge
 from approvals.service.context import Db, Tx

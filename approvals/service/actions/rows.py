@@ -11,7 +11,7 @@ from approvals.store.tables.runs import Action, Run
 
 
 def new_action(tx: Tx, run: Run, intent: Intent, labels: ActionLabels) -> Action:
-    """It starts out denied, and is anything else only once something says so."""
+    """The row starts as denied, so that a path which forgets to set its status allows nothing."""
     run.action_serial += 1
     return tx.add(
         Action,

@@ -6,7 +6,7 @@ from approvals.enforcer.history import Ending, Seen
 from approvals.enforcer.ledger import Charge, Need
 from approvals.enforcer.payouts import with_payout
 from approvals.enforcer.requests import Settlement
-from approvals.enforcer.settlers import after_a_person, charge_to_build_on, upwards_only
+from approvals.enforcer.settlement_trust import after_a_person, charge_to_build_on, upwards_only
 from approvals.errors import Conflict, Forbidden
 from approvals.service.actions import summaries
 from approvals.service.actions.doubts import clear_doubt
@@ -69,7 +69,7 @@ async def settle_as_seen(service: Service, action_id: str, settlement: Settlemen
         run = enforce_deadline(tx, tx.require_for_update(Run, ids.run_id_of(action_id)))
         return _settle(tx, run, tx.require_for_update(Action, action_id), settlement, digest, kept, token_ended=False)
 
-    # It takes no turn in the agent's share: the call's admission did.
+    # This does not queue in the agent's share of writes, since the call already did when it was admitted.
     return await service.store.write_async(work, _locks(service, action_id, None), routine=True)
 
 
@@ -128,7 +128,7 @@ def _settle(
             action.resolved_by = None
     elif before and not may_correct(before, charge):
         raise already_settled(action, before)
-    # The same words from the key's new token are not a repeat, since they are believed in full.
+    # An ended token's digest is not kept: the same settlement from the key's new token must still count in full.
     action.settlement_digest = action.settlement_digest if token_ended else digest
     book(tx, run, action, settlement, charge)
     details = {"resolved_by": action.resolved_by, "token_ended": token_ended or None}

@@ -82,7 +82,8 @@ def _top_up_accounts(tx: Tx, caller: Caller, user: User, card: Card, approval: A
             key = passed_limit(budgets[name], account, need, with_holds=True)
             amount = approval.add_usd or 0
             added = Use(payout=amount) if key == "max_payout_usd" or budgets[name].max_cost_usd is None else Use(amount)
-            top_ups += [(name, account, added)] * (key != "max_actions")
+            if key != "max_actions":
+                top_ups.append((name, account, added))
     if not top_ups:
         raise invalid({"add_usd": "would top up no budget that you answer for. Leave it out to approve this action"})
     if not approval.comment:

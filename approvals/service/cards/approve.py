@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from approvals.enforcer.card_reasons import accept
+from approvals.enforcer.card_reasons import apply_approval
 from approvals.enforcer.codes import Door
 from approvals.service.cards.standing import give_standing, remember
 from approvals.service.context import Tx
@@ -54,7 +54,7 @@ def _approve(tx: Tx, run: Run, card: Card, via: Door) -> None:
     card.question = replace(card.question, cost_impact=present_impact(tx, card))
     if money := added[meter_to_add_to(card)]:
         refresh_other_cards(tx, run, action, added=money)
-    accept(run_state(tx, run), card.concerns, "read" if action.effect == "read" else "write")
+    apply_approval(run_state(tx, run), card.concerns, "read" if action.effect == "read" else "write")
     end_card(tx, run, card, "approved", **{f"added_{meter}": amount for meter, amount in added.items()})
     if all(vote.remember for vote in card.votes):
         remember(tx, run, card, card.decided_by)

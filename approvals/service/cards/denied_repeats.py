@@ -8,7 +8,7 @@ from approvals.store.tables.runs import Action, HistorySummary, Run
 
 
 def count_denied_repeat(tx: Tx, run: Run, denied: Action) -> None:
-    """It has had its turn in the count, and its tool's other replays need no cards."""
+    """Counts the denied write as replayed, so that its tool's other replays are skipped without cards."""
     state = run_state(tx, run)
     is_named = denied.operation and not is_random_call_id(denied.operation)
     if is_named or not state.scope.has_resumed(denied.name):

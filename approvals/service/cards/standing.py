@@ -21,7 +21,7 @@ from approvals.store.tables.cards import Card, StandingApproval
 from approvals.store.tables.people import User
 from approvals.store.tables.runs import Run
 
-# So many of a key's waiting cards are looked at when a standing approval is given.
+# At most this many of a key's waiting cards are looked at when a standing approval is given.
 _MOST_WAITING = 200
 
 
@@ -55,7 +55,7 @@ def remember(tx: Tx, run: Run, card: Card, by: str) -> None:
 
 
 def give_standing(tx: Tx, run: Run, card: Card) -> None:
-    """If each of the profile's approvers on the card asked for one. The narrowest of their terms apply."""
+    """Gives one if each of the profile's approvers who voted asked for it, on the narrowest of their terms."""
     votes = [vote for vote in card.votes if not edit_refusal(tx, tx.require(User, vote.user_id), card)]
     terms = [vote.standing for vote in votes if vote.standing]
     if not (card.scope and terms and len(terms) == len(votes)):
@@ -89,7 +89,7 @@ def _add(tx: Tx, row_id: str, card: Card, kind: str, value: str, by: str) -> Sta
 
 
 def _end_covered_cards(tx: Tx, given: StandingApproval) -> None:
-    """The oldest, as many as it has room for. Each request is judged afresh, and so uses it like any other."""
+    """Ends the oldest cards that it covers and has room for. Their requests are judged afresh, and then use it."""
     of_the_key = select(Run.id).where(Run.id == Card.run_id, Run.key_id == given.key_id).exists()
     waiting = select(Card).where(Card.status == "pending", Card.profile == given.profile, of_the_key)
     denial = Deny("cancelled", COVERED, f"A standing approval from {given.given_by} now covers it.", counts=False)

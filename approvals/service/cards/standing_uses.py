@@ -13,7 +13,7 @@ from approvals.store.tables.people import User
 from approvals.store.tables.runs import Action, Run
 from approvals.values.money import MOST_STORED
 
-# Every card asks this first, and building it takes longer than running it.
+# Built once: this query precedes every card, and building it takes longer than running it.
 _OF_THE_TOOL = (
     select(StandingApproval)
     .where(
@@ -27,7 +27,7 @@ _OF_THE_TOOL = (
 
 
 def standing_that_covers(tx: Tx, root: Run, scope: Scope, need: Need) -> StandingApproval | None:
-    """Locked. Of several, the one that ends soonest."""
+    """Returns it locked. If several cover the action, it is the one that ends soonest."""
     values = {"key": root.key_id, "now": tx.now_ms, "profile": root.profile, "tool": scope.tool}
     for found in tx.all_from(StandingApproval, _OF_THE_TOOL, values):
         if not (found.scope and found.scope.covers(scope) and is_for_run(found, root)):

@@ -105,12 +105,13 @@ def add_successor(tx: Tx, run: Run, limits: Limits, by: str, reason: str | None)
 def _needed(run: Run, recommended: Limits) -> list[str]:
     """The limits at which a zero would stop the fresh run at once. A run may be meant to write nothing."""
     counts = ["max_model_calls", "max_tool_calls", "max_tokens"]
-    counts += ["max_side_effects"] * (run.stop_reason == "side_effect_limit")
+    if run.stop_reason == "side_effect_limit":
+        counts.append("max_side_effects")
     return ["max_time", "max_actions", *(name for name in counts if getattr(recommended, name) != 0)]
 
 
 def most_grantable(db: Db, caller: Caller, run_id: str) -> LimitsView:
-    """In place of each recommended amount of money that is more than the caller may give."""
+    """The caller's ceiling, for each recommended amount of money that is more than they may give."""
     user, run = as_user(db, caller), root_of(db, callers_run(db, caller, run_id))
     profile, (recommended, _) = db.context.policy.profiles.get(run.profile), recommend(db, run)
     amounts = {"max_cost_usd": recommended.max_cost_usd, "max_payout_usd": recommended.max_payout_usd}

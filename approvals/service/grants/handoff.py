@@ -145,7 +145,7 @@ def _latest(values: list[str | None]) -> str | None:
 
 
 def _is_enforced(db: Db, run: Run) -> bool:
-    """Whether the task's next run would be. In shadow mode even a finished write is allowed again."""
+    """Whether the task's next run would be enforced. In shadow mode even a finished write is allowed again."""
     profile = db.context.policy.profiles.get(run.profile)
     return not (profile and profile.shadow)
 

@@ -12,7 +12,7 @@ from approvals.service.context import Tx
 from approvals.service.retention.old_tasks import OldTask, of_tasks
 from approvals.service.retention.totals import Addition, add_to_totals
 from approvals.service.runs.tallies import tallies_from
-from approvals.service.runs.task_ids import leave_marks
+from approvals.service.runs.task_ids import note_purged_task_ids
 from approvals.store.tables.accounts import AccountRun
 from approvals.store.tables.audit import Covered, Event
 from approvals.store.tables.cards import Card, CardArguments, StandingApproval
@@ -47,7 +47,7 @@ def delete_tasks(tx: Tx, tasks: list[OldTask], additions: dict[str, list[Additio
     add_checkpoint(tx, [mark for head in heads for mark in deletion_of(head)])
     for task in tasks:
         add_to_totals(tx, additions[task.stem])
-    leave_marks(tx, [task.runs[0] for task in tasks])
+    note_purged_task_ids(tx, [task.runs[0] for task in tasks])
     for column, prefix in ROWS_OF_A_TASK:
         tx.execute(delete(column.class_).where(of_tasks(column, prefix, tasks)))
     tx.execute(delete(Tally).where(col(Tally.id).in_([tallies_from(run.created_ms) + run.id for run in runs])))

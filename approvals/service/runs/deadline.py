@@ -22,7 +22,7 @@ from approvals.store.tables.runs import Action, Run
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# Every read asks this first, and building it takes longer than running it.
+# Built once: this query precedes every read, and building it takes longer than running it.
 _OVERDUE = select(Run.id).where(RUN_IS_LIVE, Run.deadline_ms <= bindparam("now_ms")).limit(SWEEP_BATCH)
 
 
@@ -33,7 +33,7 @@ def enforce_deadline(tx: Tx, run: Run) -> Run:
         enforce_deadline(tx, tx.require_for_update(Run, run.above[-1]))
     tx.tick(not_before_ms=max(run.last_event_ms, tx.now_ms if run.above else 0))
     if run.status != "stopped" and tx.now_ms == run.last_event_ms:
-        # Behind another server, this one would hold the run's time still until it had drawn level.
+        # If this server's clock is behind another's, the run's time would stand still until the clock caught up.
         tx.catch_up(run.last_event_ms)
     if run.status != "stopped" and tx.now_ms >= run.deadline_ms:
         with tx.kept_if_refused():
@@ -48,7 +48,7 @@ def current_run(tx: Tx, caller: Caller, run_id: str, noun: str = "run") -> Run:
 
 
 def expire_and_read(service: Service, query: Callable[Concatenate[Db, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """How a door reads, so that nothing overdue is shown as live. While nothing can be written, it still reads."""
+    """Stops overdue runs first, so that none is shown as live. If nothing can be written, it reads all the same."""
     if not service.store.writer.is_stalled and (run_ids := service.read(_overdue_runs)):
         with suppress(Unavailable):
             service.write(_expire, run_ids)

@@ -5,7 +5,7 @@ from approvals.service.context import Tx
 from approvals.service.events import record
 from approvals.service.idempotency import IdempotencyKey, write_once
 from approvals.service.inputs import Finishing
-from approvals.service.late_requests import take_room
+from approvals.service.late_requests import take_late_request_slot
 from approvals.service.masking import masked_finishing
 from approvals.service.permissions.access import as_agent, callers_run
 from approvals.service.permissions.callers import Caller
@@ -35,7 +35,7 @@ def _finish(tx: Tx, caller: Caller, run_id: str, finishing: Finishing) -> RunVie
     if finishing.unless_waiting and run.ledger.holds:
         return run_view(tx, run)
     if (note := finishing.note) and note != run.note:
-        if run.note and not take_room(run):
+        if run.note and not take_late_request_slot(run):
             raise Conflict("run_stopped", "This run has had too many requests since it stopped to take another note.")
         run.note = note
         record(tx, run, "run.noted", note_digest=tx.context.keyring.digest(note))

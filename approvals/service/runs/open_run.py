@@ -14,7 +14,7 @@ from approvals.service.fairness.shares import BULKY_BYTES
 from approvals.service.idempotency import IdempotencyKey, earlier_record, keep_record
 from approvals.service.inputs import Opening, invalid
 from approvals.service.known_runs import KnownRun
-from approvals.service.late_requests import take_room
+from approvals.service.late_requests import take_late_request_slot
 from approvals.service.masking import masked_opening
 from approvals.service.notifications.announce import announce
 from approvals.service.permissions.access import as_agent, live_key
@@ -116,9 +116,9 @@ def _open(
         run = create_run(tx, key, opening, ids.first_run_id(tx.now_ms))
         if given_id and given_id != run.task_id:
             tx.add(Task, id=task_row_id(tx.context, key.id, given_id), latest_run_id=run.id)
-    if repeat_key and not known and take_room(run):
+    if repeat_key and not known and take_late_request_slot(run):
         keep_record(tx, repeat_key, run.task_id)
-    # It also keeps this run from slipping past a halt or a revocation that another server is committing.
+    # Touching the key's row also keeps this run from slipping past another server's halt or revocation.
     tx.require_for_adding(AgentKey, key.id).last_used_ms = tx.now_ms
     return _opened(tx, run, trace_id)
 

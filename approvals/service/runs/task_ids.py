@@ -1,6 +1,6 @@
 """Finding a task by its id. One whose history is deleted must not begin again, with a new budget and nothing done.
 
-A task that its caller named keeps its row for good. Ids that we made sort by age, so one span stands for all of those.
+A task that its caller named keeps its row for good. Generated ids sort by age, so one range records the purged ones.
 """
 
 import re
@@ -23,7 +23,7 @@ def made_task_id(run_id: str) -> str:
     return f"task_{ids.task_stem(run_id)}"
 
 
-def leave_marks(tx: Tx, first_runs: list[Run]) -> None:
+def note_purged_task_ids(tx: Tx, first_runs: list[Run]) -> None:
     unnamed = [run for run in first_runs if run.task_id == made_task_id(run.id)]
     for run in unnamed:
         tx.delete(Task, task_row_id(tx.context, run.key_id, run.task_id))

@@ -17,7 +17,7 @@ def root_of(db: Db, run: Run) -> Run:
 
 
 def runs_below(tx: Tx, run: Run) -> list[Run]:
-    """Locked, and whether or not they have stopped."""
+    """Every run below this one, live or stopped, locked."""
     numbers = range(ids.run_number(run.id) + 1, root_of(tx, run).last_number + 1)
     later_ids = [ids.numbered_run_id(run.id, number) for number in numbers]
     tx.lock(Run, later_ids)

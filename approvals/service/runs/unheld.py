@@ -12,7 +12,7 @@ from approvals.store.tables.runs import Action, Run
 
 
 def note_held(root: Run, action: Action, account_id: str | None) -> None:
-    """With no account, it is held by cards of its own task."""
+    """`account_id` is None where the action is held by cards of its own task."""
     root.held_by, root.held_action_id = account_id or root.id, action.id
 
 
