@@ -74,7 +74,7 @@ def list_keys(as_json: bool) -> None:
 @click.argument("name")
 @click.option("--overlap", metavar="DURATION", help="How long the old token goes on working, such as 10m or 1d.")
 def rotate(name: str, overlap: str | None) -> None:
-    """Replace a key's token. It prints the new one and ends the old one. Its runs go on."""
+    """Replace a key's token. It prints the new one and ends the old one. Its runs go on under the new token."""
     rotation = parse_form(keys.Rotation, {"overlap": overlap})
     with open_service() as service:
         click.echo(service.write(keys.rotate_key, Operator(), name, rotation))

@@ -50,7 +50,7 @@ def raise_open_files_limit() -> None:
 
 
 def collect_garbage_seldom() -> None:
-    """Nothing is served during a collection, and a full one beside 5,000 waiting agents takes half a second.
+    """Nothing is served during a collection, and a full one takes longer the more agents are waiting.
 
     So new objects are collected a few at a time, and the old ones by the clock, never because a crowd has arrived.
     """

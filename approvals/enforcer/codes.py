@@ -89,7 +89,7 @@ STOP_REASONS: dict[StopReason, str] = {
     "model_call_limit": "The run used all of its model calls.",
     "tool_call_limit": "The run used all of its tool calls.",
     "side_effect_limit": "The run used all of its writes.",
-    "cost_limit": "The run used all of its money.",
+    "cost_limit": "The run had too little money left to go on.",
     "token_limit": "The run used all of its tokens.",
     "payout_limit": "The run could not pay out as much as it needed to.",
     "no_progress": "The agent kept repeating one call and learned nothing new.",

@@ -76,7 +76,7 @@ def test_the_nightly_job_stops_at_its_budget_and_skips_its_finished_work_after_a
     reader.serve(serve)
     reader.save("job.sh", job)
     terminal = reader.terminal()
-    assert "used all of its money" in terminal.run(run, status=125)
+    assert "too little money left" in terminal.run(run, status=125)
     assert terminal.run(pick_up) == ""
     assert reader.read("exports.txt") == "north\nsouth\n"
 

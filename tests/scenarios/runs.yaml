@@ -141,7 +141,7 @@ Declining ends every wait and tells the agent why:
         message: {contains: "declined to grant a fresh run. The approver's comment: Wait for Monday"}
     - {wait_for_grant: {wait: 600}, expect: *declined}
     - {ask: {name: look}, expect: *declined}
-    - {ask: {name: look}, expect: {error: RunStopped, message: {contains: "what is left. A person has declined"}}}
+    - {ask: {name: look}, expect: {error: RunStopped, message: {contains: ". A person has declined"}}}
 
 Waiting after the deadline offers approvers the grant once:
   - open: {limits: {max_time: 1}}

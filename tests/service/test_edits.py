@@ -40,7 +40,10 @@ def test_fifty_not_three_hundred_is_one_card_and_pays_fifty_once(start):
     job.agent.settle(allowed)
     assert (job.spend("payout"), len(cards_of(job)), job.view()["status"]) == (["50.00"], 1, "running")
     assert "already been allowed" in job.ask(**refund(300))["message"]
-    assert job.gets(**refund(50)) == "ask over_budget repeated_side_effect"
+    again = job.ask(**refund(50))
+    assert gist(again) == "ask over_budget repeated_side_effect"
+    shown = {(call["state"], call["payout_usd"]) for call in again["card"]["calls_so_far"]["recent"]}
+    assert shown == {("edited", None), ("succeeded", "50.00")}
     assert count_events(job, "card.edited") == 1
     assert job.server.service.read(check_log).flaws == []
 

@@ -149,7 +149,8 @@ def _recent_call(action: Action) -> RecentCall:
     charge = action.charge
     state = charge.outcome if charge else action.status
     cost_usd, estimated = (optional_usd(charge.cost), charge.estimated) if charge else (None, False)
-    if action.denial and action.denial.code == "already_done":
-        return RecentCall(action.name, action.destination, "already_done", None)
+    code = action.denial.code if action.denial else None
+    if code == "already_done" or code == "edited":
+        return RecentCall(action.name, action.destination, code, None)
     payout = charge.payout if charge else action.need and action.need.payout.amount
     return RecentCall(action.name, action.destination, state, cost_usd, estimated, optional_usd(payout or None))

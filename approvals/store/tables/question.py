@@ -65,7 +65,7 @@ class CostImpact(MoneyImpact):
 class RecentCall(Struct):
     name: str
     destination: str | None
-    state: ActionStatus | Outcome | Literal["already_done"]
+    state: ActionStatus | Outcome | Literal["already_done", "edited"]
     cost_usd: str | None
     estimated: bool = False
     payout_usd: str | None = None

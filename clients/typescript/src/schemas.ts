@@ -370,7 +370,7 @@ export interface components {
         RecentCall: {
             name: string;
             destination: string | null;
-            state: ("allowed" | "approved" | "denied" | "pending" | "settled") | ("failed" | "not_executed" | "succeeded" | "unknown") | "already_done";
+            state: ("allowed" | "approved" | "denied" | "pending" | "settled") | ("failed" | "not_executed" | "succeeded" | "unknown") | ("already_done" | "edited");
             cost_usd: string | null;
             estimated?: boolean;
             payout_usd?: string | null;
