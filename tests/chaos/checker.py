@@ -38,10 +38,10 @@ CHECKS = (
 )
 
 
-def findings(trial):
+def findings(trial, only=None):
     """What is wrong, under the name of each check that found something."""
     store = read_store(trial.environ)
-    found = {check.__name__: list(check(trial.journal, store)) for check in CHECKS}
+    found = {check.__name__: list(check(trial.journal, store)) for check in CHECKS if only in (None, check.__name__)}
     found["server_faults"] = list(_server_faults(trial))
     return {name: lines for name, lines in found.items() if lines}
 

@@ -52,7 +52,7 @@ def test_a_server_on_sqlite_keeps_its_promises_and_the_checker_finds_each_plante
             spoiled = copy(plant.__name__)
             with connect(spoiled.environ) as connection:
                 plant(SimpleNamespace(sql=connection.execute, journal=spoiled.journal, store=store, trial=spoiled))
-            assert any(words in line for line in findings(spoiled).get(check, []))
+            assert any(words in line for line in findings(spoiled, only=check).get(check, []))
 
     spoiled = copy("audit")
     with connect(spoiled.environ) as connection:
