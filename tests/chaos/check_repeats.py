@@ -20,6 +20,9 @@ def miscounted_writes(journal, store):
     opened = grouped(roots, lambda request: request.body["task_id"])
     openings = {task_id: sorted({each.first_sent for each in requests}) for task_id, requests in opened.items()}
     asks, unclear = journal.asks(), _tasks_with_stragglers(journal, store, openings)
+    # A card whose reply was lost, and whose doubt was then cleared up, cannot be placed in an opening.
+    unheard = (action for action in store.actions.values() if action.name == "note" and action.id not in asks)
+    unclear |= {note.run.task_id for note in unheard if (note.denial or {}).get("source") == "doubt_cleared"}
     for (task_id, _), notes in _identical(journal, store, "note").items():
         done = []
         by_opening = grouped(notes, lambda note, moments=openings[task_id]: bisect(moments, asks[note.id].received))

@@ -10,6 +10,7 @@ import click
 
 from tests.chaos.checker import findings, verify_audit
 from tests.chaos.cluster import connect
+from tests.chaos.stored import read_store
 from tests.chaos.trial import trial
 
 _SHOWN = 5
@@ -46,6 +47,11 @@ def run_trial(database, **size):
 
     with trial(database, folder, after_each=show_progress, **size) as done:
         counts, found, audit = _counts(done), findings(done), verify_audit(done.environ)
+        if found:
+            # The scratch database goes with the trial.
+            actions = read_store(done.environ).actions.values()
+            (folder / "actions.txt").write_text("".join(f"{vars(one) | {'run': None}}\n" for one in actions))
+            (folder / "replies.txt").write_text("".join(f"{told}\n" for told in done.journal.exchanges))
     slowest = max(told.received - told.sent for told in [*done.journal.exchanges, *done.journal.visits])
     recovery = max((fault.served - fault.mended for fault in done.journal.faults), default=0)
     lines = [
