@@ -103,9 +103,12 @@ def test_approve_comes_after_the_end_of_long_arguments(agent, page):
 def test_times_are_in_the_readers_zone_and_the_countdown_ignores_the_devices_date(server, agent, tabs):
     page = tabs.signed_in(server, timezone_id="Asia/Kolkata")
     page.clock.install(time=datetime(2027, 6, 1, tzinfo=UTC))
+    # A refresh would bring back the server's time, which stands still, so none may be under way.
+    page.route(
+        "**/cards/*", lambda route: route.continue_() if route.request.is_navigation_request() else route.abort()
+    )
     page.goto(file_card(agent)["url"])
     expect(page.get_by_text("1 Mar, 14:40")).to_be_visible()
-    page.route("**/cards/*", lambda route: route.abort())
     page.clock.fast_forward("08:01")
     expect(page.locator("#standing .countdown.soon")).to_contain_text("1m ")
 
