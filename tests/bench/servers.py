@@ -20,7 +20,8 @@ ROOT = Path(__file__).parents[2]
 POLICY = Path(__file__).with_name("policy.toml")
 APPROVER = "bench@example.com"
 _PATIENCE_S = 120
-_BUDGET = '[budgets.tenants]\nper = "tenant"\nperiod = "month"\nmax_cost_usd = "10000000"\n'
+# Every action also counts in its tenant's share of a monthly budget.
+TENANT_BUDGET = '[budgets.tenants]\nper = "tenant"\nperiod = "month"\nmax_cost_usd = "10000000"\n'
 
 
 @dataclass
@@ -76,9 +77,8 @@ def install(home: Path, policy: Path = POLICY, **settings: str) -> Installation:
         return Installation(home, environ, service.write(keys.create_key, Operator(), key), person)
 
 
-def install_with_budget(home: Path, **settings: str) -> Installation:
-    """Every action also counts in its tenant's share of a monthly budget."""
-    (home / "policy.toml").write_text(POLICY.read_text() + _BUDGET)
+def install_with(more_policy: str, home: Path, **settings: str) -> Installation:
+    (home / "policy.toml").write_text(POLICY.read_text() + more_policy)
     return install(home, home / "policy.toml", **settings)
 
 

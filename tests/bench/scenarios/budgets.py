@@ -14,7 +14,7 @@ from tests.bench.agents import SETTLE_IN_S, connect_agents, guarded_calls
 from tests.bench.figures import Figure, at_least, at_most, ratio, under
 from tests.bench.pages import median_load, sign_in_path, signed_in
 from tests.bench.plan import Plan
-from tests.bench.servers import POLICY, Installation, Server, install
+from tests.bench.servers import Installation, Server, install_with
 from tests.bench.threads import next_rng
 from tests.bench.wire import Connection, expect
 from tests.bench.workload import NANO, Step
@@ -74,8 +74,7 @@ async def measure(plan: Plan) -> list[Figure]:
 def _with_accounts(plan: Plan, count: int) -> Installation:
     """The accounts are written directly, each with some use, because opening a run for each would take minutes."""
     home, rng = plan.folder(), next_rng()
-    (home / "policy.toml").write_text(POLICY.read_text() + _BUDGETS)
-    site = install(home, home / "policy.toml")
+    site = install_with(_BUDGETS, home)
     with Service(site.environ) as service:
         budget, now_ms = service.context.policy.budgets["tenants"], service.read(lambda db: db.now_ms)
         keys = (account_key("tenants", budget, {"tenant": f"shop-{number}"}, now_ms) for number in range(count))

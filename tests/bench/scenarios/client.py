@@ -12,7 +12,7 @@ from tests.bench.figures import Bar, Figure, at_least, median_ms, ratio, under
 from tests.bench.model_calls import ModelEndpoint, check_budget_bites, model_calls
 from tests.bench.peers.running import inferrail, rate_of
 from tests.bench.plan import Plan
-from tests.bench.servers import Server, install_with_budget
+from tests.bench.servers import TENANT_BUDGET, Server, install_with
 from tests.bench.threads import next_rng, threaded_rate
 from tests.bench.wire import new_key
 from tests.fakes.models import FakeModels, models_process
@@ -22,7 +22,7 @@ _OURS, _PEER, _BARRIER = "approvals, Client", "Inferrail, with a mock model", "a
 
 
 async def measure(plan: Plan) -> list[Figure]:
-    async with plan.server(install_with_budget(plan.folder())) as server:
+    async with plan.server(install_with(TENANT_BUDGET, plan.folder())) as server:
         with models_process() as url, inferrail(plan, f"{url}/v1", FakeModels.api_key) as listener:
             peer, decisions = ModelEndpoint.of_inferrail(listener), []
             await check_budget_bites(peer)

@@ -17,7 +17,7 @@ from tests.bench.agents import rate
 from tests.bench.figures import Figure, at_least, median_ms, ratio, under
 from tests.bench.model_calls import CALLS_A_RUN, ModelEndpoint, model_calls
 from tests.bench.plan import Plan
-from tests.bench.servers import POLICY, ROOT, Installation, Server, free_port, install, listening
+from tests.bench.servers import ROOT, Installation, Server, free_port, install_with, listening
 from tests.bench.wire import Connection, expect, new_key
 from tests.fakes.models import FakeModels, models_process
 
@@ -67,10 +67,8 @@ async def measure(plan: Plan) -> list[Figure]:
 
 
 def _install(plan: Plan, api_url: str, models_url: str) -> Installation:
-    home = plan.folder()
-    (home / "policy.toml").write_text(POLICY.read_text() + PROFILE)
     gateway = {"APPROVALS_GATEWAY_OPENAI_URL": f"{models_url}/v1", "APPROVALS_GATEWAY_OPENAI_KEY": FakeModels.api_key}
-    site = install(home, home / "policy.toml", **gateway)
+    site = install_with(PROFILE, plan.folder(), **gateway)
     with Service(site.environ) as service:
         new = parse(NewConnection, {"name": "shop", "url": api_url, "environment": "production"})
         service.write(add_connection, Operator(), new, new_key() + new_key())

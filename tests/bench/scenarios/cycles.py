@@ -9,7 +9,7 @@ from tests.bench.agents import rate
 from tests.bench.figures import Bar, Figure, at_least, ratio
 from tests.bench.peers.running import rate_of
 from tests.bench.plan import Plan
-from tests.bench.servers import Server, install_with_budget
+from tests.bench.servers import TENANT_BUDGET, Server, install_with
 from tests.bench.threads import next_rng
 from tests.bench.wire import expect, new_key
 
@@ -18,7 +18,7 @@ _CYCLES_A_RUN = 10
 
 
 async def measure(plan: Plan) -> list[Figure]:
-    async with plan.server(install_with_budget(plan.folder())) as server:
+    async with plan.server(install_with(TENANT_BUDGET, plan.folder())) as server:
         await _cycles(server, 0.1)
         graph, ours, barrier = await plan.interleave(
             partial(rate_of, plan, "graph", 16),

@@ -15,7 +15,7 @@ from tests.bench.agents import check_totals, guarded_calls
 from tests.bench.figures import Figure, ratio, under
 from tests.bench.plan import Plan
 from tests.bench.scenarios.postgres import ABSENT
-from tests.bench.servers import POLICY, Installation, ReportedTotals, Server, install
+from tests.bench.servers import Installation, ReportedTotals, Server, install_with
 from tests.postgres import Postgres
 
 _CALLERS = 16
@@ -59,10 +59,8 @@ class Round(NamedTuple):
 async def measure(plan: Plan) -> list[Figure]:
     if not Postgres.available():
         return [Figure("Two servers' waits for each other", [], "%", under(5), absent=ABSENT)]
-    home = plan.folder()
-    (home / "policy.toml").write_text(POLICY.read_text() + _BUDGET)
     with Postgres(durable=True) as postgres:
-        site = install(home, home / "policy.toml", APPROVALS_DATABASE_URL=postgres.create_database())
+        site = install_with(_BUDGET, plan.folder(), APPROVALS_DATABASE_URL=postgres.create_database())
         sites = _with_keys(site, "own-1", "own-2", "team-1", "team-2")
         async with plan.server(site) as one, plan.server(site) as two:
             others = [replace(server, site=own) for server, own in zip((one, two) * 2, sites, strict=True)]

@@ -18,7 +18,7 @@ from approvals.service.service import Service
 from tests.bench.agents import Agent
 from tests.bench.figures import Figure, median_ms, ratio
 from tests.bench.plan import Plan
-from tests.bench.servers import POLICY, Installation, ReportedTotals, install
+from tests.bench.servers import Installation, ReportedTotals, install_with
 from tests.bench.wire import expect, new_key
 from tests.connections.help_desk import DESK_KEY, help_desk
 from tests.connections.ssh_server import SSHD, SshServer, ssh_server
@@ -61,8 +61,7 @@ async def measure(plan: Plan) -> list[Figure]:
 
 
 def _install(plan: Plan, sshd: SshServer, desk_url: str) -> Installation:
-    (home := plan.folder()).joinpath("policy.toml").write_text(POLICY.read_text() + _PROFILE)
-    site = install(home, home / "policy.toml")
+    site = install_with(_PROFILE, plan.folder())
     with Service(site.environ) as service:
         for fields, secret in [
             ({"name": "web1", "ssh": sshd.address(), "host_key": sshd.host.public}, sshd.user.private),
