@@ -16,20 +16,18 @@ class Line:
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport = transport
         self.close, self.is_closing = transport.close, transport.is_closing
-        self._held: list[bytes] | None = None
+        self._holds_next, self._held = False, b""
 
     def join_two_writes(self) -> None:
         """Uvicorn sends a reply's head and its body apart, which wakes the client twice."""
-        self._held = []
+        self._holds_next = True
 
     def write(self, data: bytes) -> None:
-        if self._held is None:
-            self._transport.write(data)
-        elif self._held:
-            self._transport.write(self._held[0] + data)
-            self._held = None
+        if self._holds_next:
+            self._holds_next, self._held = False, data
         else:
-            self._held.append(data)
+            self._transport.write(self._held + data)
+            self._held = b""
 
 
 def wait_options(request: Request, wait_ms: int) -> WaitOptions:

@@ -116,14 +116,12 @@ class AsyncTransport:
 
     async def _connect(self, loop: asyncio.AbstractEventLoop, timeout: float) -> _Connection:
         address = self._address
-        # uvloop has no such option.
-        options: Any = (
-            {"happy_eyeballs_delay": _NEXT_ADDRESS_SECONDS} if isinstance(loop, asyncio.BaseEventLoop) else {}
-        )
+        options: dict[str, Any] = {"ssl": address.tls}
+        if isinstance(loop, asyncio.BaseEventLoop):  # uvloop has no such option.
+            options["happy_eyeballs_delay"] = _NEXT_ADDRESS_SECONDS
         async with asyncio.timeout(timeout):
-            return (await loop.create_connection(_Connection, address.host, address.port, ssl=address.tls, **options))[
-                1
-            ]
+            _, connection = await loop.create_connection(_Connection, address.host, address.port, **options)
+        return connection
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
