@@ -19,6 +19,7 @@ from approvals.adapters.claude_code.events import (
     PROMPT,
     actor_of,
     allowance,
+    ask_with_words_for_a_card,
     call_id_of,
     fields_to_ask,
     refusal,
@@ -104,8 +105,12 @@ class _Calls:
     async def _ask(self, run: AsyncRun, event: Json, scope_folders: list[str], changes: Json) -> Json:
         if changes:
             self._call_guard.check_editable(event["tool_name"])
-        fields = dict(await asyncio.to_thread(fields_to_ask, event, changes, scope_folders))
-        action = self._unsettled[call_id_of(event)] = await self._call_guard.ask(run, event["tool_name"], fields)
+
+        async def ask_once(may_wait: bool) -> AsyncAction:
+            fields = await asyncio.to_thread(fields_to_ask, event, changes, scope_folders, may_wait=may_wait)
+            return await self._call_guard.ask(run, event["tool_name"], dict(fields))
+
+        action = self._unsettled[call_id_of(event)] = await ask_with_words_for_a_card(ask_once)
         return allowance(event, action.comment, changes)
 
     async def after(self, event: Any, *_: object) -> Any:

@@ -49,4 +49,4 @@ def test_claude_code_s_transcript_gives_only_the_words_of_the_call_s_own_message
         path.write_text(transcript)
     event = {"hook_event_name": "PreToolUse", "cwd": str(tmp_path), "transcript_path": str(path)}
     event |= {"tool_name": "Bash", "tool_use_id": "toolu_1", "tool_input": {"command": "ls", "description": "Push"}}
-    assert action_fields(event)["justification"] == claim
+    assert action_fields(event, may_wait=False)["justification"] == claim

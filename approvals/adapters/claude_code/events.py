@@ -5,15 +5,16 @@ An allowed call is never answered "allow", which would skip the host's own permi
 
 import hashlib
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Awaitable, Callable, Collection, Iterable
 
 from approvals.adapters.claude_code.tools import FILE_WRITERS, SHELLS, action_fields, effect_of
 from approvals.adapters.operations import operation_of
 from approvals.adapters.sub_agents import Actor
 from approvals.client.comments import approval_note
 from approvals.client.edits import CannotEdit
-from approvals.client.errors import ApprovalsError, ChildStopped, Denied, Pending
+from approvals.client.errors import ApiError, ApprovalsError, ChildStopped, Denied, Pending
 from approvals.client.fields import ActionFields, Json
+from approvals.client.settling import AsyncAction
 from approvals.values.changes import merged
 
 PROMPT, BATCH, END = "UserPromptSubmit", "PostToolBatch", "SessionEnd"
@@ -45,7 +46,7 @@ def allowance(event: Json, comment: str | None, changes: Json) -> Json:
     return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": note, **edited}}
 
 
-def fields_to_ask(event: Json, changes: Json, scope_folders: Iterable[str], *, may_wait: bool = True) -> ActionFields:
+def fields_to_ask(event: Json, changes: Json, scope_folders: Iterable[str], *, may_wait: bool) -> ActionFields:
     """For a `BEFORE` event. Its place and links are worked out from the changed input, and its operation stays."""
     if changes and event["hook_event_name"] == SKILL_COMMAND:
         raise CannotEdit("a skill's command runs only as it is written")
@@ -54,6 +55,16 @@ def fields_to_ask(event: Json, changes: Json, scope_folders: Iterable[str], *, m
     )
     fields["operation"] = operation_of(event["tool_use_id"], event["tool_name"], event["tool_input"])
     return fields
+
+
+async def ask_with_words_for_a_card(ask: Callable[[bool], Awaitable[AsyncAction]]) -> AsyncAction:
+    """The model's words are slow to come, and only a card shows them. `ask` is told whether it may wait for them."""
+    try:
+        return await ask(False)
+    except ApiError as refusal:
+        if refusal.code != "needs_justification":
+            raise
+    return await ask(True)
 
 
 def actor_of(event: Json) -> Actor:

@@ -4,10 +4,11 @@ import hashlib
 import json
 import os
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from time import monotonic, sleep
 
-from approvals import ApiError, ApprovalsError, AsyncRun, Client, Run, RunStopped, Unsettled
+from approvals import ApiError, ApprovalsError, AsyncAction, AsyncRun, Client, Run, RunStopped, Unsettled
 from approvals.adapters.claude_code.events import (
     AFTER,
     BEFORE,
@@ -15,6 +16,7 @@ from approvals.adapters.claude_code.events import (
     PROMPT,
     actor_of,
     allowance,
+    ask_with_words_for_a_card,
     call_digest,
     call_id_of,
     fields_to_ask,
@@ -110,15 +112,12 @@ class Conversation:
         event, run = self._event, AsyncRun(self._client._core._api, RunState(turn["run"], None))
         asker = block_on(run_of(run, actor_of(event)))
 
-        async def ask(changes: Json, *, for_a_card: bool = False) -> Json:
-            # The model's words are slow to come, and only a card shows them.
-            fields = fields_to_ask(event, changes, turn["folders"], may_wait=for_a_card)
-            try:
-                action = await asker.ask(event["tool_name"], wait=max(wait_until - monotonic(), 0), **fields)
-            except ApiError as refusal:
-                if for_a_card or refusal.code != "needs_justification":
-                    raise
-                return await ask(changes, for_a_card=True)
+        async def ask_once(changes: Json, may_wait: bool) -> AsyncAction:
+            fields = fields_to_ask(event, changes, turn["folders"], may_wait=may_wait)
+            return await asker.ask(event["tool_name"], wait=max(wait_until - monotonic(), 0), **fields)
+
+        async def ask(changes: Json) -> Json:
+            action = await ask_with_words_for_a_card(partial(ask_once, changes))
             self._keep_call({"call_id": call_id_of(event), "action_id": action.id, "digest": call_digest(event)})
             return allowance(event, action.comment, changes)
 

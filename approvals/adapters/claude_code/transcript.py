@@ -9,8 +9,8 @@ from pathlib import Path
 from approvals.client.fields import Json
 
 _TAIL_BYTES = 256 * 1024
-# Claude Code writes a call to the file about a tenth of a second after it has announced it.
-_MOST_WAIT_S, _LOOK_AGAIN_S = 0.5, 0.01
+# Claude Code writes a call to the file a tenth of a second after announcing it, or later on a busy machine.
+_MOST_WAIT_S, _LOOK_AGAIN_S = 3, 0.01
 
 
 def words_before(event: Json, *, may_wait: bool) -> str | None:
