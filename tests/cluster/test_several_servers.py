@@ -13,6 +13,7 @@ from approvals.errors import SetupError
 from approvals.server.assembly import Server
 from approvals.service.runs.deadline import expire_overdue
 from approvals.service.service import Service
+from tests.cli.runner import started
 from tests.http import Api
 from tests.policies import policy
 
@@ -119,8 +120,9 @@ def test_sweeps_on_both_servers_expire_each_card_once(server, second, agents, sq
 def test_servers_that_start_together_on_an_empty_database_all_come_up(database, tmp_path):
     environ = database | {"APPROVALS_DATA_DIR": str(tmp_path)}
     with ExitStack() as running:
-        servers = at_once(lambda _: Server(environ, port=0, scheduler=False), 3)
-        urls = [running.enter_context(server).url for server in servers]
+        # Not threads: Flask compiles its routes with `ast`, which is not safe across threads in Python 3.11.
+        servers = [running.enter_context(started("serve", "--port", 0, home=tmp_path, **environ)) for _ in range(3)]
+        urls = [server.expect(r"Serving on (\S+)") for server in servers]
         assert [Api(url, "").get("/healthz")["status"] for url in urls] == ["ok"] * 3
 
 
