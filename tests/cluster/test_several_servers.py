@@ -4,6 +4,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 import psycopg
 import pytest
@@ -16,6 +17,7 @@ from approvals.service.service import Service
 from tests.cli.runner import started
 from tests.http import Api
 from tests.policies import policy
+from tests.waiting import eventually
 
 pytestmark = pytest.mark.parametrize("database", ["postgresql"], indirect=True)
 
@@ -117,11 +119,17 @@ def test_sweeps_on_both_servers_expire_each_card_once(server, second, agents, sq
     assert expiries == [(1,)] * 20
 
 
-def test_servers_that_start_together_on_an_empty_database_all_come_up(database, tmp_path):
+def test_servers_that_start_together_on_an_empty_database_all_come_up(database, tmp_path, sql):
     environ = database | {"APPROVALS_DATA_DIR": str(tmp_path)}
+    waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted"
     with ExitStack() as running:
         # Not threads: Flask compiles its routes with `ast`, which is not safe across threads in Python 3.11.
-        servers = [running.enter_context(started("serve", "--port", 0, home=tmp_path, **environ)) for _ in range(3)]
+        start = partial(started, "serve", "--port", 0, home=tmp_path, **environ)
+        # An uncommitted table holds all three at their first step, so that they really race.
+        with sql.transaction(force_rollback=True):
+            sql.execute("CREATE TABLE alembic_version ()")
+            servers = [running.enter_context(start()) for _ in range(3)]
+            eventually(lambda: sql.execute(waiting).fetchone() == (3,))
         urls = [server.expect(r"Serving on (\S+)") for server in servers]
         assert [Api(url, "").get("/healthz")["status"] for url in urls] == ["ok"] * 3
 
