@@ -83,6 +83,10 @@ class Mailbox(LoopbackServer):
         values = {"HOST": "127.0.0.1", "PORT": str(self.smtp_port), "SENDER": "Approvals <approvals@example.com>"}
         return {f"APPROVALS_SMTP_{name}": value for name, value in values.items()}
 
+    def about(self, card):
+        """Its first email. Those of different cards arrive in any order."""
+        return next(message for message in self.mail if card["id"] in message.get_body(["plain"]).get_content())
+
     def recipients(self):
         return [message["To"] for message in self.mail]
 

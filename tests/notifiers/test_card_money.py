@@ -30,7 +30,7 @@ class Doors(ChannelSetup):
     def messages(self, card):
         """The card in Slack, in both parts of its email, and in a terminal."""
         self.drained("email")
-        mail = next(mail for mail in self.mailbox.mail if card["id"] in mail.get_body(["plain"]).get_content())
+        mail = self.mailbox.about(card)
         bodies = [html.unescape(mail.get_body([kind]).get_content()) for kind in ("plain", "html")]
         terminal = Shell.beside(self.server).out("cards show", card["id"])
         return [message_of(self.slack, card).plain_text, *bodies, terminal]

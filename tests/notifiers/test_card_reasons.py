@@ -55,12 +55,13 @@ def test_slack_email_and_the_terminal_show_the_same_words_mark_and_diff(serve, s
     terminal = Shell.beside(setup.server)
     diff = r"keep\s+- retries = 3\s+\+ <b>30\\r\\u202e"
 
-    for card, mail, expected in zip((job, edit), mailbox.mail, (r"Wipes the cache( →)? wipe <all>", diff), strict=True):
-        bodies = [mail.get_body([kind]).get_content() for kind in ("plain", "html")]
+    assert len(mailbox.mail) == 2
+    for card, expected in ((job, r"Wipes the cache( →)? wipe <all>"), (edit, diff)):
+        bodies = [mailbox.about(card).get_body([kind]).get_content() for kind in ("plain", "html")]
         for shown in (message_of(slack, card).plain_text, terminal.out("cards show", card["id"]), *bodies):
             assert re.search(expected, html.unescape(shown))
         assert "https://a.test" not in "".join(bodies)
-    assert mailbox.mail[0]["Subject"] == "Approval needed: job (Wipes the cache)"
+    assert mailbox.about(job)["Subject"] == "Approval needed: job (Wipes the cache)"
 
 
 def test_a_command_and_an_edited_path_are_shown_once_everywhere(serve, slack, mailbox):
@@ -75,8 +76,9 @@ def test_a_command_and_an_edited_path_are_shown_once_everywhere(serve, slack, ma
     terminal, admin = Shell.beside(setup.server), signed_in(setup.server)
 
     assert len(shell["reasons"]) > 1
-    for card, mail, once in zip((shell, edit), mailbox.mail, ([command, "4321"], [path, "replace_all"]), strict=True):
-        shown = [html.unescape(mail.get_body([kind]).get_content()) for kind in ("plain", "html")]
+    assert len(mailbox.mail) == 2
+    for card, once in ((shell, [command, "4321"]), (edit, [path, "replace_all"])):
+        shown = [html.unescape(mailbox.about(card).get_body([kind]).get_content()) for kind in ("plain", "html")]
         shown += [message_of(slack, card).plain_text, terminal.out("cards show", card["id"]), admin.text(card["url"])]
         for text in once:
             named_by_reasons = sum(text in why["text"] for why in card["why"])

@@ -45,8 +45,8 @@ def test_a_decline_at_any_door_ends_the_wait_and_shows_everywhere(with_slack, sl
             setup.admin.post(f"/v1{path}/decline", reason=REASON) if reason else setup.admin.post(f"/v1{path}/cancel")
         told = waiting.result(timeout=20)
 
-    receiver.wait_until(lambda: "run.declined" in receiver.types())
-    for document in (told, receiver.events[-1]["data"]["run"]):
+    [declined] = receiver.wait_until(lambda: [event for event in receiver.events if event["type"] == "run.declined"])
+    for document in (told, declined["data"]["run"]):
         assert (document["needs_grant"], document["declined_by"], document["decline_reason"]) == (False, by, reason)
     assert [(event["by"], event.get("reason")) for event in events(setup, run, "run.declined")] == [(by, reason)]
     slack.wait_until(lambda: not message.buttons)
