@@ -48,10 +48,7 @@ def cancelled(request, server, proxy):
 
 def test_ctrl_c_withdraws_the_card(server, proxy):
     run = server.client().run()
-    code = (
-        "import approvals, signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "approvals.Client(timeout=60).run().ask('deploy')"
-    )
+    code = "import approvals; approvals.Client(timeout=60).run().ask('deploy')"
     env = os.environ | {"APPROVALS_URL": proxy.url, "APPROVALS_TOKEN": run.token}
     with subprocess.Popen([sys.executable, "-c", code], env=env, stderr=subprocess.PIPE, text=True) as agent:
         proxy.wait_until(lambda: len(proxy.requests("actions")) == 2)
