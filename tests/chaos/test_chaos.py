@@ -68,7 +68,10 @@ def found_by(check, words):
 
 
 def claimed(sample):
-    return next(action for action in sample.store.allowed if action.card_id and action.name in ("refund", "deploy"))
+    """An approved action whose agent heard `allow`. Some never do: the reply is lost, and then the run stops."""
+    heard = {told.reply.action_id for told in sample.journal.allows()}
+    carded = (action for action in sample.store.allowed if action.card_id and action.name in ("refund", "deploy"))
+    return next(action for action in carded if action.id in heard)
 
 
 def payments(sample):
@@ -132,7 +135,7 @@ def a_deadline_moves(sample):
 
 @found_by("doubled_writes", "allowed as each of")
 def a_repeated_request_counts_twice(sample):
-    first, second = (allow_of(sample, action) for action in sample.store.allowed[:2])
+    first, second, *_ = {told.reply.action_id: told for told in sample.journal.allows()}.values()
     tell(sample, second, request=first.request)
 
 
