@@ -1,9 +1,6 @@
 """While the database is down, locked or full, nothing is allowed; afterwards the server recovers by itself."""
 
 import sqlite3
-import threading
-import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -32,28 +29,6 @@ def test_a_locked_sqlite_file_allows_nothing_until_it_is_freed(server, agent):
         other.execute("BEGIN IMMEDIATE")
         assert_unavailable(ask(agent, run))
     assert ask(agent, run).json()["run"]["used"]["actions"] == 1
-
-
-def test_a_write_finds_the_short_gaps_that_a_busy_process_leaves_in_a_sqlite_file(server, agent):
-    run, locked, done = agent.open(), threading.Semaphore(0), threading.Event()
-
-    def write_without_rest():
-        with closing(sqlite3.connect(server.service.store.database.url.database, timeout=60)) as other:
-            while not done.is_set():
-                other.execute("BEGIN IMMEDIATE")
-                locked.release()
-                time.sleep(0.15)
-                other.commit()
-                time.sleep(0.003)
-
-    with ThreadPoolExecutor(1) as background:
-        busy = background.submit(write_without_rest)
-        try:
-            statuses = [locked.acquire(timeout=60) and ask(agent, run).status for _ in range(8)]
-        finally:
-            done.set()
-    busy.result()
-    assert statuses == [200] * 8
 
 
 def test_a_full_sqlite_file_loses_no_answered_write_and_recovers(server, agent):

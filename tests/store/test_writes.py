@@ -221,17 +221,25 @@ def test_a_write_sees_every_earlier_change_however_it_was_made(service):
 
 
 def test_a_command_gets_its_turn_beside_a_writer_that_never_rests(service):
-    stop = threading.Event()
+    stop, locked = threading.Event(), threading.Event()
+
+    def hold_the_lock(_):
+        locked.set()
+        time.sleep(0.1)
 
     def keep_busy():
         while not stop.is_set():
-            service.write(lambda _: time.sleep(0.1))
+            service.write(hold_the_lock)
 
     with ThreadPoolExecutor(3) as pool:
         busy = [pool.submit(keep_busy) for _ in range(3)]
         try:
             with Service(service.context.environ) as command:
-                command.write(note, "a")
+                # Many, since a few could find a gap by luck.
+                for name in (names := "abcdefghijkl"):
+                    locked.clear()
+                    assert locked.wait(60)
+                    command.write(note, name)
         finally:
             stop.set()
-    assert ([one.result() for one in busy], value_of(service, "a")) == ([None] * 3, "noted")
+    assert ([one.result() for one in busy], {value_of(service, name) for name in names}) == ([None] * 3, {"noted"})
