@@ -48,11 +48,12 @@ def _paid(name: str, seconds: float, host: str, most_usd: float, chance: Random)
 
 def _answer_ticket(chance: Random, customer: str) -> Iterator[Step]:
     for turn in range(chance.randint(1, 2)):
-        yield _read(chance, "find_order", "orders.example.com", order=chance.randrange(10_000))
+        order = chance.randrange(10_000)
+        yield _read(chance, "find_order", "orders.example.com", order=order)
         yield _think(chance, "sample-small", 12_000 + 4000 * turn)
     if chance.random() < 0.25:
         amount = chance.choice(["1.50", "2.00", "3.00", "4.50", "6.50", "7.25", "24.00"])
-        yield Step("refund", 2, {"arguments": {"amount": amount}, "max_cost_usd": 0})
+        yield Step("refund", 2, {"arguments": {"order": order, "amount": amount}, "max_cost_usd": 0})
     to = customer if chance.random() < 0.9 else "accounts@supplier.example"
     yield Step("send_reply", 1, {"effect": "message", "recipients": [to], "max_cost_usd": 0})
 

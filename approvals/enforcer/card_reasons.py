@@ -7,7 +7,7 @@ from approvals.enforcer.intent import Intent
 from approvals.enforcer.ledger import Need
 from approvals.enforcer.limits import fits
 from approvals.enforcer.policy.model import Profile
-from approvals.enforcer.repeats import repeat_reasons
+from approvals.enforcer.repeats import OTHER_TASKS, paid_by_other_tasks, paid_words, repeat_reasons
 from approvals.enforcer.verdicts import Concerns, Stop, general_why
 from approvals.values.destinations import UNSTATED, UNSTATED_SCHEME, Destination, parse_destination
 from approvals.values.masking import MASK
@@ -38,6 +38,8 @@ def find_concerns(
         concerns.add("unbounded_cost", source, words.UNBOUNDED_PAYOUT)
     if run.root.ledger.overruns > run.root.ledger.overruns_cleared and not (need.is_free and intent.payout == 0):
         sources["overrun"], concerns.overruns = "", run.root.ledger.overruns
+    if paid := paid_by_other_tasks(profile, run, history, intent, now_ms):
+        concerns.add("repeated_side_effect", OTHER_TASKS, paid_words(paid))
     for reason, text in repeat_reasons(run, history, intent, now_ms).items():
         concerns.add(reason, "", text)
     if run.scope.changed_input_digest and "input_changed" not in intent.waived:

@@ -18,7 +18,7 @@ from approvals.enforcer.limits import (
 )
 from approvals.enforcer.model_room import make_room, waits_on_another_runs_card
 from approvals.enforcer.policy.model import Profile
-from approvals.enforcer.repeats import already_done, reuses_an_approval
+from approvals.enforcer.repeats import already_done, paid_by_other_tasks, reuses_an_approval
 from approvals.enforcer.retries import out_of_tries
 from approvals.enforcer.verdicts import Allow, Ask, Deny, Verdict
 
@@ -79,7 +79,8 @@ def _enforce(profile: Profile, run: RunState, history: History, intent: Intent, 
     if not concerns.sources:
         return Allow(need)
     concerns.sources = {reason: concerns.sources[reason] for reason in CARD_REASONS if reason in concerns.sources}
-    return Ask(needs[-1], concerns, tuple(level.id for level in run.above if level.id in over_ids))
+    on_top_above = tuple(level.id for level in run.above if level.id in over_ids)
+    return Ask(needs[-1], concerns, on_top_above, tuple(paid_by_other_tasks(profile, run, history, intent, now_ms)))
 
 
 def need_of(intent: Intent, history: History) -> Need:

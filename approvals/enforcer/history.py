@@ -8,11 +8,12 @@ from msgspec import Struct, field
 
 from approvals.enforcer.accounts import Accounts
 from approvals.enforcer.codes import Outcome
-from approvals.enforcer.ledger import Ledger, Limits, Need
+from approvals.enforcer.ledger import Charge, Ledger, Limits, Need
 
 FIRST_BACKOFF_MS = 250
 # So that a summary stays small, however many identical writes there are.
 MOST_REFERENCES = 100
+MOST_PAYOUTS_NOTED = 20
 MOST_TOOLS_NOTED = 100
 # Stands in `RunScope.has_replayed` for each tool that has no entry of its own.
 EVERY_TOOL = ""
@@ -63,6 +64,10 @@ class RunState(Struct):
     def owns(self, action_id: str) -> bool:
         """Whether it asked for the action itself. An action's id begins as its run's does."""
         return action_id.partition("_")[2].startswith(self.id.partition("_")[2])
+
+    def shares_task_with(self, action_id: str) -> bool:
+        """The ids of a task's runs differ only in their last three characters."""
+        return action_id.partition("_")[2].startswith(self.id.partition("_")[2][:-3])
 
     @property
     def opening(self) -> str:
@@ -156,6 +161,30 @@ class Writes(Struct, tag="writes"):
             self.opening, self.succeeded_in_opening, self.replayed, self.excused = opening, 0, 0, 0
 
 
+class Payout(Struct, frozen=True):
+    # The latest moment at which it can have been paid.
+    by_ms: int
+    succeeded: bool
+
+
+class Payouts(Struct, tag="payouts"):
+    """The identical payouts of one key, in any task, that happened or may have: the latest few, by action id."""
+
+    made: dict[str, Payout] = field(default_factory=dict)
+
+    def note(self, action_id: str, by_ms: int, charge: Charge | None) -> None:
+        """`charge` is None while the payout is under way."""
+        if charge and charge.paid_nothing:
+            self.made.pop(action_id, None)
+        else:
+            self.made[action_id] = Payout(by_ms, succeeded=bool(charge and charge.outcome == "succeeded"))
+        if len(self.made) > MOST_PAYOUTS_NOTED:
+            del self.made[min(self.made, key=lambda one: self.made[one].by_ms)]
+
+    def since(self, moment_ms: int) -> dict[str, Payout]:
+        return {action_id: payout for action_id, payout in self.made.items() if payout.by_ms > moment_ms}
+
+
 class Tries(Struct):
     attempts: int = 0
     polls: int = 0
@@ -216,7 +245,7 @@ class Seen(Struct, tag="seen"):
     seen: bool = False
 
 
-Summary = Writes | Operation | Loop | Asked | Seen
+Summary = Writes | Payouts | Operation | Loop | Asked | Seen
 
 
 class History(Struct):
@@ -227,6 +256,7 @@ class History(Struct):
     tool: str = ""
     operation: Operation | None = None
     identical: Writes | None = None
+    payouts: Payouts | None = None
     loop: Loop | None = None
     # An approval of this very request has been used.
     approval_used: bool = False

@@ -119,6 +119,11 @@ class Charge(Struct, frozen=True):
     payout: int | None = 0
 
     @property
+    def paid_nothing(self) -> bool:
+        """A write that failed may still have paid a part."""
+        return self.outcome in ("failed", "not_executed") and self.payout == 0
+
+    @property
     def is_final(self) -> bool:
         return self.outcome != "unknown" and self.cost is not None and not self.estimated
 

@@ -3,15 +3,25 @@
 Two writes are identical if they have the same `identity_of`. A write with no `operation` is counted: after the task
 has been opened again, the nth identical write is taken for the nth that succeeded before, unless the agent is seen
 to have resumed from a checkpoint. So is a write whose operation is only an SDK's random call id.
+
+Only payouts are also compared with those of other tasks. Such a repeat may be meant, so it is never already done.
 """
 
 from approvals.enforcer.codes import CardReason
-from approvals.enforcer.history import History, RunState, Writes
+from approvals.enforcer.history import History, Payout, RunState, Writes
 from approvals.enforcer.intent import Intent
+from approvals.enforcer.policy.model import Profile
 from approvals.enforcer.verdicts import Concerns, Deny
 
 # The `source` of the denial with which a card ends, once the doubt that it was about has been cleared up.
 DOUBT_CLEARED = "doubt_cleared"
+# The same, once other tasks' payouts are no longer as the card showed them.
+PAYOUTS_CHANGED = "payouts_changed"
+# The `source` of `repeated_side_effect` on a card that repeats nothing of its own task.
+OTHER_TASKS = "repeated_payout_window"
+
+PAID = "Another task has already made an identical payout"
+MAYBE_PAID = "Another task may already have made an identical payout"
 
 RESUMED = "An identical write succeeded before this task was restarted, and the agent seems to have resumed after it"
 _BEFORE_REOPENING = "An identical write succeeded before this task was restarted"
@@ -84,6 +94,20 @@ def _why_identical_asks(run: RunState, history: History, same: Writes, intent: I
     return "An identical write is already under way" if is_under_way else None
 
 
+def paid_by_other_tasks(
+    profile: Profile, run: RunState, history: History, intent: Intent, now_ms: int
+) -> dict[str, Payout]:
+    """The identical payouts that a person must be shown before this one is made."""
+    if not (history.payouts and profile.repeated_payout_window) or "repeated_side_effect" in intent.waived:
+        return {}
+    recent = history.payouts.since(now_ms - profile.repeated_payout_window)
+    return {action_id: payout for action_id, payout in recent.items() if not run.shares_task_with(action_id)}
+
+
+def paid_words(payouts: dict[str, Payout]) -> str:
+    return PAID if any(payout.succeeded for payout in payouts.values()) else MAYBE_PAID
+
+
 def may_happen_twice(run: RunState, history: History, intent: Intent, now_ms: int) -> bool:
     """Whether it repeats a write of doubtful outcome that no idempotency token protects."""
     if not intent.writes:
@@ -106,7 +130,7 @@ def reuses_an_approval(history: History, intent: Intent) -> bool:
 
 def is_overtaken(run: RunState, history: History, intent: Intent, shown: Concerns, now_ms: int) -> bool:
     """Whether an approved write has become a repeat since its card was filed, which its approver could not know."""
-    if not {"ambiguous_retry", "repeated_side_effect"}.isdisjoint(shown.sources):
+    if "ambiguous_retry" in shown.sources or shown.sources.get("repeated_side_effect") not in (None, OTHER_TASKS):
         return False
     return not intent.waived.issuperset(repeat_reasons(run, history, intent, now_ms))
 

@@ -84,6 +84,8 @@ class Ask(Struct, frozen=True):
     concerns: Concerns
     # The runs above its own in which it does not fit.
     on_top_above: tuple[str, ...] = ()
+    # The actions of other tasks whose payout it repeats.
+    earlier_payouts: tuple[str, ...] = ()
 
 
 class Deny(Struct, frozen=True):

@@ -12,7 +12,9 @@ _RUN_LENGTH = _TASK_LENGTH + 3
 TASK_PREFIX_LENGTH = len("run_") + _TASK_LENGTH
 
 # The letter in a history summary's id that says which kind it is.
-OPERATION, WRITES, LOOP, ASKED, SEEN = "o", "w", "l", "a", "s"
+OPERATION, WRITES, PAYOUTS, LOOP, ASKED, SEEN = "o", "w", "p", "l", "a", "s"
+# Summaries of payouts belong to no task. Their ids begin with this, and sort after those of all other summaries.
+PAYOUTS_PREFIX = f"payouts/{PAYOUTS}"
 
 
 def new_id(kind: str, now_ms: int) -> str:
@@ -76,6 +78,11 @@ def standing_id_of(card_id: str) -> str:
 def summary_id(run_id: str, kind: str, digest: str) -> str:
     """What was written belongs to the whole task, and the other summaries to one run."""
     return f"{task_stem(run_id) if kind in (OPERATION, WRITES) else stem(run_id)}/{kind}{digest}"
+
+
+def payouts_id(key_id: str, writes_id: str) -> str:
+    """It is the same for identical writes in every task of one key."""
+    return f"{PAYOUTS_PREFIX}{key_id}/{writes_id.partition('/')[2]}"
 
 
 def same_summary_in(run_id: str, summary_id: str) -> str:

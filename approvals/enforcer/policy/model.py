@@ -26,7 +26,7 @@ from approvals.enforcer.requests import DestinationField
 from approvals.enforcer.shell.lookup import Table
 from approvals.enforcer.shell.rules import Rules
 from approvals.values.destinations import Destination, DestinationPatterns
-from approvals.values.durations import MINUTE_MS, SECOND_MS
+from approvals.values.durations import HOUR_MS, MINUTE_MS, SECOND_MS
 from approvals.values.fields import (
     AnyCase,
     Count,
@@ -62,6 +62,10 @@ def _with_a_unit(value: object) -> object:
     if not (isinstance(value, str) and value.strip()[-1:].isalpha()):
         raise ValueError('must be a time with a unit, such as "7d"')
     return value
+
+
+def _off_or_with_a_unit(value: object) -> object:
+    return 0 if str(value).strip().lower() in ("off", "false", "0") else _with_a_unit(value)
 
 
 def _same_for_both(value: object) -> object:
@@ -166,6 +170,8 @@ class Profile(Input):
     """Optional limits. Polls count as tool calls, and writes and messages as side effects."""
     max_payout_usd: Usd = 0
     """Money paid out, such as refunds."""
+    repeated_payout_window: Annotated[DurationMs, BeforeValidator(_off_or_with_a_unit)] = 20 * HOUR_MS
+    """For how long a payout asks after another task of its key has made an identical one, or `"off"`."""
     on_over_budget: Annotated[Literal["ask", "deny", "stop"], AnyCase] = "ask"
     """When money or tokens do not fit: `ask` a person, `deny` the action or `stop` the run."""
     daily_runs: Count = 1000
@@ -355,6 +361,10 @@ class Policy(Input):
     @cached_property
     def keeps_requests(self) -> bool:
         return any(profile.keep_requests for profile in self.profiles.values())
+
+    @cached_property
+    def longest_payout_window(self) -> int:
+        return max(profile.repeated_payout_window for profile in self.profiles.values())
 
     @cached_property
     def shell_table(self) -> Table:

@@ -7,7 +7,7 @@ from typing import Literal
 from approvals.enforcer.codes import denial_message
 from approvals.enforcer.intent import Intent
 from approvals.enforcer.model_room import lowered_output
-from approvals.enforcer.repeats import DOUBT_CLEARED
+from approvals.enforcer.repeats import DOUBT_CLEARED, PAYOUTS_CHANGED
 from approvals.enforcer.requests import ActionRequest, Settlement
 from approvals.enforcer.verdicts import COVERED, REPLACED, Deny
 from approvals.errors import CallerGone
@@ -83,6 +83,9 @@ async def authorize_prepared(service: Service, prepared: PreparedRequest, waitin
 
     def more_topics(decision: Decision) -> list[str]:
         """A held request also listens to the runs above and its accounts, since another run's card may hold it."""
+        if decision.decision == "pending":
+            # Another task's identical payout may put its card out of date.
+            return prepared.payouts_ids(prepared.agent.key_id)
         accounts = prepared.accounts(service.clock.now_ms()) if decision.reason == "held" else ()
         return [*prepared.known.above, *(account.id for account in accounts)] if accounts else []
 
@@ -178,7 +181,7 @@ def _must_be_judged_afresh(own: Action, prepared: PreparedRequest) -> bool:
     """Whether the denial that the request got when it last asked was not about the request itself."""
     if own.denial is None:
         return False
-    card_ended_unanswered = own.denial.source in (DOUBT_CLEARED, REPLACED, COVERED)
+    card_ended_unanswered = own.denial.source in (DOUBT_CLEARED, PAYOUTS_CHANGED, REPLACED, COVERED)
     # It had joined the card of an identical write, whose success is not its own.
     done_by_another = own.denial.code == "already_done" and own.operation != prepared.labels.operation
     return own.denial.code == "held" or card_ended_unanswered or done_by_another

@@ -14,13 +14,14 @@ from approvals.enforcer.history import EVERY_TOOL, Asked, History
 from approvals.enforcer.holders import holders
 from approvals.enforcer.ledger import Need
 from approvals.enforcer.limits import within_denial_limit
-from approvals.enforcer.repeats import already_done, is_counted, is_overtaken
+from approvals.enforcer.repeats import already_done, is_counted, is_overtaken, paid_by_other_tasks
 from approvals.enforcer.standing import Scope
 from approvals.enforcer.verdicts import Allow, Ask, Deny, Stop, Verdict
 from approvals.errors import Conflict
 from approvals.service.actions import summaries
 from approvals.service.actions.edited import need_within_card
 from approvals.service.actions.held import void_abandoned_approval, with_holders
+from approvals.service.actions.payouts import confirm_payout, note_payout, why_outdated
 from approvals.service.actions.prepared import NO_PROFILE, PreparedRequest
 from approvals.service.actions.resuming import resumes_at_card
 from approvals.service.actions.rows import new_action
@@ -102,7 +103,6 @@ class ActionJudge:
         """The action that answers the request. `own` is the one that it got when it last asked."""
         asked = summaries.read_summary(self.tx, self.asked_id, Asked)
         earlier = self.tx.require_for_update(Action, asked.action_id) if asked.action_id else None
-        now_ms = self.tx.now_ms
         earlier_code = earlier.denial.code if earlier and earlier.denial else None
         if self.run.stop_reason:
             return self._deny_after_stop("expired" if earlier_code == "expired" else self.run.stop_reason)
@@ -112,12 +112,8 @@ class ActionJudge:
             return done
         if self.root.edits and (edited := self._as_edited(may_wait=may_wait)):
             return edited
-        if earlier and earlier.status == "pending":
-            return self._wait_on(earlier)
-        if earlier and earlier.status == "approved":
-            if not is_overtaken(self.state, self.history, self.intent, card_of(self.tx, earlier.id).concerns, now_ms):
-                return self._claim(earlier)
-            release_hold(self.tx, self.run, earlier.id, _OVERTAKEN)
+        if earlier and earlier.status in ("pending", "approved") and not self._end_if_outdated(earlier):
+            return self._wait_on(earlier) if earlier.status == "pending" else self._claim(earlier)
         # A person's answer holds for the whole tree of runs, so a new child gets no second try.
         if self.run.above or self.run.runs_below:
             if not (earlier and earlier_code == "denied"):
@@ -170,13 +166,35 @@ class ActionJudge:
         need = need_within_card(card, held, self.prepared, self.state, self.history, tx.now_ms)
         if need is None or action.status == "pending":
             return self._wait_on(action) if need else None
-        if is_overtaken(self.state, self.history, self.intent, card.concerns, tx.now_ms):
-            release_hold(tx, self.run, action.id, _OVERTAKEN)
+        if self._end_if_outdated(action):
             return None
         asked_id = summaries.read_summary(tx, self.asked_id, Asked).action_id
         if asked_id not in self.run.ledger.holds:
             self._note_asked(Asked(action.id))
         return self._claim(action, need)
+
+    def _end_if_outdated(self, action: Action) -> bool:
+        """Ends a card, or its approval, if what it showed of earlier writes is no longer the whole truth."""
+        if action.status == "pending" and not self.history.payouts:
+            return False
+        tx, card = self.tx, card_of(self.tx, action.id)
+        paid = paid_by_other_tasks(self.profile, self.state, self.history, self.intent, tx.now_ms)
+        denial = why_outdated(tx, card, paid)
+        if action.status == "approved" and is_overtaken(
+            self.state, self.history, self.intent, card.concerns, tx.now_ms
+        ):
+            denial = denial or _OVERTAKEN
+        if denial:
+            # It may need a new card, and a refusal must come before the first write.
+            self._require_justification()
+            release_hold(tx, self.run, action.id, denial)
+        elif action.status == "pending":
+            confirm_payout(tx, self.run, card, paid)
+        return denial is not None
+
+    def _require_justification(self) -> None:
+        if self.intent.request.justification_follows:
+            raise Conflict("needs_justification", "This needs a card. Ask again, with the justification.")
 
     def _wait_on(self, pending: Action) -> Action:
         if pending.id in self.state.scope.carried_over:
@@ -276,8 +294,8 @@ class ActionJudge:
             verdict = with_holders(verdict, self.root, in_the_way)
         if isinstance(verdict, Deny | Stop):
             return self._hold(verdict, in_the_way, may_wait=may_wait) if verdict.code == "held" else self._deny(verdict)
-        if isinstance(verdict, Ask) and self.intent.request.justification_follows:
-            raise Conflict("needs_justification", "This needs a card. Ask again, with the justification.")
+        if isinstance(verdict, Ask):
+            self._require_justification()
         if isinstance(verdict, Ask) and not self.prepared.is_ready_for_a_card:
             return "mask"
         if (
@@ -360,6 +378,8 @@ class ActionJudge:
         has_token = self.prepared.request.idempotency_token is not None
         self.history.begin(self.state, need, now_ms, now_ms + action.timeout_ms, has_token=has_token)
         summaries.write_history(tx, self.summary_ids, self.history)
+        if self.history.payouts:
+            note_payout(tx, action, None)
         self._record(
             "action.allowed",
             action,

@@ -115,6 +115,12 @@ class PreparedRequest:
         amount_names = [rule.payout_from for rule in self.intent.rules.values() if rule.payout_from]
         return ids.summary_id(self.run_id, ids.WRITES, self._keyring.digest(*identity_of(self.request, amount_names)))
 
+    def payouts_ids(self, key_id: str) -> list[str]:
+        """The id of the summary of the key's identical payouts, if it is a payout that is compared with those."""
+        if self.intent.payout == 0 or self.request.arguments is None or not self._writes_id:
+            return []
+        return [ids.payouts_id(key_id, self._writes_id)]
+
     def _sealed(self, policy: Policy, now_ms: int) -> Sealed | None:
         known_by = [self._operation_id, self._writes_id, self._loop_id]
         kept = masked_request(policy, self.profile, self.intent, known_by, now_ms, waits=self.waits)
@@ -133,7 +139,8 @@ class PreparedRequest:
         return self.policy.accounts_for(self.known.labels, now_ms) if self.policy else ()
 
     def locks(self, now_ms: int) -> Locks:
-        summary_ids = (self.asked_id, self._operation_id, self._writes_id, self._loop_id) if self.policy else ()
+        summary_ids = [self.asked_id, self._operation_id, self._writes_id, self._loop_id] if self.policy else []
+        summary_ids += self.payouts_ids(self.agent.key_id) if self.policy else []
         return [
             (Run, self.run_id),
             *(self.known.locks(self.policy, now_ms) if self.policy else ()),
@@ -154,4 +161,4 @@ class PreparedRequest:
             first_format_id = ids.summary_id(run.id, ids.WRITES, self.digest)
             writes_id = first_format_id if tx.get_for_update(HistorySummary, first_format_id) else writes_id
         chosen = (self._operation_id, writes_id, self._loop_id if self.intent.kind == "tool" else None)
-        return [summary_id for summary_id in chosen if summary_id]
+        return [summary_id for summary_id in chosen if summary_id] + self.payouts_ids(run.key_id)

@@ -10,6 +10,7 @@ from approvals.enforcer.settlement_trust import after_a_person, charge_to_build_
 from approvals.errors import Conflict, Forbidden
 from approvals.service.actions import summaries
 from approvals.service.actions.doubts import clear_doubt
+from approvals.service.actions.payouts import note_payout
 from approvals.service.actions.rows import own_action
 from approvals.service.budgets.booking import settle_in_accounts
 from approvals.service.budgets.tool_costs import note_cost
@@ -202,6 +203,8 @@ def _update_history(tx: Tx, run: Run, action: Action, need: Need, settlement: Se
         tx.lock(HistorySummary, [summary_id for each in tx.locked(Action) for summary_id in each.summary_ids or ()])
     history, state = summaries.read_history(tx, action.summary_ids or []), run_state(tx, run)
     history.end(state, need, ending, tx.now_ms)
+    if history.payouts:
+        note_payout(tx, action, charge)
     is_checked = state.scope.openings and action.repeat_check and ending.before is None
     if is_checked and any(writes.latest_opening == state.opening for writes in history.all_writes()):
         state.scope.note_write(action.name, is_replay=False)

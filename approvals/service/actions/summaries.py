@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypeVar, cast
 
-from approvals.enforcer.history import History, Loop, Operation, Summary, Writes
+from approvals.enforcer.history import History, Loop, Operation, Payouts, Summary, Writes
 from approvals.service.context import Tx
 from approvals.store import ids
 from approvals.store.tables.runs import HistorySummary
@@ -13,6 +13,7 @@ S = TypeVar("S", bound=Summary)
 _HISTORY_FIELDS: dict[str, tuple[str, Callable[[], Summary]]] = {
     ids.OPERATION: ("operation", Operation),
     ids.WRITES: ("identical", Writes),
+    ids.PAYOUTS: ("payouts", Payouts),
     ids.LOOP: ("loop", Loop),
 }
 

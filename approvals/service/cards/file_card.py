@@ -56,6 +56,7 @@ def file_card(
         concerns=masked_concerns(intent, ask.concerns),
         scope=masked_scope(tx.context.keyring, intent, ask.concerns),
         question=question,
+        earlier_payouts=list(ask.earlier_payouts) or None,
         editable=_shows_all_of(intent) and has_named_values(masked.arguments),
         quorum=profile.quorum_for(ask.concerns.sources),
         escalates_ms=None
@@ -91,6 +92,7 @@ def refile_card(
     join_accounts(tx, root_of(tx, run), action, accounts, ask.concerns.accounts)
     card.question = replace(card.question, action=masked.action, cost_impact=_hold(tx, run, action, ask))
     card.concerns, card.scope = masked_concerns(intent, ask.concerns), None
+    card.earlier_payouts = list(ask.earlier_payouts) or None
     tx.require_for_update(CardArguments, card.id).arguments = masked.arguments
 
 

@@ -67,6 +67,7 @@ def approve_drafted(
 
     vote = Vote(user.id, user.email, tx.now_ms, approval.comment or None, 0, 0, False)
     adds_a_reason = not ask.concerns.sources.keys() <= card.concerns.sources.keys()
+    adds_a_reason |= not set(ask.earlier_payouts) <= set(card.earlier_payouts or ())
     edited = _put_on_a_card(judge, card, action, ask, vote, draft, adds_a_reason=adds_a_reason)
     changes_digest = tx.context.keyring.digest(draft.edit and draft.edit.arguments)
     details = {"need": ask.need, "reasons": ask.concerns.sources, "changes_digest": changes_digest}

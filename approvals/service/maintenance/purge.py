@@ -10,6 +10,7 @@ from approvals.enforcer.verdicts import Why
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
 from approvals.service.permissions.callers import CONSOLE
+from approvals.service.retention.old_payouts import forget_old_payouts
 from approvals.service.retention.purge_runs import PurgedRuns, purge_runs
 from approvals.service.service import Service
 from approvals.settings import OperationsSettings, load_settings
@@ -44,6 +45,7 @@ def purge(service: Service, keep: OperationsSettings, *, by: str = CONSOLE) -> P
     card_ids, delivery_ids = [""], [""]
     if keep.keep_runs is not None:
         purged.old = purge_runs(service, keep.keep_runs, keep.archive_dir, by)
+    forget_old_payouts(service, keep.keep_runs)
     if keep.keep_arguments is not None:
         before_ms = now_ms - keep.keep_arguments
         while card_ids := service.read(_cards_with_arguments, before_ms, card_ids[-1]):

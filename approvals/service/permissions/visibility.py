@@ -90,6 +90,17 @@ def sees_run(db: Db, caller: Caller, run_id: str) -> bool:
     return _exists(db, col(Run.id) == run_id, visibility_of(db, caller).runs())
 
 
+def card_may_name(db: Db, card: Card, other: Run, reader: Caller | None) -> bool:
+    """Whether a card may tell of another run of its key. With no reader, all who see the card must see that run."""
+    if reader:
+        return sees_run(db, reader, other.id) if isinstance(reader, Person) else reader.run_id is None
+    profiles = db.context.policy.profiles
+    ours, theirs = ({*profiles[name].shown_to} if name in profiles else set() for name in (card.profile, other.profile))
+    has_more_readers = card.concerns.accounts or card.concerns.topped_up
+    is_owners_too = db.require(Run, card.run_id).owner in (None, other.owner)
+    return EVERYONE in theirs or (ours <= theirs and is_owners_too and not has_more_readers)
+
+
 def visible_run(db: Db, caller: Caller, run_id: str, noun: str = "run") -> Run:
     run = callers_run(db, caller, run_id, noun)
     if isinstance(caller, Person) and not sees_run(db, caller, run_id):

@@ -54,7 +54,7 @@ def card_page(db: Db, caller: Caller, card_id: str, *, with_arguments: bool) -> 
     refusal = answer_refusal(db, caller, card_id)
     profile = db.context.policy.profiles.get(card.profile)
     root = root_of(db, db.require(Run, card.run_id))
-    view = card_view(db, card, with_arguments=with_arguments)
+    view = card_view(db, card, with_arguments=with_arguments, reader=caller)
     if with_arguments:
         view.action = replace(view.action, arguments=unpacked(view.action.arguments))
     return CardPage(

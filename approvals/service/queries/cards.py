@@ -22,14 +22,14 @@ _CARD_SIZE = func.length(Card.question) + func.length(Card.concerns) + func.coal
 
 
 def get_card(db: Db, caller: Caller, card_id: str) -> CardView:
-    return card_view(db, visible_card(db, caller, card_id))
+    return card_view(db, visible_card(db, caller, card_id), reader=caller)
 
 
 async def add_earlier_writes(service: Service, caller: Caller, view: CardView) -> CardView:
     """Completes a view that a verb has made."""
 
     def found(db: Db) -> list[EarlierWrite]:
-        return earlier_writes(db, db.require(Card, view.id))
+        return earlier_writes(db, db.require(Card, view.id), caller)
 
     if REPEATS.intersection(view.reasons):
         # The verb's answer stands, whether or not the database can still be read.
@@ -52,4 +52,4 @@ def list_cards(db: Db, caller: Caller, query: CardQuery, *, with_arguments: bool
     page = page_of(db, cards, query, by, newest_first=query.status != "pending", size=size)
     if with_arguments:
         db.load(CardArguments, [card.id for card in page.items])
-    return shown(page, lambda card: card_view(db, card, with_arguments=with_arguments))
+    return shown(page, lambda card: card_view(db, card, with_arguments=with_arguments, reader=caller))

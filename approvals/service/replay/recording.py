@@ -78,9 +78,10 @@ class Recording:
     def __init__(self, db: Db, window: Window, span: Span, policy: Policy) -> None:
         self._db, self._span = db, span
         self._reported = and_(true(), *in_scope(Run, span.bound(window)))
-        # Other runs matter for what they had taken from a shared budget or a daily limit by then.
+        # Other runs matter for what they had taken from a shared budget or a daily limit by then, or had paid out.
         budgets = policy.all_budgets.values()
         self._since_ms = min(period_at(span.since_ms, one.period, one.timezone).starts_ms for one in budgets)
+        self._since_ms = min(self._since_ms, span.since_ms - policy.longest_payout_window)
         sharing = RunFilter(profile=None if policy.budgets else window.profile)
         around = sharing.model_copy(update={"since": self._since_ms, "until": span.until_ms})
         self._first_runs: list[ColumnElement[bool]] = [col(Run.id).endswith("000"), *in_scope(Run, around)]

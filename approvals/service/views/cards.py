@@ -16,6 +16,7 @@ from approvals.enforcer.standing import Scope
 from approvals.enforcer.verdicts import COVERED, REPLACED, Why
 from approvals.service.context import Db
 from approvals.service.permissions.approvers import added_by_approving, is_above_ceiling
+from approvals.service.permissions.callers import Caller
 from approvals.service.permissions.quorum import agreed_additions, counted_votes, meter_to_add_to, quorum_of
 from approvals.service.views.accounts import AccountView, account_title, account_view, top_up_fields
 from approvals.service.views.common import optional_time
@@ -48,7 +49,8 @@ class CardView(Question):
 
     - `why` has the reasons in plain words. They can quote the agent, so escape them wherever you show them.
     - `sub_agent` names the child run that asks, if one does.
-    - `earlier_writes` has up to three writes that it would repeat, those in doubt first.
+    - `earlier_writes` has what it would repeat: up to three payouts of other tasks, and then up to three writes of its
+      own, those in doubt first.
     - `accounts` has the shared budgets' accounts that it asks about, as they stand now. While it is pending,
       `suggested_top_ups` has the fields of a top-up to offer, by the id of each that still has too little.
     - `approved_by` and `votes` have the approvals that count towards the `quorum`.
@@ -110,7 +112,7 @@ class CardView(Question):
     arguments_purged: bool
 
 
-def card_view(db: Db, card: Card, *, with_arguments: bool = True) -> CardView:
+def card_view(db: Db, card: Card, *, with_arguments: bool = True, reader: Caller | None = None) -> CardView:
     question, on_top = card.question, 0
     needs_admin = False
     if card.status == "pending":
@@ -137,7 +139,7 @@ def card_view(db: Db, card: Card, *, with_arguments: bool = True) -> CardView:
         why=_why(card, accounts),
         accounts=accounts,
         suggested_top_ups=_suggested_top_ups(db, card, accounts),
-        earlier_writes=earlier_writes(db, card),
+        earlier_writes=earlier_writes(db, card, reader),
         new_recipients=card.concerns.new_recipients,
         new_tool=card.question.action.name if card.concerns.is_about_the_tool else None,
         can_remember="new_recipient" in card.concerns.sources or card.concerns.is_about_the_tool,

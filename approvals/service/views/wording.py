@@ -87,7 +87,9 @@ def earlier_write_line(write: EarlierWrite) -> str:
     known_as = ", ".join([*(f"{name} {shorten(fact, 60)}" for name, fact in facts.items() if fact), write.action_id])
     says = f", says {write.resolved_by}" if write.resolved_by else ""
     when = f"{write.allowed_at:%Y-%m-%d %H:%M:%S} UTC"
-    return visible_line(f"The attempt of {when} ({known_as}) {what_became_of(write)}{says}.")
+    task = f"task {shorten(write.task_id, 60)}" if write.task_id else "another task"
+    subject = f"The payout by {task} at" if write.in_other_task else "The attempt of"
+    return visible_line(f"{subject} {when} ({known_as}) {what_became_of(write)}{says}.")
 
 
 def limits_as_typed(limits: LimitsView) -> LimitsView:

@@ -54,6 +54,8 @@ class Card(Table, table=True):
     concerns: Concerns = Field(sa_type=JsonText)
     # What the card shows, as it stood when it was filed.
     question: Question = Field(sa_type=JsonText)
+    # The actions of other tasks whose payout it repeats. An approval is given in the knowledge of these alone.
+    earlier_payouts: list[str] | None = Field(default=None, sa_type=JsonText)
     quorum: int = 1
     votes: list[Vote] = Field(default_factory=list, sa_type=JsonText)
     # Set until the card is escalated or ends.

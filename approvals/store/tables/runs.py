@@ -199,7 +199,7 @@ class Action(Table, table=True):
 
 
 class HistorySummary(Table, table=True):
-    """One of the enforcer's summaries of a task's history."""
+    """One of the enforcer's summaries of a task's history, or of a key's identical payouts."""
 
     __tablename__ = "history_summaries"
     __table_args__ = CLUSTERED

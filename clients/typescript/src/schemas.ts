@@ -242,11 +242,14 @@ export interface components {
         };
         EarlierWrite: {
             action_id: string;
+            run_id: string;
             allowed_at: string;
             operation: string | null;
             outcome: "failed" | "not_executed" | "succeeded" | "unknown";
             reference: string | null;
             resolved_by: string | null;
+            in_other_task: boolean;
+            task_id: string | null;
         };
         EditView: {
             arguments: Record<string, unknown>;
