@@ -87,7 +87,18 @@ def script_of(ticket):
 
 def next_turn(request):
     first, *later = request.body["messages"]
-    return script_of(TICKETS[int(first["content"])])[sum(message["role"] == "assistant" for message in later)]
+    number = int(first["content"])
+    turn = script_of(TICKETS[number])[sum(message["role"] == "assistant" for message in later)]
+    return with_own_orders(turn, number)
+
+
+def with_own_orders(turn, number):
+    """No two tickets are about one order."""
+    if isinstance(turn, list):
+        return [with_own_orders(call, number) for call in turn]
+    if isinstance(turn, ToolCall) and turn.name == "refund":
+        return refund(turn.arguments["amount"], f"{turn.arguments['order']}-{number}")
+    return turn
 
 
 class Shop:

@@ -18,6 +18,8 @@ max_time = "5m"
 max_cost_usd = "20"
 max_payout_usd = "20"
 daily_payout_usd = "{DAILY_PAYOUT_USD}"
+# Every task makes the same payments, and a card for each would hide a repeat that its own task let through.
+repeated_payout_window = "off"
 max_tokens = 100000
 daily_runs = 1000000
 write = ["*.example.com"]

@@ -121,7 +121,8 @@ CRASHES = st.lists(st.tuples(st.integers(0, 5), st.sampled_from(MOMENTS)), max_s
 
 @pytest.fixture
 def server(serve):
-    return serve(policy(write="*", max_payout_usd=1000, daily_runs=10_000))
+    # Every example is a task that pays the same vendors.
+    return serve(policy(write="*", max_payout_usd=1000, daily_runs=10_000, repeated_payout_window="off"))
 
 
 def test_each_piece_of_work_happens_once_or_its_program_is_told(server):

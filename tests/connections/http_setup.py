@@ -45,9 +45,13 @@ def add_connection(server, name, secret=SECRET, **fields):
 
 
 @contextmanager
-def serving(settings=None, rules=RULES):
-    """The connection `shop` is the fake's `/api`. The profile also lists `other`, for a test to add."""
-    text = policy(rules, connections=["shop", "other"], max_payout_usd=50, max_actions=100_000)
+def serving(settings=None, rules=RULES, payout_window="off"):
+    """The connection `shop` is the fake's `/api`. The profile also lists `other`, for a test to add.
+
+    Tests that share a server make the same refunds, so by default those are not compared across tasks.
+    """
+    limits = {"max_payout_usd": 50, "max_actions": 100_000, "repeated_payout_window": payout_window}
+    text = policy(rules, connections=["shop", "other"], **limits)
     with FakeUpstream(signed_by=authority()) as upstream, authority().cert_pem.tempfile() as ca_file:
         settings = {"APPROVALS_OUTBOUND_CA_FILE": ca_file} | (settings or {})
         with TestServer(text, settings=settings, clock=frozen_clock(), scheduler=False) as server:

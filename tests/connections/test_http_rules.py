@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.connections.http_setup import refusal
+from tests.connections.http_setup import HttpSetup, refusal, serving
 
 FORM, JSON = "application/x-www-form-urlencoded", "application/json"
 UPLOAD = b'--b\r\nContent-Disposition: form-data; name="amount"\r\n\r\n1\r\n--b--\r\n'
@@ -176,3 +176,25 @@ def test_an_sdks_own_retry_gets_the_first_answer_and_a_bare_repeat_asks(shop):
     assert shop.post("/notes", "text=b").status == 200
     assert card_of(shop, shop.post("/notes", "text=b"))["reasons"] == ["repeated_side_effect"]
     assert len(shop.upstream.received) == 2
+
+
+@pytest.fixture
+def own_shop():
+    with serving(payout_window=None) as servers:
+        yield HttpSetup(*servers)
+
+
+def test_a_refund_that_another_task_has_made_asks_whatever_its_idempotency_key(own_shop):
+    shop = own_shop
+
+    def refund(key):
+        return shop.post("/v1/refunds", "charge=ch_twice&amount=400", headers={"Idempotency-Key": key})
+
+    shop.upstream.answer = lambda request: {"id": "re_1"}
+    assert refund("k1").status == 200
+    shop.token = shop.agent.open()["token"]
+    card = card_of(shop, refund("k2"))
+
+    assert (card["reasons"], card["earlier_writes"][0]["reference"]) == (["repeated_side_effect"], "re_1")
+    shop.approver.approve(card)
+    assert (refund("k2").status, len(shop.upstream.received)) == (200, 2)

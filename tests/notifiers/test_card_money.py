@@ -138,6 +138,29 @@ def test_a_repeat_names_the_earlier_write(doors):
     )
 
 
+def test_a_repeat_of_another_tasks_payout_names_that_task(doors):
+    setup = doors(policy(tools=[REFUND], max_payout_usd=100))
+    first = setup.refund(setup.agent.open(task_id="ticket-1"), 5)
+    setup.agent.settle(first, reference="re_1")
+
+    setup.assert_shows(
+        setup.refund(setup.agent.open(task_id="ticket-2"), 5)["card"],
+        page="The payout by task ticket-1 of",
+        lines=["The payout by task ticket-1 at", f"UTC (reference re_1, {first['action_id']}) happened."],
+    )
+
+
+def test_a_channel_is_not_told_of_a_task_that_some_of_its_readers_may_not_see(doors):
+    finance = policy(tools=[REFUND], max_payout_usd=100, approvers=["finance"]).replace("default", "finance")
+    setup = doors(policy(finance, tools=[REFUND], max_payout_usd=100))
+    setup.agent.token = setup.server.add_key("both", ["default", "finance"])
+    setup.agent.settle(setup.refund(setup.agent.open(task_id="private", profile="finance"), 5), reference="re_1")
+    card = setup.refund(setup.agent.open(profile="default"), 5)["card"]
+    text = message_of(setup.slack, card).plain_text
+
+    assert ("The payout by another task at" in text, "private" in text, "re_1" in text) == (True, False, False)
+
+
 def test_an_unreadable_amount_promises_no_bound(doors):
     setup = doors(policy(tools=[REFUND], max_payout_usd=100))
     check = "Check the arguments: approving lets it pay whatever they say."

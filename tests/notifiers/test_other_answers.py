@@ -122,7 +122,7 @@ def test_a_comment_that_names_another_amount_pays_nothing_until_that_is_confirme
 
 @pytest.mark.both_databases
 def test_an_edit_in_slack_and_another_answer_on_the_page_have_one_winner(with_slack, slack):
-    setup = with_slack(POLICY)
+    setup = with_slack(policy(tools=RULES, max_payout_usd=1000, repeated_payout_window="off"))
     slack.workspace.rate_limits, browser = {}, signed_in(setup.server)
     rivals = {"approve": {}, "edit": {"value-1": "70"}, "standing": {"for": "run"}}
     for answer, head_start_ms in [(answer, ms) for answer in rivals for ms in (-20, 20)]:

@@ -19,6 +19,7 @@ from tests.http import Api
 from tests.notifiers.receivers import Receiver
 from tests.ops.probes import RISKY
 from tests.policies import policy
+from tests.service.jobs import WRITE
 from tests.web.visitor import signed_in
 
 DAY = 24 * 3600
@@ -60,6 +61,25 @@ def rows(server):
 def totals(figures):
     kept = {name: part for name, part in figures.items() if name not in ("cost_usd", "actions", "duration_ms")}
     return json.loads(json.dumps(kept), object_hook=lambda one: {k: v for k, v in one.items() if "answer_ms" not in k})
+
+
+@pytest.mark.both_databases
+@pytest.mark.parametrize(("window", "settings"), [("2d", {}), ("30d", KEEP)])
+def test_a_payout_is_forgotten_after_its_window_or_with_its_task(serve, window, settings):
+    server = serve(policy(max_payout_usd=9, repeated_payout_window=window), settings=settings)
+    agent, summaries = Api(server.url, server.key), SQLModel.metadata.tables["history_summaries"]
+    payouts = select(func.count()).where(summaries.c.id.startswith("payouts/"))
+
+    def pay(order):
+        return agent.ask(agent.open(), "refund", **WRITE, arguments={"order": order}, payout_usd=1)
+
+    for order in ("old", "recent"):
+        agent.settle(pay(order))
+        server.advance(1.5 * DAY)
+    purge_by_settings(server.service)
+
+    assert server.service.read(lambda db: db.execute(payouts).scalar()) == 1
+    assert [pay(order)["decision"] for order in ("old", "recent")] == ["allow", "pending"]
 
 
 @pytest.mark.both_databases

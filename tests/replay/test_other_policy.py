@@ -46,8 +46,8 @@ def work(server, tenant):
 
     do("search", arguments={"query": "salary list", "password": "hunter2-hunter2"}, max_cost_usd="1")
     do("search", arguments={"query": "orders"}, max_cost_usd="1")
-    do("refund", effect=None, arguments={"amount": 10})
-    do("refund", effect=None, arguments={"amount": 30})
+    do("refund", effect=None, arguments={"order": run["task_id"], "amount": 10})
+    do("refund", effect=None, arguments={"order": run["task_id"], "amount": 30})
     do("drop_table", effect=None)
     do("save", effect="write", destination="crm.example.com")
     do("copy", effect="write", destination="other.test")
@@ -145,6 +145,22 @@ def test_a_standing_approval_does_not_hide_a_new_rule(serve, keep, expected):
 
     assert changes(replayed(server, desk())) == {}
     assert changes(replayed(server, desk(rule('ask = true\nwhy = "Month end"', "refund")))) == expected
+
+
+def test_payouts_are_compared_across_tasks_for_the_window_on_trial(serve):
+    server = serve(desk())
+    agent, refund = Api(server.url, server.key), {"name": "refund", "arguments": {"amount": 10}}
+    for hours in (1, 30, 0):
+        run = agent.open()
+        if card := (decision := agent.ask(run, **refund)).get("card"):
+            server.approver.approve(card)
+            decision = agent.ask(run, **refund)
+        agent.settle(decision)
+        server.advance(hours * 3600 + 1)
+
+    found = {window: changes(replayed(server, desk(repeated_payout_window=window))) for window in ("20h", "off", "2d")}
+    rule = "repeated_side_effect by repeated_payout_window"
+    assert found == {"20h": {}, "off": {f"cards lost: {rule}": 1}, "2d": {f"cards gained: {rule}": 1}}
 
 
 @pytest.mark.parametrize("trial", ["less money", "a new shared budget"])
