@@ -57,6 +57,7 @@ def install(app: Flask) -> None:
     )
     jinja.globals.update(
         codes=codes,
+        counted=text.counted,
         groups_in_words=groups_in_words,
         wording=wording,
         standing=standing,
