@@ -1,7 +1,11 @@
 """What the commands that run an agent have in common."""
 
+import signal
+import sys
+
 import click
 
+from approvals import Client
 from approvals.values.durations import SECOND_MS, parse_duration
 from approvals.values.text import visible_line
 
@@ -25,3 +29,13 @@ class Seconds(click.ParamType[float]):
 
 def say(message: str) -> None:
     click.echo(f"approvals: {visible_line(message)}", err=True)
+
+
+def command_client() -> Client:
+    """The client for `exec` and `ssh`, which gives up soon in an outage and prints the link of each card."""
+    return Client(retry_for=3, persist_for=10, on_pending=lambda card: say(f"Waiting for {card['url']}"))
+
+
+def exit_on_sigterm() -> None:
+    """By default SIGTERM ends the process at once, and a card that it waits on would not be withdrawn."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

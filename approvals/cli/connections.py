@@ -1,11 +1,10 @@
 """`approvals connections`."""
 
-import os
 import sys
 
 import click
 
-from approvals.cli.local import open_service
+from approvals.cli.local import open_service, served_policy_path
 from approvals.cli.output import json_option, moment, note, print_json, print_table
 from approvals.connections.check import check_connection
 from approvals.errors import SetupError
@@ -13,11 +12,9 @@ from approvals.service.connections import manage
 from approvals.service.connections.inputs import NewConnection
 from approvals.service.connections.secret_text import MAX_SECRET_BYTES, read_secret
 from approvals.service.inputs import parse_form
-from approvals.service.installation.served import last_served
 from approvals.service.permissions.callers import Operator
 from approvals.service.policy_file import load_policy
 from approvals.service.service import Service
-from approvals.settings import Settings, load_settings
 
 _PROMPTS = {"basic": "USER:PASSWORD", "oauth2": "CLIENT_ID:CLIENT_SECRET", "aws": "ACCESS_KEY_ID:SECRET_ACCESS_KEY"}
 
@@ -130,9 +127,8 @@ def _ask_for_secret(auth: str) -> str:
 
 
 def _profiles_by_connection(service: Service) -> dict[str, list[str]]:
-    served = service.read(last_served)
     try:
-        policy = load_policy(served.policy_path if served else load_settings(Settings, os.environ).policy).policy
+        policy = load_policy(served_policy_path(service)).policy
     except SetupError as error:
         note(f"Note: the policy could not be read. {error}")
         return {}

@@ -3,7 +3,6 @@
 import os
 import secrets
 import shlex
-import signal
 import sys
 from collections.abc import Mapping
 from contextlib import nullcontext, suppress
@@ -19,7 +18,17 @@ from approvals.adapters.exec.environment import child_environment
 from approvals.adapters.exec.process import ProcessGroup
 from approvals.adapters.exec.watch import Watch
 from approvals.adapters.links import find_links, paths_in_command, shell_context
-from approvals.cli.agent_options import OUT_OF_TIME, REFUSED, Seconds, profile_option, purpose_option, say, task_option
+from approvals.cli.agent_options import (
+    OUT_OF_TIME,
+    REFUSED,
+    Seconds,
+    command_client,
+    exit_on_sigterm,
+    profile_option,
+    purpose_option,
+    say,
+    task_option,
+)
 from approvals.client.comments import with_comment, with_decline
 from approvals.client.edits import CannotEdit, following_edits
 from approvals.client.fields import Json, stated
@@ -74,9 +83,9 @@ def command(
         raise click.UsageError("The command is empty.")
     limits = stated({name: options.pop(name) for name in _LIMITS})
     action = stated(options)
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Exiting withdraws a waiting card.
+    exit_on_sigterm()
     try:
-        client = Client(retry_for=3, persist_for=10, on_pending=lambda card: say(f"Waiting for {card['url']}"))
+        client = command_client()
         if if_granted and not (task_id := _granted_task(client, task_id, task_prefix or "")):
             return
         job = _Job(words, grace, can_ask_again=bool(task_id))

@@ -1,18 +1,14 @@
 """`approvals keys`."""
 
-import os
-
 import click
 
-from approvals.cli.local import open_service
+from approvals.cli.local import open_service, served_policy_path
 from approvals.cli.output import json_option, moment, note, print_json, print_table
 from approvals.errors import SetupError
 from approvals.service.inputs import parse, parse_form
-from approvals.service.installation.served import last_served
 from approvals.service.people_and_keys import keys
 from approvals.service.permissions.callers import Operator
 from approvals.service.policy_file import load_policy
-from approvals.settings import Settings, load_settings
 from approvals.values.durations import show_duration
 from approvals.values.text import counted
 
@@ -37,8 +33,7 @@ def create(name: str, profiles: tuple[str, ...], tags: tuple[str, ...], owner: s
     new = parse(keys.NewKey, {"name": name, "profiles": [*profiles], "tags": keys.parse_tags(tags), "owner": owner})
     with open_service(may_create=True) as service:
         click.echo(service.write(keys.create_key, Operator(), new))
-        served = service.read(last_served)
-    path = served.policy_path if served else load_settings(Settings, os.environ).policy
+        path = served_policy_path(service)
     try:
         known = load_policy(path).policy.profiles
     except SetupError as error:

@@ -1,6 +1,7 @@
 """For the commands that work on the server's own database."""
 
 import os
+from pathlib import Path
 
 from approvals.cli.output import note
 from approvals.errors import SetupError
@@ -26,3 +27,9 @@ def open_service(*, may_create: bool = False) -> Service:
     if "public_url" not in settings.model_fields_set and (served := service.read(last_served)):
         service.context.settings = service.context.settings.model_copy(update={"public_url": served.public_url})
     return service
+
+
+def served_policy_path(service: Service) -> Path:
+    """The policy file that the server last ran with, or before its first run the one that the settings name."""
+    served = service.read(last_served)
+    return served.policy_path if served else load_settings(Settings, os.environ).policy

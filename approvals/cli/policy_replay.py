@@ -10,7 +10,7 @@ import msgspec
 
 from approvals.cli.output import json_option, note, print_json, table_lines
 from approvals.cli.remote import person_client, stated
-from approvals.cli.window import days_option, tag_options, window_options
+from approvals.cli.window import days_option, tag_options, window_options, window_words
 from approvals.enforcer.policy.warnings import policy_warnings
 from approvals.service.policy_file import load_policy
 from approvals.service.replay.report import Example, ReplayReport, sections, summary
@@ -58,7 +58,7 @@ def run_replay(text: str, options: Mapping[str, object]) -> tuple[ReplayReport, 
 
 
 def report_lines(report: ReplayReport, url: str) -> Iterator[str]:
-    window = f"from {report.since:%Y-%m-%d %H:%M} until {report.until:%Y-%m-%d %H:%M} UTC"
+    window = window_words(report.since, report.until)
     yield f"{counted(report.actions, 'action')} of {counted(report.tasks, 'task')} begun {window}."
     if not report.actions:
         return

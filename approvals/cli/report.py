@@ -8,7 +8,7 @@ import msgspec
 
 from approvals.cli.output import json_option, note, print_json, print_table
 from approvals.cli.remote import fetch
-from approvals.cli.window import days_option, tag_options, window_options
+from approvals.cli.window import days_option, tag_options, window_options, window_words
 from approvals.service.insights.report_csv import TABLES, report_csv
 from approvals.service.insights.sample import HEAVY_TAIL_RATIO, TAIL_PERCENT
 from approvals.service.insights.views import Figures, Report
@@ -57,18 +57,14 @@ def command(as_json: bool, table: str | None, tags: dict[str, str], **options: s
     elif report.total.runs:
         _print_report(report)
     else:
-        note(f"No such runs were created {_window(report)}.")
-
-
-def _window(report: Report) -> str:
-    return f"from {report.since:%Y-%m-%d %H:%M} until {report.until:%Y-%m-%d %H:%M} UTC"
+        note(f"No such runs were created {window_words(report.since, report.until)}.")
 
 
 def _print_report(report: Report) -> None:
     total, by = report.total, tag_title(report.by).upper()
     named: Named = [(shorten(group.name or "(untagged)", 40), group) for group in report.groups]
     named += [*([("(others)", report.others)] if report.others else []), ("(all)", total)]
-    click.echo(f"{counted(total.runs, 'run')} created {_window(report)}.")
+    click.echo(f"{counted(total.runs, 'run')} created {window_words(report.since, report.until)}.")
     if report.purged_runs:
         click.echo(f"{report.purged_runs:,} of them, since deleted, count in the totals but not in medians or tails.")
     costs = ["CONFIRMED", "ESTIMATED", "UNPRICED ACTIONS"]

@@ -13,7 +13,17 @@ from contextlib import nullcontext, suppress
 import click
 
 from approvals import AlreadyDone, ApprovalsError, Client, Pending, Run
-from approvals.cli.agent_options import OUT_OF_TIME, REFUSED, Seconds, profile_option, purpose_option, say, task_option
+from approvals.cli.agent_options import (
+    OUT_OF_TIME,
+    REFUSED,
+    Seconds,
+    command_client,
+    exit_on_sigterm,
+    profile_option,
+    purpose_option,
+    say,
+    task_option,
+)
 from approvals.client.asking import run_command
 from approvals.client.comments import with_comment
 from approvals.client.fields import Json, stated
@@ -50,9 +60,9 @@ def command(
     line = words[0] if len(words) == 1 else shlex.join(words)
     # Only --operation makes a repeat safe to skip. Under a fresh one, a person judges any that is costly.
     body = {"connection": name, "command": line, "operation": operation or f"ssh-{secrets.token_hex(8)}"}
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # Exiting withdraws a waiting card.
+    exit_on_sigterm()
     try:
-        client = Client(retry_for=3, persist_for=10, on_pending=lambda card: say(f"Waiting for {card['url']}"))
+        client = command_client()
         run = _live_run(client, task_id, profile) or client.run(
             profile, task_id=task_id, purpose=purpose, process="ssh"
         )

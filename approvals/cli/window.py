@@ -1,6 +1,7 @@
-"""The options that choose which runs a report, a list or a suggestion is drawn from."""
+"""Which runs a report, a list or a suggestion is drawn from: the options, and the dates in words."""
 
 from collections.abc import Callable
+from datetime import datetime
 from typing import Any, TypeVar
 
 import click
@@ -28,6 +29,10 @@ def _tags(_context: click.Context, _option: click.Parameter, typed: tuple[str, .
     if len(tags) < len(typed):
         raise click.BadParameter("names one tag twice, and a run has only one value of each")
     return tags
+
+
+def window_words(since: datetime, until: datetime) -> str:
+    return f"from {since:%Y-%m-%d %H:%M} until {until:%Y-%m-%d %H:%M} UTC"
 
 
 days_option = click.option("--days", metavar="N", help="How many days to cover.  [default: 30]")

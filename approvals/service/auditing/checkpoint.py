@@ -14,6 +14,7 @@ from approvals.audit.records import Head
 from approvals.audit.signing import Signer
 from approvals.service.auditing.rows import HEAD_TABLES, latest_checkpoint, select_heads
 from approvals.service.context import Db, Tx
+from approvals.service.installation.facts import locked_fact
 from approvals.service.installation.secret_in_force import held_keyring
 from approvals.service.notifications.announce import announce_payload
 from approvals.service.service import Service
@@ -80,4 +81,4 @@ def _send_latest(tx: Tx) -> None:
 
 def lock_checkpoints(tx: Tx) -> Fact:
     """Servers take turns by this row, which says what was last sent."""
-    return tx.get_for_update(Fact, "checkpoint_sent") or tx.add(Fact, id="checkpoint_sent", value="")
+    return locked_fact(tx, "checkpoint_sent")

@@ -13,6 +13,7 @@ import msgspec
 from approvals.errors import SetupError
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
+from approvals.service.installation.facts import locked_fact
 from approvals.service.policy_file import load_policy
 from approvals.store.tables.installation import Fact, PolicyChange
 from approvals.store.tables.replays import PolicyVersion
@@ -74,7 +75,7 @@ def follow_policy(db: Db) -> None:
 
 def report_file(tx: Tx, occasion: Occasion, *, is_alone: bool, may_drop_silent: bool) -> bool:
     """Notes this server's file, and puts the newest of all servers' files in force. True if that is a change."""
-    fact = tx.get_for_update(Fact, _FILES) or tx.add(Fact, id=_FILES, value="{}")
+    fact = locked_fact(tx, _FILES, "{}")
     files, file = _decoded(fact), tx.context.policy_file
     own, servers = file.own, files.by_server
     is_newest = occasion == "edited" or own.version not in files.ranking
@@ -112,7 +113,7 @@ def report_stop(tx: Tx) -> None:
 
 
 def _put_in_force(tx: Tx, files: _Files, server: str, cause: str) -> None:
-    fact, file = tx.get_for_update(Fact, POLICY) or tx.add(Fact, id=POLICY, value=""), files.by_server[server]
+    fact, file = locked_fact(tx, POLICY), files.by_server[server]
     if fact.value == file.version:
         return
     change = {"version": file.version, "server": server, "path": file.path, "cause": cause}

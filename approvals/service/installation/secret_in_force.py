@@ -5,6 +5,7 @@ import msgspec
 from approvals.errors import SetupError, Unavailable
 from approvals.keyring import Keyring, Retired
 from approvals.service.context import Db, Tx
+from approvals.service.installation.facts import locked_fact
 from approvals.service.installation.secret_files import held_secrets, read_or_create_secret
 from approvals.store.tables.installation import Fact
 
@@ -52,7 +53,7 @@ def held_keyring(tx: Tx) -> Keyring:
 
 
 def put_in_force(tx: Tx, keyring: Keyring) -> None:
-    (tx.get_for_update(Fact, SECRET) or tx.add(Fact, id=SECRET, value="")).value = keyring.fingerprint
+    locked_fact(tx, SECRET).value = keyring.fingerprint
     if keyring.retired:
         sealed = keyring.seal(_RETIRED, msgspec.json.encode(keyring.retired), b"")
-        (tx.get_for_update(Fact, _RETIRED) or tx.add(Fact, id=_RETIRED, value="")).value = sealed.hex()
+        locked_fact(tx, _RETIRED).value = sealed.hex()

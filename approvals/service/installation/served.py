@@ -7,6 +7,7 @@ import msgspec
 
 from approvals.resources import DEFAULT_POLICY
 from approvals.service.context import Db, Tx
+from approvals.service.installation.facts import locked_fact
 from approvals.settings import Settings
 from approvals.store.tables.installation import Fact
 
@@ -27,8 +28,7 @@ def remember_server(tx: Tx) -> None:
     path = tx.context.policy_file.path
     is_shipped = path.resolve() == DEFAULT_POLICY.resolve()
     served = Served(tx.context.settings.public_url, None if is_shipped else str(path.absolute()))
-    fact = tx.get_for_update(Fact, "served") or tx.add(Fact, id="served", value="")
-    fact.value = msgspec.json.encode(served).decode()
+    locked_fact(tx, "served").value = msgspec.json.encode(served).decode()
 
 
 def last_served(db: Db) -> Served | None:

@@ -3,6 +3,7 @@
 from sqlmodel import func, select
 
 from approvals.service.context import Context, Db, Tx
+from approvals.service.installation.facts import locked_fact
 from approvals.service.live import RUN_IS_LIVE
 from approvals.store.store import Store
 from approvals.store.tables.installation import Fact
@@ -18,8 +19,7 @@ def keep_time(store: Store[Context]) -> None:
 
 
 def _note_time(tx: Tx) -> None:
-    fact = tx.get_for_update(Fact, "time") or tx.add(Fact, id="time", value="0")
-    fact.value = str(tx.now_ms)
+    locked_fact(tx, "time").value = str(tx.now_ms)
 
 
 def latest_live_moment_ms(db: Db) -> int:

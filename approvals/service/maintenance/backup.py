@@ -16,6 +16,7 @@ from approvals.service.events import record_admin
 from approvals.service.installation.ownership import open_as_it_is
 from approvals.service.installation.secret_files import present_secret, read_or_create_secret
 from approvals.service.permissions.callers import CONSOLE
+from approvals.service.permissions.tokens import API_PURPOSE
 from approvals.service.runs.cancel import cancel_live_runs
 from approvals.service.service import Service
 from approvals.settings import Settings, load_settings
@@ -68,7 +69,7 @@ def _secret_for(label: Label, settings: Settings) -> str:
 def _end_what_was_live(tx: Tx, backup_ms: int) -> int:
     """Since the backup, a budget may have been spent, an approval claimed and a link used. None may serve twice."""
     cancelled = cancel_live_runs(tx, CONSOLE)
-    tx.execute(delete(UserToken).where(col(UserToken.purpose) != "api"))
+    tx.execute(delete(UserToken).where(col(UserToken.purpose) != API_PURPOSE))
     record_admin(tx, "database.restored", backup_ms=backup_ms, cancelled=cancelled, by=CONSOLE)
     return cancelled
 

@@ -10,15 +10,13 @@ from dataclasses import dataclass
 from approvals.errors import TooMany
 from approvals.service.context import Db, Tx
 from approvals.store.tables.people import GuessCount, User
-from approvals.values.durations import MINUTE_MS
+from approvals.values.durations import HOUR_MS, MINUTE_MS
 from approvals.values.text import counted
 
-_HOUR_MS = 60 * MINUTE_MS
-
 # Each maps the length of a window to the most wrong passwords in it.
-_BY_OWNER = {MINUTE_MS: 5, _HOUR_MS: 30}
-_BY_ADDRESS_AT_EMAIL = {MINUTE_MS: 5, _HOUR_MS: 10}
-_BY_ANYONE_AT_EMAIL = {_HOUR_MS: 50}
+_BY_OWNER = {MINUTE_MS: 5, HOUR_MS: 30}
+_BY_ADDRESS_AT_EMAIL = {MINUTE_MS: 5, HOUR_MS: 10}
+_BY_ANYONE_AT_EMAIL = {HOUR_MS: 50}
 _BY_ADDRESS = {MINUTE_MS: 60}
 
 

@@ -12,12 +12,12 @@ from approvals.service.permissions.access import require_admin
 from approvals.service.permissions.callers import Manager
 from approvals.service.permissions.tokens import LINK_TOKEN_PREFIX, issue_user_token, live_user_token
 from approvals.store.tables.people import User, UserToken
-from approvals.values.durations import DAY_MS
+from approvals.values.durations import DAY_MS, HOUR_MS
 
 # Each purpose is also the first part of its link's path.
 SETUP, INVITATION, SIGN_IN = "setup", "invitation", "sign-in"
 
-_LIFETIME_MS = {SETUP: DAY_MS, INVITATION: 7 * DAY_MS, SIGN_IN: DAY_MS // 24}
+_LIFETIME_MS = {SETUP: DAY_MS, INVITATION: 7 * DAY_MS, SIGN_IN: HOUR_MS}
 
 
 def setup_link(tx: Tx) -> str | None:
