@@ -22,9 +22,10 @@ from approvals.service.views.cards import card_view
 from approvals.service.views.edits import EditField, edit_fields
 from approvals.store.tables.cards import Card, CardArguments, Edit
 from approvals.store.tables.runs import Run
-from approvals.values.changes import ChangeFault, changes_between, dotted, is_same, merged, pairs, with_typed
+from approvals.values.changes import ChangeFault, changes_between, dotted, is_same, merged, pairs
 from approvals.values.fields import safe_name
 from approvals.values.packed_json import unpacked
+from approvals.values.typed_changes import with_typed
 
 MAX_CHANGES_BYTES = 64 * 1024
 
