@@ -19,7 +19,7 @@ from approvals.adapters.claude_code.events import (
     PROMPT,
     actor_of,
     allowance,
-    ask_with_words_for_a_card,
+    ask_with_justification_if_needed,
     call_id_of,
     fields_to_ask,
     refusal,
@@ -110,7 +110,7 @@ class _Calls:
             fields = await asyncio.to_thread(fields_to_ask, event, changes, scope_folders, may_wait=may_wait)
             return await self._call_guard.ask(run, event["tool_name"], dict(fields))
 
-        action = self._unsettled[call_id_of(event)] = await ask_with_words_for_a_card(ask_once)
+        action = self._unsettled[call_id_of(event)] = await ask_with_justification_if_needed(ask_once)
         return allowance(event, action.comment, changes)
 
     async def after(self, event: Any, *_: object) -> Any:

@@ -32,11 +32,11 @@ class CheckpointedHeads:
         self.last_number = 0
         self._last_hash = b""
         self._retention = Retention(deletable_before_ms)
-        # How many checkpoints the log begins after, and the mark that must explain it.
+        # How many checkpoints the log begins after, and the head that must explain it.
         self.dropped = self.deleted_runs = self._first_ms = 0
         self._unexplained: Head | None = None
         self._scratch = sqlite3.connect("")
-        self._scratch.execute("CREATE TABLE marks (chain, events, hash, checkpoint)")
+        self._scratch.execute("CREATE TABLE heads (chain, events, hash, checkpoint)")
         self._scratch.execute("CREATE TABLE kept (number, hash, at_ms, PRIMARY KEY (number, hash))")
 
     def keep(self, checkpoint: Checkpoint) -> None:
@@ -102,30 +102,30 @@ class CheckpointedHeads:
                 "the log was cut back, or this copy is older than that checkpoint"
             )
 
-    def marks(self) -> Iterator[CheckpointedHead]:
-        """By chain and event. A deleted run has only the mark that says so."""
-        rows = self._scratch.execute("SELECT * FROM marks ORDER BY chain, events, checkpoint")
-        for _, group in groupby(map(CheckpointedHead._make, rows), lambda mark: mark.chain):
+    def in_order(self) -> Iterator[CheckpointedHead]:
+        """By chain and event. A deleted run has only the head that says so."""
+        rows = self._scratch.execute("SELECT * FROM heads ORDER BY chain, events, checkpoint")
+        for _, group in groupby(map(CheckpointedHead._make, rows), lambda head: head.chain):
             yield from self._of_one_chain(group)
 
-    def _of_one_chain(self, marks: Iterator[CheckpointedHead]) -> Iterator[CheckpointedHead]:
-        yield (first := next(marks))
+    def _of_one_chain(self, heads: Iterator[CheckpointedHead]) -> Iterator[CheckpointedHead]:
+        yield (first := next(heads))
         if first.events:
-            yield from marks
+            yield from heads
         else:
-            self._check_deleted(first, list(marks))
+            self._check_deleted(first, list(heads))
 
     def signed_only_before(self, number: int) -> Iterator[Head]:
         """The furthest head of each chain that is not deleted, if no checkpoint from `number` on has it."""
-        for _, marks in groupby(self.marks(), lambda mark: mark.chain):
-            *_, last = marks
+        for _, heads in groupby(self.in_order(), lambda head: head.chain):
+            *_, last = heads
             if last.events and last.checkpoint < number:
                 yield Head(last.chain, last.events, last.hash)
 
-    def _check_deleted(self, deletion: CheckpointedHead, marks: list[CheckpointedHead]) -> None:
+    def _check_deleted(self, deletion: CheckpointedHead, heads: list[CheckpointedHead]) -> None:
         """Its deletion must not hide that it had been cut short."""
-        furthest = [mark for mark in marks if mark.events == marks[-1].events]
-        if deletion.checkpoint not in {mark.checkpoint for mark in furthest} or len({m.hash for m in furthest}) > 1:
+        furthest = [head for head in heads if head.events == heads[-1].events]
+        if deletion.checkpoint not in {head.checkpoint for head in furthest} or len({one.hash for one in furthest}) > 1:
             raise BrokenLog(f"{deletion.chain} had been altered before checkpoint {deletion.checkpoint} deleted it")
         self._retention.allow_run(deletion.chain)
         self.deleted_runs += 1
@@ -139,6 +139,6 @@ class CheckpointedHeads:
             raise BrokenLog(f"{noun} {number} was altered, or signed with another key")
         if heads is not None and heads_hash(heads) != checkpoint.heads_hash:
             raise BrokenLog(f"{noun} {number} no longer lists the heads that it signed: one was altered or removed")
-        marks = [(head.chain, head.events, head.hash, number) for head in heads or () if head.chain != CHECKPOINTS]
-        self._scratch.executemany("INSERT INTO marks VALUES (?, ?, ?, ?)", marks)
+        rows = [(head.chain, head.events, head.hash, number) for head in heads or () if head.chain != CHECKPOINTS]
+        self._scratch.executemany("INSERT INTO heads VALUES (?, ?, ?, ?)", rows)
         return own_hash

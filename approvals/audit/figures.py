@@ -24,7 +24,7 @@ _ACTION_STATUS_AFTER_CARD = {
 }
 
 
-class Replay:
+class RebuiltRun:
     def __init__(self) -> None:
         # What the row of each action and card must say, by its id.
         self.rows: dict[str, Figures] = defaultdict(dict)

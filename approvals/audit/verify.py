@@ -8,7 +8,7 @@ from approvals.audit.checkpointed_heads import CheckpointedHeads
 from approvals.audit.files import BrokenLog
 from approvals.audit.records import ChainStart, Checkpoint, End, Event, Record, Start
 from approvals.audit.signing import ExportDigest, checkpoint_hash, details_hash, is_signed
-from approvals.audit.walk import Chains
+from approvals.audit.walk import ChainChecker
 
 # A record and its line. The live database has no lines, and gives 0.
 Numbered = tuple[int, Record]
@@ -40,13 +40,13 @@ def verify(
         try:
             for checkpoint in kept:
                 checkpointed.keep(checkpoint)
-            _Reading(iter(records), checkpointed, verification).read()
+            _Verifier(iter(records), checkpointed, verification).read()
         except BrokenLog as flaw:
             verification.flaws.insert(0, str(flaw))
     return verification
 
 
-class _Reading:
+class _Verifier:
     def __init__(
         self, records: Iterator[Numbered], checkpointed: CheckpointedHeads, verification: Verification
     ) -> None:
@@ -59,13 +59,13 @@ class _Reading:
         checkpointed, verification = self._checkpointed, self._verification
         record = self._next()
         while isinstance(record, Checkpoint):
-            with self._going_on():
+            with self._noting_flaws():
                 checkpointed.follow(record)
             self._digest.add_hash(checkpoint_hash(record))
             record = self._next()
-        with self._going_on():
+        with self._noting_flaws():
             checkpointed.require_all()
-        chains = Chains(checkpointed.marks(), checkpointed.kept_number, checkpointed.dropped)
+        chains = ChainChecker(checkpointed.in_order(), checkpointed.kept_number, checkpointed.dropped)
         self._read_end(self._read_chains(chains, record))
         verification.newest_kept = checkpointed.newest_kept
         verification.checkpoints = checkpointed.last_number - checkpointed.dropped
@@ -76,14 +76,14 @@ class _Reading:
     def _read_start(self) -> Start:
         start = self._next()
         if not isinstance(start, Start):
-            raise self._here("the opening line of an export is missing" if start else "the file is empty")
+            raise self._flaw_here("the opening line of an export is missing" if start else "the file is empty")
         try:
             self._checkpointed.trust(start)
         except BrokenLog as flaw:
-            raise self._here(flaw) from None
+            raise self._flaw_here(flaw) from None
         return start
 
-    def _read_chains(self, chains: Chains, record: Record | None) -> End:
+    def _read_chains(self, chains: ChainChecker, record: Record | None) -> End:
         while record is not None:
             try:
                 if isinstance(record, Event):
@@ -98,9 +98,9 @@ class _Reading:
                 else:
                     raise BrokenLog(f"it is out of place after {chains.place()}")
             except BrokenLog as flaw:
-                raise self._here(flaw) from None
+                raise self._flaw_here(flaw) from None
             record = self._next()
-        raise self._here(f"the export is cut short after {chains.place()}: its closing line is missing")
+        raise self._flaw_here(f"the export is cut short after {chains.place()}: its closing line is missing")
 
     def _check_details(self, event: Event) -> None:
         details, stated = event.details, event.details_hash
@@ -115,22 +115,22 @@ class _Reading:
         signed = is_signed(self._start.public_key, end.signature, self._digest.digest())
         # A flaw in the checkpoints already accounts for a signature that fails.
         if not (signed or self._verification.flaws):
-            raise self._here("the closing signature fails: the export was changed after it was made")
+            raise self._flaw_here("the closing signature fails: the export was changed after it was made")
         if self._next() is not None:
-            raise self._here("more follows the closing line")
+            raise self._flaw_here("more follows the closing line")
 
     def _next(self) -> Record | None:
         self._line, record = next(self._records, (self._line, None))
         return record
 
-    def _here(self, flaw: object) -> BrokenLog:
+    def _flaw_here(self, flaw: object) -> BrokenLog:
         return BrokenLog(f"line {self._line}: {flaw}" if self._line else str(flaw))
 
     @contextmanager
-    def _going_on(self) -> Iterator[None]:
+    def _noting_flaws(self) -> Iterator[None]:
         """The chains are still read after a bad checkpoint, since they may show which run it was meant to hide."""
         try:
             yield
         except BrokenLog as flaw:
             if not self._verification.flaws:
-                self._verification.flaws.append(str(self._here(flaw)))
+                self._verification.flaws.append(str(self._flaw_here(flaw)))

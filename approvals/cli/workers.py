@@ -29,18 +29,18 @@ def extra_workers(server: Server, count: int, prepare: Callable[[], None]) -> It
     server.when_stopping(sending_end.close)
     with server.listener.dup() as listener:
         arguments = (prepare, dict(server.service.context.environ), listener, lifeline)
-        keepers = [
+        supervisors = [
             threading.Thread(target=_keep_alive, args=((*arguments, counters), lifeline))
             for counters in server.service.counters.share(count)
         ]
-        for call_guard in keepers:
-            call_guard.start()
+        for supervisor in supervisors:
+            supervisor.start()
         try:
             yield
         finally:
             sending_end.close()
-            for call_guard in keepers:
-                call_guard.join()
+            for supervisor in supervisors:
+                supervisor.join()
 
 
 def _keep_alive(arguments: tuple[object, ...], lifeline: Connection) -> None:

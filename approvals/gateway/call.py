@@ -14,7 +14,7 @@ from approvals.model_calls.apis import Json
 from approvals.model_calls.metering import USAGE_WAIT_SECONDS
 from approvals.relay.cutoff import Watch
 from approvals.relay.refusals import error_document
-from approvals.relay.reply import HttpReply, ids_of
+from approvals.relay.reply import HttpReply, id_headers
 from approvals.service.views.actions import Decision
 
 _MOST_CORRECTIONS = 8
@@ -99,7 +99,7 @@ class ModelCall:
         self._ending = self.meter.feed(masking.end()) + self.meter.end()
 
     async def _start(self, answer: ClientResponse) -> None:
-        headers = returned_headers(answer) + ids_of(self._decision)
+        headers = returned_headers(answer) + id_headers(self._decision)
         if self._decision.max_output_tokens or self.meter.call.cap != self._first_cap:
             headers.append((b"x-approvals-output-cap", str(self.meter.call.cap).encode()))
         await self._reply.start(answer.status, headers)

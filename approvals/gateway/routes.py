@@ -23,7 +23,7 @@ from approvals.gateway.settings import GatewaySettings
 from approvals.gateway.upstream import Upstream, returned_headers
 from approvals.model_calls import Api, ModelRequest
 from approvals.model_calls.known_prompts import KnownPrompts
-from approvals.relay.asker import agent_with, asker_of
+from approvals.relay.asker import asker_of, authenticate_agent
 from approvals.relay.cutoff import cut_off, hang_up
 from approvals.relay.refusals import error_reply
 from approvals.relay.relay import Relay
@@ -58,7 +58,9 @@ class Gateway:
         # Anthropic's SDK sends its key in either of the first two, and Azure's in the third.
         headers = request.headers
         bearer = headers.get("authorization", "").partition(" ")[2]
-        agent, _ = await agent_with(self._bearers, [bearer, headers.get("x-api-key", ""), headers.get("api-key", "")])
+        agent, _ = await authenticate_agent(
+            self._bearers, [bearer, headers.get("x-api-key", ""), headers.get("api-key", "")]
+        )
         name, slash, rest = request.scope["raw_path"].decode("latin-1").removeprefix("/gateway/").partition("/")
         name, path, raw = name.lower(), slash + rest, await read_body(request, MAX_BODY_BYTES)
         if provider := self._providers.get(name):

@@ -36,7 +36,7 @@ class _Wait(Input):
     wait: DurationMs | None = None
 
 
-async def agent_with(bearers: Bearers, offered: Iterable[str]) -> tuple[Agent, str]:
+async def authenticate_agent(bearers: Bearers, offered: Iterable[str]) -> tuple[Agent, str]:
     """The agent, and which of the tokens was its own. An SDK may fill a second header from its environment."""
     refusal = Unauthenticated("missing_token", "Use a run token or an agent key as the API key.")
     for token in filter(None, map(str.strip, offered)):

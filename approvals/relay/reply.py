@@ -22,7 +22,7 @@ class Reply(Protocol):
         """Waits while the caller is behind, so that nothing piles up in memory."""
 
 
-def ids_of(decision: Decision) -> Headers:
+def id_headers(decision: Decision) -> Headers:
     return [(b"x-approvals-run", decision.run.id.encode()), (b"x-approvals-action", decision.action_id.encode())]
 
 

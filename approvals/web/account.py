@@ -5,13 +5,13 @@ from flask.typing import ResponseReturnValue
 
 from approvals.errors import Conflict, Invalid, Refusal, TooMany
 from approvals.service.people_and_keys import api_tokens
-from approvals.service.people_and_keys.sessions import sign_out_everywhere as end_every_way_in
+from approvals.service.people_and_keys.sessions import sign_out_everywhere as end_sign_ins_and_tokens
 from approvals.service.people_and_keys.sign_in import MIN_PASSWORD_LENGTH, PasswordChange, change_password
 from approvals.service.permissions.access import live_user
 from approvals.values.fields import safe_name
 from approvals.web.away import change_absence
 from approvals.web.current import account, expire_and_read, posted, service, write
-from approvals.web.signed_in import enter
+from approvals.web.signed_in import finish_sign_in
 
 pages = Blueprint("account", __name__, url_prefix="/account")
 
@@ -25,7 +25,7 @@ def show() -> ResponseReturnValue:
 def password() -> ResponseReturnValue:
     try:
         change = posted(PasswordChange)
-        onwards = enter(change_password(service(), account().person, change), url_for(".show"))
+        onwards = finish_sign_in(change_password(service(), account().person, change), url_for(".show"))
     except (Invalid, TooMany) as refusal:
         return _page(refusal), refusal.status
     flash("Your password is changed. Your other sign-ins, your links and your API tokens have ended.", "good")
@@ -62,7 +62,7 @@ def revoke_token(token_id: str) -> ResponseReturnValue:
 
 @pages.post("/sign-out-everywhere")
 def sign_out_everywhere() -> ResponseReturnValue:
-    write(end_every_way_in)
+    write(end_sign_ins_and_tokens)
     session.clear()
     return redirect(url_for("sign_in.form"), 303)
 

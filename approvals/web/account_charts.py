@@ -25,7 +25,7 @@ class AccountChart:
     summary: str
     used: str
     limit: str
-    heading: str
+    projection: str
     x_labels: list[tuple[float, str]]
     y_labels: list[str]
 
@@ -62,7 +62,7 @@ def _chart(page: AccountPage, meter: int, limit: int, now_ms: int) -> AccountCha
     added = [use[meter] for _, use in page.additions]
     levels = accumulate(added, initial=limit - sum(added))
     spans = pairwise([start_ms, *(at_ms for at_ms, _ in page.additions), end_ms])
-    heading = [
+    projection = [
         (now_ms, used),
         (now_ms + left_ms * (top - used) // (final - used), top) if final > top else (end_ms, final),
     ]
@@ -72,7 +72,7 @@ def _chart(page: AccountPage, meter: int, limit: int, now_ms: int) -> AccountCha
         summary=f"{show(used)} used of {show(limit)}.{outlook}",
         used=path(history),
         limit=path((at_ms, level) for level, span in zip(levels, spans, strict=True) for at_ms in span),
-        heading=path(heading) if final > used else "",
+        projection=path(projection) if final > used else "",
         x_labels=_time_labels(page, start_ms, end_ms),
         y_labels=y_labels,
     )

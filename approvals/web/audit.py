@@ -39,7 +39,7 @@ def _flat(details: Details | None) -> dict[str, str]:
     return dict(_leaves(details or {}, ""))
 
 
-def _says_nothing(path: str, value: object) -> bool:
+def _is_empty_field(path: str, value: object) -> bool:
     """Needs, charges and approvals have every field. A cost of zero is kept, since it is not an unknown one."""
     return (
         path.startswith(("need.", "charge.", "added_"))
@@ -53,7 +53,7 @@ def _leaves(details: Details, prefix: str) -> Iterator[tuple[str, str]]:
         path = prefix + name
         if value is None and path in _PAYOUTS:
             yield path, "unknown"
-        elif _says_nothing(path, value):
+        elif _is_empty_field(path, value):
             continue
         elif isinstance(value, dict) and path != "reasons":
             yield from _leaves(value, f"{path}.")

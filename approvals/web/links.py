@@ -9,7 +9,7 @@ from approvals.errors import Invalid, NotFound
 from approvals.service.people_and_keys import sign_in
 from approvals.service.people_and_keys.links import INVITATION, SETUP, SIGN_IN
 from approvals.web.current import posted, service
-from approvals.web.signed_in import STALE_WAY_IN, enter, own_path, public
+from approvals.web.signed_in import STALE_SIGN_IN_FORM, finish_sign_in, own_path, public
 
 pages = Blueprint("links", __name__)
 
@@ -29,9 +29,9 @@ def use(purpose: str, token: str) -> ResponseReturnValue:
     try:
         # A dead link is found here, before any password is hashed for it.
         email = _email(purpose, token)
-        return enter(_spend(purpose, press))
+        return finish_sign_in(_spend(purpose, press))
     except NotFound:
-        return enter(sign_in.repeat_press(service(), press))
+        return finish_sign_in(sign_in.repeat_press(service(), press))
     except Invalid as refusal:
         return _page(purpose, email, refusal.fields), refusal.status
 
@@ -41,7 +41,7 @@ def _stale_form(_: CSRFError) -> ResponseReturnValue:
     """Signing in has replaced the form's token: in another tab, or by the first press of two."""
     link = request.view_args or {}
     try:
-        return _page(link["purpose"], _email(**link), {}, STALE_WAY_IN), 400
+        return _page(link["purpose"], _email(**link), {}, STALE_SIGN_IN_FORM), 400
     except NotFound:
         return redirect(own_path(None) if current_user.is_authenticated else request.script_root + request.path, 303)
 

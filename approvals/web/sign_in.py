@@ -12,7 +12,7 @@ from approvals.service.people_and_keys.sign_in import sign_in_with_password
 from approvals.web import sso
 from approvals.web.current import account, service
 from approvals.web.known_browser import this_browser
-from approvals.web.signed_in import STALE_WAY_IN, enter, own_path, public
+from approvals.web.signed_in import STALE_SIGN_IN_FORM, finish_sign_in, own_path, public
 
 pages = Blueprint("sign_in", __name__)
 
@@ -28,7 +28,7 @@ def form() -> ResponseReturnValue:
 def submit() -> ResponseReturnValue:
     email, password = request.form.get("email", ""), request.form.get("password", "")
     try:
-        return enter(sign_in_with_password(service(), this_browser(), email, password), _next_path())
+        return finish_sign_in(sign_in_with_password(service(), this_browser(), email, password), _next_path())
     except (Unauthenticated, TooMany) as refusal:
         return _page(refusal.message), refusal.status
 
@@ -37,7 +37,7 @@ def submit() -> ResponseReturnValue:
 def _stale_form(_: CSRFError) -> ResponseReturnValue:
     """Signing in or out in another tab has replaced the token in this one's form."""
     if not current_user.is_authenticated:
-        return _page(STALE_WAY_IN), 400
+        return _page(STALE_SIGN_IN_FORM), 400
     flash(f"You are signed in as {account().email}, from another tab.", "info")
     return redirect(_next_path(), 303)
 

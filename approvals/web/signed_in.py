@@ -29,7 +29,7 @@ _OWN_PATH = re.compile(r"/(?!/)[!-\[\]-~]*")
 _ORIGIN = re.compile(r"^https?://[^/]*")
 _PUBLIC = "is_public"
 
-STALE_WAY_IN = "This page was out of date, or cookies are off. Try again."
+STALE_SIGN_IN_FORM = "This page was out of date, or cookies are off. Try again."
 
 
 class _Visitor(UserMixin):  # type: ignore[misc]
@@ -76,7 +76,7 @@ def public(view: V) -> V:
     return view
 
 
-def enter(token: str, next_path: str | None = None) -> Response:
+def finish_sign_in(token: str, next_path: str | None = None) -> Response:
     """Puts a new session in the cookie, and goes on to `next_path` if that is one of our pages."""
     session.clear()
     session.permanent = True

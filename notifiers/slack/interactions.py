@@ -6,7 +6,7 @@ from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 from approvals.errors import Conflict, Forbidden, Refusal, Unavailable
-from approvals.service.notifications.posted_messages import is_known_message, mend_message
+from approvals.service.notifications.posted_messages import is_known_message, redraw_message
 from approvals.service.people_and_keys.slack_people import refuse_in_slack
 from approvals.service.permissions.callers import Person
 from approvals.service.service import Service
@@ -101,7 +101,7 @@ class Interactions:
             shown_id = payload["message"]["blocks"][0]["block_id"]
             card_id = shown_id if shown_id.startswith("card_") else None
             thread_ts = payload["message"].get("thread_ts", ts)
-            await self._service.write_async(mend_message, target_id, card_id, channel, ts, thread_ts)
+            await self._service.write_async(redraw_message, target_id, card_id, channel, ts, thread_ts)
 
     async def _submit(self, payload: Json) -> Refusal | None:
         view = payload["view"]

@@ -99,7 +99,7 @@ def test_the_chart_shows_when_it_was_used_each_top_up_and_where_it_is_heading(st
     paths = dict(re.findall(r'<path class="(\w+)" d="([^"]+)"', page.text))
     assert paths["spent"].startswith("M0.00,100.00L29.03,100.00L29.17,80.00L50.00,80.00")
     assert paths["limit"] == "M0.00,20.00L50.00,20.00L50.00,0.00L100.00,0.00"
-    assert paths["heading"] == "M50.00,60.00L100.00,20.00"
+    assert paths["projection"] == "M50.00,60.00L100.00,20.00"
     assert "Cost over the period. $20.00 used of $50.00. At this pace it reaches about $40.00" in page.text
 
 

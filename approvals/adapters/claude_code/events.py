@@ -57,7 +57,7 @@ def fields_to_ask(event: Json, changes: Json, scope_folders: Iterable[str], *, m
     return fields
 
 
-async def ask_with_words_for_a_card(ask: Callable[[bool], Awaitable[AsyncAction]]) -> AsyncAction:
+async def ask_with_justification_if_needed(ask: Callable[[bool], Awaitable[AsyncAction]]) -> AsyncAction:
     """The model's words are slow to come, and only a card shows them. `ask` is told whether it may wait for them."""
     try:
         return await ask(False)

@@ -16,7 +16,7 @@ from approvals.adapters.claude_code.events import (
     PROMPT,
     actor_of,
     allowance,
-    ask_with_words_for_a_card,
+    ask_with_justification_if_needed,
     call_digest,
     call_id_of,
     fields_to_ask,
@@ -32,7 +32,7 @@ EVENTS = (PROMPT, *BEFORE, *AFTER, END)
 # Past the wait for a person, the hook gives up after this long, and the host after twice as long.
 SPARE_S = 10
 # An identical call that is still open after this long is really running.
-_TWIN_WAIT_S = 1
+_IDENTICAL_CALL_WAIT_S = 1
 # A model call comes before any tool call, so behind the gateway the run is already open, under the gateway's purpose.
 UNMETERED = "Claude Code (model spend is not metered)"
 
@@ -76,7 +76,7 @@ class Conversation:
 
     def _ask(self, wait: float) -> Json:
         self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self._wait_for_twins(call_digest(self._event))
+        self._wait_for_identical_calls(call_digest(self._event))
         wait_until, turn = monotonic() + wait, self._known_turn()
         if turn is None:
             return self._ask_in(self._begin_turn(), wait_until)
@@ -117,15 +117,15 @@ class Conversation:
             return await asker.ask(event["tool_name"], wait=max(wait_until - monotonic(), 0), **fields)
 
         async def ask(changes: Json) -> Json:
-            action = await ask_with_words_for_a_card(partial(ask_once, changes))
+            action = await ask_with_justification_if_needed(partial(ask_once, changes))
             self._keep_call({"call_id": call_id_of(event), "action_id": action.id, "digest": call_digest(event)})
             return allowance(event, action.comment, changes)
 
         return block_on(following_edits(ask))
 
-    def _wait_for_twins(self, digest: str) -> None:
+    def _wait_for_identical_calls(self, digest: str) -> None:
         """Nobody waits for the event which says that the host refused a call. Its retry must not pass for a repeat."""
-        until = monotonic() + _TWIN_WAIT_S
+        until = monotonic() + _IDENTICAL_CALL_WAIT_S
         while any(call.get("digest") == digest for call in self._open_calls().values()) and monotonic() < until:
             sleep(0.01)
 

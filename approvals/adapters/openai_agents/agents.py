@@ -15,7 +15,7 @@ from approvals.adapters.gating import CallGuard, Declarations
 from approvals.adapters.openai_agents.models import GatedModel, GatedProvider, agent_in_turn, is_hosted
 from approvals.adapters.openai_agents.parking import PARKING_VERSIONS, WAIT, WAITER, NotAtWaits
 from approvals.adapters.openai_agents.tools import gated_tool, watch_for_errors
-from approvals.adapters.openai_agents.words import keep_words
+from approvals.adapters.openai_agents.words import record_justifications
 from approvals.adapters.parking import OnPending, parks
 
 
@@ -61,7 +61,7 @@ class _Walk:
             agent.tools = [*tools, WAITER] if self._call_guard.parks else tools
             agent.model = self._model(agent.model)
             _gate_mcp_tools(agent, [WAIT] if self._call_guard.parks else [])
-            keep_words(agent)
+            record_justifications(agent)
             ending = agent.tool_use_behavior
             if self._call_guard.parks and (ending == "stop_on_first_tool" or callable(ending)):
                 agent.tool_use_behavior = ending if isinstance(ending, NotAtWaits) else NotAtWaits(ending)

@@ -10,16 +10,16 @@ from agents.tool_context import ToolContext
 _words: dict[int, str] = {}
 
 
-def keep_words(agent: Agent[Any]) -> None:
-    if not isinstance(agent.hooks, _WordKeeper):
-        agent.hooks = _WordKeeper(agent.hooks or AgentHooks())
+def record_justifications(agent: Agent[Any]) -> None:
+    if not isinstance(agent.hooks, _JustificationHooks):
+        agent.hooks = _JustificationHooks(agent.hooks or AgentHooks())
 
 
 def words_before(context: ToolContext[Any]) -> str:
     return _words.get(id(context.tool_call), "")
 
 
-class _WordKeeper(AgentHooks[Any]):
+class _JustificationHooks(AgentHooks[Any]):
     """Stands in front of the agent's own hooks."""
 
     def __init__(self, own: Any) -> None:

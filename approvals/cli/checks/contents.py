@@ -9,7 +9,7 @@ from approvals.service.notifications.channels import channel_health
 from approvals.service.notifications.deciders import is_unanswerable
 from approvals.service.people_and_keys.keys import list_keys
 from approvals.service.people_and_keys.links import needs_setup
-from approvals.service.people_and_keys.team import keys_lacking_an_owner, list_cover
+from approvals.service.people_and_keys.team import keys_lacking_an_owner, list_approver_counts
 from approvals.service.permissions.callers import Operator
 from approvals.values.text import counted
 
@@ -34,24 +34,24 @@ def about_approvers(db: Db) -> Iterator[Finding]:
         if is_unanswerable(db, name):
             how = _how_to_add(budget.approvers) if budget.approvers else "It names no approvers, so it needs an admin."
             yield Finding("fault", "approvers", f"Nobody can answer for the budget {name}, or top it up. {how}")
-    for cover in list_cover(db, Operator()):
-        name, profile, people, needed = cover.name, cover.profile, cover.deciders, cover.quorum
+    for count in list_approver_counts(db, Operator()):
+        name, profile, people, needed = count.name, count.profile, count.deciders, count.quorum
         # A shadow profile files no cards.
         if profile.shadow:
             continue
         how = _how_to_add(profile.approvers)
-        if not cover.is_short:
+        if not count.is_short:
             yield Finding("ok", "approvers", f"{name} has {counted(people, 'approver')}.")
-        elif cover.once_escalated >= needed:
+        elif count.once_escalated >= needed:
             waiting = f"Cards that need {needed} approvals" if people else "Its cards"
-            who = f"{name} has {counted(people, 'approver')}, and {cover.once_escalated} once escalated"
+            who = f"{name} has {counted(people, 'approver')}, and {count.once_escalated} once escalated"
             yield Finding("warning", "approvers", f"{who}. {waiting} wait until they escalate. {how}")
-        elif cover.once_escalated:
-            can = f"only {cover.once_escalated} can answer" + " once escalated" * (cover.once_escalated > people)
+        elif count.once_escalated:
+            can = f"only {count.once_escalated} can answer" + " once escalated" * (count.once_escalated > people)
             yield Finding("fault", "approvers", f"{name} has a quorum of {needed}, but {can}. {how}")
         else:
             yield Finding("fault", "approvers", f"Nobody can answer the cards of {name}. {how}")
-        if profile.approvers and profile.escalate_to and cover.once_escalated == people:
+        if profile.approvers and profile.escalate_to and count.once_escalated == people:
             yield Finding("warning", "approvers", f"{name} escalates to nobody new. {_how_to_add(profile.escalate_to)}")
 
 

@@ -19,7 +19,7 @@ from approvals.relay.admission import Admitted
 from approvals.relay.cutoff import Watch
 from approvals.relay.outbound import Outbound
 from approvals.relay.refusals import NO_RETRY, BadGateway, NotServed, secret_refused
-from approvals.relay.reply import Headers, Reply, ids_of
+from approvals.relay.reply import Headers, Reply, id_headers
 
 # An answer up to this size is passed on whole, and can hold a reference.
 _WHOLE_BYTES = 1024 * 1024
@@ -83,7 +83,10 @@ class HttpCall:
             await self._pass_on(answer, AnswerFilter(answer, self._cached.record, credentials.masks, self._own_url))
 
     async def _pass_on(self, answer: ClientResponse, shown: AnswerFilter) -> None:
-        headers, length = shown.headers() + ids_of(self._decision) + self._from_the_approver(), answer.content_length
+        headers, length = (
+            shown.headers() + id_headers(self._decision) + self._from_the_approver(),
+            answer.content_length,
+        )
         if self.outcome == "unknown":
             headers = [header for header in headers if header[0] not in dict(NO_RETRY)] + NO_RETRY
         stated_length = [(b"content-length", b"%d" % length)] if length is not None else []

@@ -32,29 +32,29 @@ class Resends:
 
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
-        self._firsts: dict[Hashable, _Original] = {}
+        self._originals: dict[Hashable, _Original] = {}
 
     async def missed_answer(self, key: Hashable, *, has_id: bool) -> Ending | None:
-        first = self._firsts.get(key)
-        if first is None or not (has_id or first.call is None or first.call.caller_left):
+        original = self._originals.get(key)
+        if original is None or not (has_id or original.call is None or original.call.caller_left):
             return None
-        await first.over.wait()
-        if not has_id and self._firsts.get(key) is first:
-            del self._firsts[key]
-        return first.ending if self._clock.now_ms() < first.ends_ms else None
+        await original.over.wait()
+        if not has_id and self._originals.get(key) is original:
+            del self._originals[key]
+        return original.ending if self._clock.now_ms() < original.ends_ms else None
 
     @contextmanager
     def under_way(self, key: Hashable, call: HttpCall, *, has_id: bool) -> Iterator[None]:
-        if len(self._firsts) >= _MOST_KEPT:
-            del self._firsts[next(iter(self._firsts))]
-        first = self._firsts[key] = _Original(call)
+        if len(self._originals) >= _MOST_KEPT:
+            del self._originals[next(iter(self._originals))]
+        original = self._originals[key] = _Original(call)
         try:
             yield
         finally:
             is_known = call.ending.status and call.outcome in ("succeeded", "failed")
             if is_known and (has_id or call.caller_left) and len(call.ending.body) <= _LARGEST_KEPT_BYTES:
-                first.ending, first.ends_ms = call.ending, self._clock.now_ms() + _KEPT_MS
-            elif self._firsts.get(key) is first:
-                del self._firsts[key]
-            first.call = None
-            first.over.set()
+                original.ending, original.ends_ms = call.ending, self._clock.now_ms() + _KEPT_MS
+            elif self._originals.get(key) is original:
+                del self._originals[key]
+            original.call = None
+            original.over.set()

@@ -17,7 +17,7 @@ from approvals.connections.http.request import MAX_REQUEST_BYTES, Incoming
 from approvals.connections.http.sender import HttpSender
 from approvals.connections.settings import LONGEST_WAIT_MS, ConnectionSettings
 from approvals.errors import NotFound, Refusal
-from approvals.relay.asker import agent_with, asker_of
+from approvals.relay.asker import asker_of, authenticate_agent
 from approvals.relay.refusals import error_reply
 from approvals.relay.reply import Headers, HttpReply
 from approvals.service.service import Service
@@ -43,7 +43,9 @@ class HttpRoutes:
 
     async def _serve(self, request: Request, reply: HttpReply) -> None:
         scope = request.scope
-        agent, token = await agent_with(self._bearers, list(dict.fromkeys(_tokens(scope["headers"])))[:_MOST_TOKENS])
+        agent, token = await authenticate_agent(
+            self._bearers, list(dict.fromkeys(_tokens(scope["headers"])))[:_MOST_TOKENS]
+        )
         if not (found := self._path.fullmatch(scope["raw_path"])):
             raise NotFound("not_found", "The base URL must end in /connections/NAME.")
         name, body = found[2].decode(), await read_body(request, MAX_REQUEST_BYTES)

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import select
 
-from approvals.audit.figures import Figures, Replay, differences, run_figures
+from approvals.audit.figures import Figures, RebuiltRun, differences, run_figures
 from approvals.audit.files import BrokenLog
 from approvals.audit.records import Checkpoint, Event
 from approvals.audit.sealing import unseal
@@ -45,21 +45,21 @@ def _check_figures(db: Db) -> None:
     """Ids begin with their run's, so one pass over each table meets its rows in the order of the chains."""
     tables = [_Rows(db, Run, _RUN_COLUMNS), _Rows(db, Action, _ACTION_COLUMNS), _Rows(db, Card, _CARD_COLUMNS)]
     # A run's figures take in those of the runs within it, whose chains follow its own.
-    tree: dict[str, Replay] = {}
+    tree: dict[str, RebuiltRun] = {}
 
     def compare_tree() -> None:
-        for run_id, replay in tree.items():
+        for run_id, rebuilt in tree.items():
             stored = dict(row for table in tables for row in table.through(ids.stem(run_id)))
-            own = {row_id: row for row_id, row in replay.rows.items() if ids.run_id_of(row_id) == run_id}
-            _compare({run_id: replay.figures(), **own}, stored)
+            own = {row_id: row for row_id, row in rebuilt.rows.items() if ids.run_id_of(row_id) == run_id}
+            _compare({run_id: rebuilt.figures(), **own}, stored)
         tree.clear()
 
     for chain, events in groupby(all_events(db), lambda event: event.chain):
-        replay = _replay(db, events, tree)
-        if not replay.above:
+        rebuilt = _rebuild(db, events, tree)
+        if not rebuilt.above:
             compare_tree()
         if chain != ADMIN_CHAIN:
-            tree[chain] = replay
+            tree[chain] = rebuilt
     compare_tree()
     if left := next((table.next_row for table in tables if table.next_row), None):
         raise BrokenLog(f"{left[0]} is in the table, but no event tells of it")
@@ -77,16 +77,16 @@ class _Rows:
             self.next_row = next(self._rows, None)
 
 
-def _replay(db: Db, events: Iterable[Event], tree: dict[str, Replay]) -> Replay:
-    replay = Replay()
+def _rebuild(db: Db, events: Iterable[Event], tree: dict[str, RebuiltRun]) -> RebuiltRun:
+    rebuilt = RebuiltRun()
     for event in events:
         details = unseal(db.context.keyring, event)
         if details is None:
             raise BrokenLog(f"event {event.number} of {event.chain} was altered: its details do not decrypt")
-        replay.add(event.kind, details)
-        for run_id in tree.keys() & replay.above:
+        rebuilt.add(event.kind, details)
+        for run_id in tree.keys() & rebuilt.above:
             tree[run_id].add_from_below(run_id, event.kind, details)
-    return replay
+    return rebuilt
 
 
 def _compare(rebuilt: dict[str, Figures], stored: dict[str, Figures]) -> None:

@@ -15,7 +15,7 @@ from approvals.audit.signing import Signer
 from approvals.service.auditing.rows import HEAD_TABLES, latest_checkpoint, select_heads
 from approvals.service.context import Db, Tx
 from approvals.service.installation.facts import locked_fact
-from approvals.service.installation.secret_in_force import held_keyring
+from approvals.service.installation.secret_in_force import locked_keyring
 from approvals.service.notifications.announce import announce_payload
 from approvals.service.service import Service
 from approvals.store.tables.audit import Checkpoint, Covered
@@ -59,7 +59,7 @@ def _sign(tx: Tx, table: Any, heads: list[Head]) -> None:
 
 def add_checkpoint(tx: Tx, heads: list[Head]) -> None:
     """Call `lock_checkpoints` first."""
-    signed = Signer(held_keyring(tx)).checkpoint(latest_checkpoint(tx), tx.now_ms, heads)
+    signed = Signer(locked_keyring(tx)).checkpoint(latest_checkpoint(tx), tx.now_ms, heads)
     tx.add(
         Checkpoint,
         number=signed.number,

@@ -11,7 +11,7 @@ from approvals.service.connections.sealing import seal_secret
 from approvals.service.context import Db, Tx
 from approvals.service.events import record_admin
 from approvals.service.inputs import invalid
-from approvals.service.installation.secret_in_force import held_keyring
+from approvals.service.installation.secret_in_force import locked_keyring
 from approvals.service.permissions.access import require_admin
 from approvals.service.permissions.callers import Manager
 from approvals.store.tables.connections import Connection, Target
@@ -37,7 +37,7 @@ def add_connection(tx: Tx, manager: Manager, new: NewConnection, secret: str) ->
         Connection,
         id=new.name,
         target=target,
-        sealed_secret=seal_secret(held_keyring(tx), new.name, target, secret),
+        sealed_secret=seal_secret(locked_keyring(tx), new.name, target, secret),
         created_ms=tx.now_ms,
         secret_set_ms=tx.now_ms,
         environment=new.environment,
@@ -67,7 +67,7 @@ def _record_settings(tx: Tx, kind: str, new: NewConnection, by: str) -> None:
 
 def replace_secret(tx: Tx, manager: Manager, name: str, secret: str) -> None:
     by, row = require_admin(tx, manager), existing_connection(tx, name)
-    row.sealed_secret, row.secret_set_ms = seal_secret(held_keyring(tx), row.id, row.target, secret), tx.now_ms
+    row.sealed_secret, row.secret_set_ms = seal_secret(locked_keyring(tx), row.id, row.target, secret), tx.now_ms
     record_admin(tx, "connection.secret_replaced", connection=row.id, address=row.target.address, by=by)
 
 

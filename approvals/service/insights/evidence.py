@@ -54,8 +54,8 @@ class Evidence:
     durations: Sample
     stops: Counter[str]
     # Of those stops and of the cards that expired, the ones under a limit as high as today's.
-    stops_still: Counter[str]
-    expired_still: int
+    stops_at_present_limit: Counter[str]
+    expired_at_present_limit: int
     shadow_runs: int
     cards: CardFigures
     largest_reservation: int
@@ -77,8 +77,8 @@ def gather(db: Db, scope: RunFilter, span: Span, limits: Limits) -> Evidence:
         actions=Sample.unpacked(row[4] for row in rows),
         durations=Sample.unpacked(row[5] for row in rows),
         stops=Counter({row[0]: row[1] for row in rows}),
-        stops_still=_stops_still(db, scope, limits),
-        expired_still=_expired_still(db, scope, limits),
+        stops_at_present_limit=_stops_at_present_limit(db, scope, limits),
+        expired_at_present_limit=_expired_at_present_limit(db, scope, limits),
         shadow_runs=sum(row[2] for row in rows),
         cards=card_figures(card_cells(db, true(), scope, span, "profile", [])),
         largest_reservation=int(db.execute(reservation.where(_WAS_ALLOWED)).scalar() or 0),
@@ -95,13 +95,13 @@ def _had_as_much(limits: Limits, name: str) -> Any:
     return number_inside(Run.limits, name) >= getattr(limits, name)
 
 
-def _stops_still(db: Db, scope: RunFilter, limits: Limits) -> Counter[str]:
+def _stops_at_present_limit(db: Db, scope: RunFilter, limits: Limits) -> Counter[str]:
     at_limit = (and_(col(Run.stop_reason) == reason, _had_as_much(limits, name)) for reason, name in _LIMITS.items())
     stops = select(col(Run.stop_reason), func.count()).where(IS_TOPMOST, *in_scope(Run, scope), or_(*at_limit))
     return Counter({row[0]: row[1] for row in db.execute(stops.group_by(col(Run.stop_reason)))})
 
 
-def _expired_still(db: Db, scope: RunFilter, limits: Limits) -> int:
+def _expired_at_present_limit(db: Db, scope: RunFilter, limits: Limits) -> int:
     expired = of_cards(select(func.count())).where(col(Card.status) == "expired", *in_scope(Run, scope))
     return db.execute(expired.where(_had_as_much(limits, "max_time"))).scalar() or 0
 

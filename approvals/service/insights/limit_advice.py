@@ -73,7 +73,7 @@ def _fit(
     now, usual, stopped = getattr(profile, limit.key), used.percentile(99), evidence.stops[limit.stop_reason]
     fitted = limit.rounded(max(usual + usual // 2 + room, floor))
     seen = f"99% of runs took at most {limit.show(usual)}, and {limit.key} was {limit.show(now)}"
-    if (still := evidence.stops_still[limit.stop_reason]) > used.size * _TOO_OFTEN:
+    if (still := evidence.stops_at_present_limit[limit.stop_reason]) > used.size * _TOO_OFTEN:
         why = f"{limit.key} stopped {still:,} of {used.size:,} runs. Raise it only if they were doing useful work."
         if (raised := limit.rounded(max(2 * now, fitted))) > now:
             yield Advice(why, {limit.key: limit.write(raised)})
@@ -85,10 +85,10 @@ def _fit(
 
 def _missed_deadlines(profile: Profile, evidence: Evidence) -> Iterator[Advice]:
     cards = evidence.cards
-    ended = cards.approved + cards.denied + evidence.expired_still
-    if ended < ENOUGH_CARDS or 2 * evidence.expired_still <= ended:
+    ended = cards.approved + cards.denied + evidence.expired_at_present_limit
+    if ended < ENOUGH_CARDS or 2 * evidence.expired_at_present_limit <= ended:
         return
-    why = f"Approvers usually miss the deadline: {evidence.expired_still:,} of {ended:,} cards expired."
+    why = f"Approvers usually miss the deadline: {evidence.expired_at_present_limit:,} of {ended:,} cards expired."
     if cards.median_answer_ms is not None:
         why += f" Half of the answers came within {_whole_seconds(cards.median_answer_ms)}."
     longer = _TIME.rounded(max(2 * profile.max_time, AMPLE_TO_ANSWER_MS))

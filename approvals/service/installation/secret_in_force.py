@@ -45,7 +45,7 @@ def follow_rotation(db: Db) -> None:
             raise Unavailable("secret_rotated", f"This server cannot go on: {error}.") from None
 
 
-def held_keyring(tx: Tx) -> Keyring:
+def locked_keyring(tx: Tx) -> Keyring:
     """For what must not be signed or sealed under a secret that a rotation is replacing at this moment."""
     tx.lock(Fact, [SECRET])
     follow_rotation(tx)

@@ -14,18 +14,20 @@ def is_away(user: User, now_ms: int) -> bool:
 
 
 def deciders(db: Db, profile: str, owner: str | None, *, escalated: bool = False) -> list[User]:
-    return [user for user in _here(db) if approver_refusal(db, user, profile, owner, escalated=escalated) is None]
+    return [
+        user for user in _users_not_away(db) if approver_refusal(db, user, profile, owner, escalated=escalated) is None
+    ]
 
 
 def budget_deciders(db: Db, name: str) -> list[User]:
-    return [user for user in _here(db) if budget_refusal(db, user, name) is None]
+    return [user for user in _users_not_away(db) if budget_refusal(db, user, name) is None]
 
 
 def is_unanswerable(db: Db, budget_name: str) -> bool:
     return all(budget_refusal(db, user, budget_name) for user in db.all(LIVE_USERS))
 
 
-def _here(db: Db) -> list[User]:
+def _users_not_away(db: Db) -> list[User]:
     return [user for user in db.all(LIVE_USERS.order_by(col(User.email))) if not is_away(user, db.now_ms)]
 
 

@@ -47,7 +47,7 @@ def note_message(tx: Tx, run_id: str, card_id: str | None, channel: str, ts: str
         tx.add(PostedMessage, id=message_id, run_id=run_id, card_id=card_id, digest=digest, **place)
 
 
-def mend_message(tx: Tx, target_id: str, card_id: str | None, channel: str, ts: str, thread_ts: str) -> None:
+def redraw_message(tx: Tx, target_id: str, card_id: str | None, channel: str, ts: str, thread_ts: str) -> None:
     """Redraws a message whose button was pressed, if it is out of date or its posting was never recorded.
 
     `target_id` is the card or run that the button names.

@@ -133,7 +133,7 @@ def _wrong_password() -> Unauthenticated:
     return Unauthenticated("wrong_password", "That email and password do not match.")
 
 
-def _still_holding(tx: Tx, user_id: str, checked_hash: str | None) -> User:
+def _user_with_unchanged_password(tx: Tx, user_id: str, checked_hash: str | None) -> User:
     """The password may have been replaced, or the person removed, while it was being checked."""
     user = tx.require_for_update(User, user_id)
     if user.password_hash != checked_hash:
@@ -142,11 +142,11 @@ def _still_holding(tx: Tx, user_id: str, checked_hash: str | None) -> User:
 
 
 def _sign_in(tx: Tx, user_id: str, checked_hash: str | None) -> str:
-    return start_session(tx, _still_holding(tx, user_id, checked_hash), "password")
+    return start_session(tx, _user_with_unchanged_password(tx, user_id, checked_hash), "password")
 
 
 def _change_password(tx: Tx, user_id: str, checked_hash: str | None, password_hash: str) -> str:
-    user = _still_holding(tx, user_id, checked_hash)
+    user = _user_with_unchanged_password(tx, user_id, checked_hash)
     _set_password(tx, user, password_hash)
     return start_session(tx, user, "password")
 

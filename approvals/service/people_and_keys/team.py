@@ -97,7 +97,7 @@ def list_groups(db: Db, manager: Manager) -> list[Group]:
     return [groups[name] for name in sorted(groups)]
 
 
-def list_cover(db: Db, manager: Manager) -> list[ApproverCount]:
+def list_approver_counts(db: Db, manager: Manager) -> list[ApproverCount]:
     users = list_users(db, manager)
 
     def count(name: str, profile: Profile, *, escalated: bool) -> int:

@@ -24,7 +24,7 @@ pages = Blueprint("people", __name__, url_prefix="/people")
 def index() -> ResponseReturnValue:
     everyone, sought = expire_and_read(people.list_users), request.args.get("q", "").strip()
     found = [user for user in everyone if sought.lower() in " ".join([user.email, user.role, *user.groups])]
-    short = [cover.name for cover in expire_and_read(team.list_cover) if cover.is_short]
+    short = [count.name for count in expire_and_read(team.list_approver_counts) if count.is_short]
     return render_template("admin/people.html", users=found, total=len(everyone), sought=sought, short=short)
 
 

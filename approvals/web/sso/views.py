@@ -11,7 +11,7 @@ from approvals.errors import Forbidden, NotFound, Refusal
 from approvals.service.people_and_keys.identities import sign_in_by_sso
 from approvals.settings import load_if_set
 from approvals.web.current import service
-from approvals.web.signed_in import enter, own_path, public
+from approvals.web.signed_in import finish_sign_in, own_path, public
 from approvals.web.sso.provider import Provider
 from approvals.web.sso.settings import SsoSettings
 
@@ -54,7 +54,7 @@ def callback() -> ResponseReturnValue:
     """The provider redirects here with a GET, so the browser still sends our `SameSite=Lax` cookie."""
     provider = _provider()
     try:
-        return enter(service().write(sign_in_by_sso, provider.who_came_back()), session.get(_NEXT))
+        return finish_sign_in(service().write(sign_in_by_sso, provider.who_came_back()), session.get(_NEXT))
     except Refusal as refusal:
         return _back_to_sign_in(refusal)
 

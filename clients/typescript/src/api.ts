@@ -1,4 +1,4 @@
-/** One request to the service, repeated under one idempotency key until it is answered or patience ends. */
+/** One request to the service, repeated under one idempotency key until it is answered or its time for retries is up. */
 
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -19,7 +19,7 @@ export interface Request<Answer> {
   key?: string;
 }
 
-export interface Patience {
+export interface RequestOptions {
   retryForMs?: number;
   /** Until this moment, the service may hold its answer back for news. */
   waitUntil?: number;
@@ -68,8 +68,8 @@ export class Api {
     this.tokenRunId = token.startsWith("apr_") ? `run_${token.split("_")[1]}` : undefined;
   }
 
-  async call<Answer>(request: Request<Answer>, patience: Patience = {}): Promise<Answer> {
-    const { retryForMs = this.settings.retryForMs, waitUntil = 0, signal } = patience;
+  async call<Answer>(request: Request<Answer>, options: RequestOptions = {}): Promise<Answer> {
+    const { retryForMs = this.settings.retryForMs, waitUntil = 0, signal } = options;
     let failingSince: number | undefined;
     for (let backOff = 20; ; backOff = Math.min(backOff * 2, LONGEST_PAUSE_MS)) {
       signal?.throwIfAborted();

@@ -1,6 +1,6 @@
 /** Opening a run or a child, going on in a run's successor, and finishing it. */
 
-import { type Api, type Patience, pace, post, route } from "./api.js";
+import { type Api, pace, post, type RequestOptions, route } from "./api.js";
 import { ask } from "./asking.js";
 import { ApiError, ApprovalsError, onlyWarnIfFails, Pending, RunStopped, warn } from "./errors.js";
 import { lowerLimits } from "./limits.js";
@@ -10,8 +10,8 @@ import type { RunData, RunFields, Schemas, Waiting } from "./types.js";
 
 export type ChildFields = Pick<RunFields, "limits" | "purpose">;
 
-function opening(api: Api, body: Schemas["Opening"], patience?: Patience): Promise<Schemas["OpenedRun"]> {
-  return api.call(post<Schemas["OpenedRun"]>("/v1/runs", body, isRun), patience);
+function opening(api: Api, body: Schemas["Opening"], options?: RequestOptions): Promise<Schemas["OpenedRun"]> {
+  return api.call(post<Schemas["OpenedRun"]>("/v1/runs", body, isRun), options);
 }
 
 export async function open(api: Api, fields: RunFields): Promise<RunState> {

@@ -1,4 +1,4 @@
-/** Where the service is, who is asking, and how patient to be. */
+/** Where the service is, who is asking, and how long to keep trying. */
 
 import { ApprovalsError, warn } from "./errors.js";
 import type { Card } from "./types.js";

@@ -25,7 +25,7 @@ export function middlewareOf(session: Session, options: ModelOptions): LanguageM
       try {
         const answer = await call.doGenerate();
         meter?.noteAnswer(answer);
-        answer.content.forEach(wordKeeper(session));
+        answer.content.forEach(justificationRecorder(session));
         return answer;
       } catch (error) {
         meter?.noteError(error);
@@ -39,7 +39,10 @@ export function middlewareOf(session: Session, options: ModelOptions): LanguageM
       const allowed = await allow(session, call, options);
       try {
         const answer = await call.doStream();
-        return { ...answer, stream: metered(answer.stream, allowed, wordKeeper(session), call.params.abortSignal) };
+        return {
+          ...answer,
+          stream: metered(answer.stream, allowed, justificationRecorder(session), call.params.abortSignal),
+        };
       } catch (error) {
         allowed.meter?.noteError(error);
         await allowed.end();
@@ -68,7 +71,7 @@ function throwWhatAToolMet({ stops }: Session, { params }: ModelCall): void {
   if (errors.length > 0) throw errors[0];
 }
 
-function wordKeeper(session: Session): (part: Part | Answer["content"][number]) => void {
+function justificationRecorder(session: Session): (part: Part | Answer["content"][number]) => void {
   let said = "";
   return (part) => {
     if (part.type === "text") said += part.text;
