@@ -109,7 +109,7 @@ class CallGuard:
                 self.check_editable(call.name)
                 own, sent = with_changes(own, changes), merged(sent, changes)
                 own = await validate(own, changes) if validate else own
-            # It keeps the original's operation, so that a replay of the original finds the work done.
+            # An edited call keeps the original's operation, so that a replay of the original finds the work done.
             action = await self.ask(run, call.name, fields | {"arguments": sent})
             return action, Attempt(own, changes, approval_note(action.comment, changes))
 
@@ -133,7 +133,7 @@ class CallGuard:
 
     @contextmanager
     def inside(self, call: ToolCall, run: AsyncRun) -> Iterator[None]:
-        """Goes round the work of a tool call that was allowed in `run`."""
+        """Wraps the work of a tool call that was allowed in `run`. A stop of its sub-agent becomes a denial."""
         try:
             with using_tool(call.name, call.actor, self.current(), run):
                 yield

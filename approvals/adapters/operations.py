@@ -5,7 +5,7 @@ import json
 
 
 def operation_of(call_id: str | None, name: str, arguments: object, turn: int = 0) -> str | None:
-    """Some models number their calls afresh in each turn, so the id alone would pass a new write off as a done one."""
+    """Some models number their calls afresh in each turn, so by its id alone a new write could look already done."""
     if not call_id:
         return None
     call = json.dumps([call_id, name, arguments, turn], sort_keys=True)

@@ -15,7 +15,7 @@ from approvals.client.fields import Json
 from approvals.client.helpers import ask_when_due
 
 OnPending = Literal["wait", "interrupt"]
-# A model call that may not wait at all would get a card where calls in flight are about to make room for it.
+# With no wait at all, a model call would get a card even when calls in flight are about to free its budget.
 _FIRST_WAIT_OF_A_MODEL_S = 0.05
 _WAIT_FOR_CALLS_IN_FLIGHT_S = 0.5
 
@@ -60,7 +60,7 @@ async def ask_without_waiting(run: AsyncRun, name: str, fields: Json) -> AsyncAc
 
 @contextmanager
 def asking(run: AsyncRun, name: str, call: object, *, may_park: bool) -> Iterator[None]:
-    """Goes round the request for one `call`. If that may park, any kind of "not yet" leaves it as `Parked`."""
+    """Wraps the request for one `call`. With `may_park`, a wait for a card, a hold or a grant raises `Parked`."""
     run._state.note_parked(call, is_parked=False)
     run._state.may_park |= may_park
     try:

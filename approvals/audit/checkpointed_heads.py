@@ -123,7 +123,7 @@ class CheckpointedHeads:
                 yield Head(last.chain, last.events, last.hash)
 
     def _check_deleted(self, deletion: CheckpointedHead, heads: list[CheckpointedHead]) -> None:
-        """Its deletion must not hide that it had been cut short."""
+        """A run's deletion must not hide that its chain had been cut short or rewritten."""
         furthest = [head for head in heads if head.events == heads[-1].events]
         if deletion.checkpoint not in {head.checkpoint for head in furthest} or len({one.hash for one in furthest}) > 1:
             raise BrokenLog(f"{deletion.chain} had been altered before checkpoint {deletion.checkpoint} deleted it")

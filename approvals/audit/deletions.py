@@ -6,7 +6,7 @@ from approvals.audit.files import BrokenLog
 from approvals.audit.records import Head
 from approvals.store import ids
 
-# Stands among the heads as a chain would, with the number and hash of the last checkpoint that was dropped.
+# The name of a pseudo-chain, whose head has the number and hash of the last checkpoint that was dropped.
 CHECKPOINTS = "checkpoints"
 
 

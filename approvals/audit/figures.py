@@ -1,7 +1,7 @@
 """A run's figures, worked out again from its events alone.
 
 It shares no arithmetic with the enforcer's ledger, on purpose: that keeps running totals, and this sums each action's
-last word, so that a fault in either shows as a difference.
+latest event, so that a fault in either shows as a difference.
 """
 
 from collections import Counter, defaultdict

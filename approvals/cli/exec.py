@@ -191,7 +191,7 @@ class _Job:
         if watch.reason not in ("time_limit", "timeout"):
             return REFUSED
         with suppress(ApprovalsError):
-            # A grant is offered only for a run that wanted to go on. Asking once more shows that it did.
+            # Approvers are offered a grant only for a run that wanted to go on. One more request records that.
             if run.refresh().stop_reason == "time_limit":
                 run.ask(self.program, wait=0, effect="read")
         return OUT_OF_TIME

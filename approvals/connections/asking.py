@@ -19,7 +19,7 @@ from approvals.values.changes import merged
 
 
 async def approved_changes(service: Service, refusal: NotAllowed) -> dict[str, Any]:
-    """What an approver has changed in the call. Unless that is still to be done, the refusal is raised."""
+    """An approver's changes to the call. Raises the refusal if there are none, or if their approval is used up."""
     if changes := refusal.decision.arguments:
         is_unused = await asyncio.to_thread(service.read, has_unused_approval, refusal.decision.action_id)
         if is_unused:
@@ -30,7 +30,7 @@ async def approved_changes(service: Service, refusal: NotAllowed) -> dict[str, A
 async def admit_as_edited(
     relay: Relay, asker: Asker, action: ActionRequest, connection: OpenConnection
 ) -> tuple[Admitted, dict[str, Any] | None]:
-    """For a call that is all in its arguments. Any changes, to be merged into them, come second."""
+    """For SSH and MCP, whose arguments are the whole call. It also returns any changes to merge into them."""
     try:
         return await relay.admission.admit(asker, action, connection), None
     except NotAllowed as refusal:

@@ -20,6 +20,8 @@ from approvals.service.connections.opening import OpenConnection
 _SHORTEST_KEY = 16
 _LARGEST_TOKEN_REPLY = 64 * 1024
 _UNSTATED_LIFETIME_SECONDS = 300
+# An access token is renewed after nine tenths of its lifetime.
+_USED_MS_PER_SECOND = 900
 
 
 class Credentials:
@@ -34,7 +36,7 @@ class Credentials:
         return {**headers, **self._headers}
 
     def forget(self) -> None:
-        """The other side has refused them."""
+        """Called when the other side has refused the credentials, so that any access token is fetched again."""
 
 
 def credentials_of(connection: OpenConnection, outbound: Outbound, clock: Clock) -> Credentials:
@@ -48,7 +50,7 @@ def credentials_of(connection: OpenConnection, outbound: Outbound, clock: Clock)
     if auth == "basic":
         user, password = secret.split("\n")
         pair = b64encode(f"{user}:{password}".encode()).decode()
-        # Any other user is an email or an account's id, which answers are full of.
+        # The user is masked only if it is the key: an email or an account's id appears in ordinary answers.
         user_is_key = len(password) < _SHORTEST_KEY and (not password or len(user) >= _SHORTEST_KEY) and "@" not in user
         return Credentials({"authorization": f"Basic {pair}"}, [pair, user if user_is_key else password])
     if auth == "bearer":
@@ -79,7 +81,8 @@ class _ClientCredentials(Credentials):
                 # The token before it may still be good, and a call that carried it may still be answered.
                 self.masks = masks_for([self._secret, self._token, token.access_token])
                 self._token = token.access_token
-                self._renew_ms = self._clock.now_ms() + int((token.expires_in or _UNSTATED_LIFETIME_SECONDS) * 900)
+                lifetime_s = token.expires_in or _UNSTATED_LIFETIME_SECONDS
+                self._renew_ms = self._clock.now_ms() + int(lifetime_s * _USED_MS_PER_SECOND)
         return {**headers, "authorization": f"Bearer {self._token}"}
 
     def forget(self) -> None:

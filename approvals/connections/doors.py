@@ -1,4 +1,4 @@
-"""The ways in to a connection, put together."""
+"""Builds the HTTP, SSH and MCP routes through which an agent uses a connection."""
 
 from approvals.asgi.bearer import Bearers
 from approvals.connections.cache import ConnectionCache
@@ -13,7 +13,7 @@ class ConnectionDoors:
     def __init__(self, relay: Relay, bearers: Bearers) -> None:
         connections = ConnectionCache(relay)
         http = HttpSender(relay, connections)
-        # Its route is one of the JSON API's.
+        # SSH has no route here, because the JSON API serves it.
         self.ssh = SshSender(relay, connections)
         mcp = McpRoute(relay, bearers, connections, http, self.ssh)
         self.routes = [*HttpRoutes(relay.service, bearers, http).routes, mcp.route]

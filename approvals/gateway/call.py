@@ -75,7 +75,7 @@ class ModelCall:
             await self._reply.end(self._ending)
 
     def after_usage(self, caller_left: Watch) -> Watch:
-        """A caller may leave with the last word, just before the provider says what the call used."""
+        """A caller may hang up after the last token, just before the provider reports usage, so that is waited for."""
 
         async def watch() -> Refusal:
             reason = await caller_left()

@@ -33,7 +33,7 @@ _AZURE_PATH = re.compile(r"/openai(?:/v1|/deployments/(?P<deployment>\w[\w.-]*))
 class Endpoint(NamedTuple):
     url: str
     api: Api | None
-    # Where Azure's path names one, the body's model counts for nothing.
+    # Azure ignores the body's model if the path names a deployment.
     deployment: str | None = None
 
 

@@ -13,7 +13,7 @@ from approvals.model_calls.request import naming_a_model, parsed, stated_cap
 
 class ReadRequest(NamedTuple):
     call: ModelRequest
-    # What to learn the provider's count under.
+    # The provider's count of input tokens is remembered under this, to bound the conversation's next call.
     prompt: Prompt | None
     cap_is_ours: bool
 

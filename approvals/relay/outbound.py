@@ -16,7 +16,7 @@ from approvals.settings import SettingsGroup, UserPath, load_settings
 from approvals.values.globs import Globs
 
 _CONNECT_SECONDS = 10
-# A write that meets a connection just as the other side closes it is left in doubt. Servers allow 2 s or more.
+# A write sent just as the other side closes an idle connection is left in doubt. Servers wait 2 s or more to close one.
 _IDLE_SECONDS_FOR_WRITES = 1
 
 

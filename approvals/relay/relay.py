@@ -1,6 +1,6 @@
 """One call, whatever its kind: `admission.admit`, then `carry_out`, and only then the end of the caller's answer.
 
-So a caller that has its whole answer finds the budget up to date.
+The answer ends last, so that a caller that has all of it finds the budget up to date.
 """
 
 import logging

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 
 class Settler:
-    """What the database cannot take waits in a file of its own. Sent twice, a settlement lands once."""
+    """During an outage each settlement waits in a file. Retrying is safe, since a settlement is recorded only once."""
 
     def __init__(self, service: Service) -> None:
         self._service = service

@@ -27,7 +27,7 @@ class Argument:
 
     @property
     def parts(self) -> list[tuple[str, bool]]:
-        """The whole text in pieces, each with whether it is one that asks."""
+        """The whole text in pieces, each with whether it is highlighted as a reason for the card."""
         if not self.marks:
             return [(self.text, False)]
         either = "|".join(map(re.escape, sorted(self.marks, key=len, reverse=True)))

@@ -46,7 +46,7 @@ def create_site(service: Service) -> ASGIApp:
 
 
 async def _paced(service: Service, request: Request, send: Send) -> Send:
-    """Waits for a page's turn. A browser is told by its cookies, so that it holds no thread meanwhile."""
+    """Waits for this browser's turn without holding a thread. Browsers are told apart by their cookies."""
     cookies = request.headers.get("cookie")
     if not cookies or request.method != "GET" or request.scope["path"].startswith("/static/"):
         return send

@@ -29,7 +29,7 @@
     if ("edited" in fresh.dataset && !("edited" in target.dataset) && !isSending) location.reload();
   });
 
-  // When the card ends under someone's hands, the outcome comes into view, with what they had typed.
+  // When the card ends while someone is answering it, the outcome comes into view, with what they had typed.
   let isSending = false;
   document.addEventListener("submit", () => (isSending = true));
   document.addEventListener("replacing", ({ target, detail: fresh }) => {

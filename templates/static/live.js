@@ -1,4 +1,4 @@
-// Keeps an open page true. An element with an id and `data-live` is replaced when the server's copy has another value
+// Keeps an open page up to date. An element with an id and `data-live` is replaced when the server's copy has another value
 // there; ticks, typing, focus and open sections inside it are kept. `data-poll` also refreshes every few seconds.
 // A script can put off a replacement by cancelling its `replacing` event, and ask for it later with a `stale` event.
 (() => {

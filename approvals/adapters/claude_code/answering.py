@@ -25,7 +25,7 @@ class Options(NamedTuple):
 
 
 def answer_own_event(options: Options) -> NoReturn:
-    """The one on standard input."""
+    """Answers the event on standard input, and starts a standby process for the next one."""
 
     def write(answer: bytes) -> None:
         sys.stdout.buffer.write(answer)

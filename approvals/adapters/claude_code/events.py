@@ -47,7 +47,7 @@ def allowance(event: Json, comment: str | None, changes: Json) -> Json:
 
 
 def fields_to_ask(event: Json, changes: Json, scope_folders: Iterable[str], *, may_wait: bool) -> ActionFields:
-    """For a `BEFORE` event. Its place and links are worked out from the changed input, and its operation stays."""
+    """For a `BEFORE` event. Destination and links follow the edited input, and the operation follows the original."""
     if changes and event["hook_event_name"] == SKILL_COMMAND:
         raise CannotEdit("a skill's command runs only as it is written")
     fields = action_fields(
@@ -58,7 +58,7 @@ def fields_to_ask(event: Json, changes: Json, scope_folders: Iterable[str], *, m
 
 
 async def ask_with_justification_if_needed(ask: Callable[[bool], Awaitable[AsyncAction]]) -> AsyncAction:
-    """The model's words are slow to come, and only a card shows them. `ask` is told whether it may wait for them."""
+    """A justification is slow to read, and only a card shows it. `ask` is told whether it may wait for one."""
     try:
         return await ask(False)
     except ApiError as refusal:

@@ -124,13 +124,13 @@ class Conversation:
         return block_on(following_edits(ask))
 
     def _wait_for_identical_calls(self, digest: str) -> None:
-        """Nobody waits for the event which says that the host refused a call. Its retry must not pass for a repeat."""
+        """Claude Code reports a call that it refused late, so its retry would otherwise be judged as a repeat."""
         until = monotonic() + _IDENTICAL_CALL_WAIT_S
         while any(call.get("digest") == digest for call in self._open_calls().values()) and monotonic() < until:
             sleep(0.01)
 
     def _known_run(self) -> Run | None:
-        """Opening the task for each call would pass for a restart, in the audit log and to the retry rules."""
+        """The run's id is kept, since the audit log and the retry rules take each opening of a task for a restart."""
         with suppress(FileNotFoundError, ApiError):
             run = self._client.attach((self._folder / "run").read_text())
             if (run.status, run.task_id) == ("running", self._task_id):
@@ -138,7 +138,7 @@ class Conversation:
         return None
 
     def _open_run(self) -> Run:
-        """This also picks up a grant."""
+        """Opening the task also picks up a run that a person has granted."""
         purpose = f"{UNMETERED} in {self._event['cwd']}"[:2000]
         run = self._client.run(self._profile, task_id=self._task_id, purpose=purpose, process="claude-code")
         if run.task_id == self._task_id:

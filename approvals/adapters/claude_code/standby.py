@@ -24,7 +24,7 @@ _LOOK_AGAIN_S = 2
 
 
 def start(options: list[str]) -> None:
-    """It listens from now on, so the next event waits for it and does not start another. A failure only costs time."""
+    """The socket is opened here, so that the next event waits for this standby and does not start another."""
     if (folder := _folder(options)) is None:
         return
     command, quiet = [sys.executable, "-P", "-m", "approvals", "hook", "--standby", *options], subprocess.DEVNULL
@@ -38,7 +38,7 @@ def start(options: list[str]) -> None:
 
 
 def dismiss(options: list[str]) -> None:
-    """Ends them all. Another session that shared them starts its own."""
+    """Ends every standby that has these options. Another session that shared them starts its own."""
     if folder := _folder(options):
         shutil.rmtree(folder, ignore_errors=True)
 

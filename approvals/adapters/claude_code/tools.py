@@ -130,7 +130,7 @@ def _path(tool: str, arguments: Json) -> str | None:
         return arguments.get(_FILE_READERS[tool]) or "."
     if tool in _SEARCHES:
         return _searched(arguments.get("path") or ".", arguments.get(_SEARCHES[tool]) or "", is_filter=tool == "Grep")
-    # A destination would pass an undeclared use off as a known one.
+    # Only a known write gets a destination, or the policy would take an undeclared use for a known one.
     if effect_of(tool, arguments) == "write" and tool not in SHELLS:
         return ".claude/scheduled_tasks.json" if tool == "CronCreate" else arguments.get("path") or "."
     return arguments.get("scriptPath") if tool == "Workflow" else None

@@ -15,7 +15,7 @@ _MOST_WAIT_S, _LOOK_AGAIN_S = 3, 0.01
 
 def words_before(event: Json, *, may_wait: bool) -> str | None:
     """None if the file does not show the call yet. Its format is not documented, so no fault in it stops the call."""
-    if "agent_id" in event or "command_name" in event:  # It shows no call of a subagent, and no skill's command.
+    if "agent_id" in event or "command_name" in event:  # The file has no subagent's call or skill's command.
         return ""
     until = time.monotonic() + _MOST_WAIT_S * may_wait
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):

@@ -72,7 +72,7 @@ class ProcessGroup:
         self._resume()
 
     def _end(self) -> None:
-        """Also after a normal exit: what the command left running in the background has no budget."""
+        """Ends the whole group, even after a normal exit, since what the command left running has no budget."""
         give_up = time.monotonic() + self._grace
         self._signal(signal.SIGTERM)
         self._signal(signal.SIGCONT)

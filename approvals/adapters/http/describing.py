@@ -20,7 +20,7 @@ _BOUND_TO_THE_BODY = ("content-md5", "content-digest", "digest", "signature", "x
 
 
 def model_request(request: Any, declared: Json) -> ModelRequest | None:
-    """A path proves nothing: a model call counts as a read, and any site may have a `/responses` that writes."""
+    """The path alone is not enough: a model call counts as a read, and any site may have a `/responses` that writes."""
     is_trusted = (
         "x-stainless-lang" in request.headers or request.url.host in _PROVIDERS or declared.get("kind") == "model"
     )

@@ -54,7 +54,7 @@ class Gate(AgentMiddleware[Any, Any]):
         return block_on(_call_tool(self._sync, request, _awaitable(handler)))
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: AsyncHandler) -> Any:
-        """A `ToolNode` returns at the first interrupt, so that waits for its other calls, which would be cut off."""
+        """A `ToolNode` cuts off its other calls at the first interrupt, so an interrupt first waits for them."""
         task, ended = _task_path(), asyncio.Event()
         under_way = self._under_way.setdefault(task, set())
         under_way.add(ended)
@@ -121,7 +121,7 @@ def _task_path() -> str:
 
 
 def _actor() -> Actor:
-    """`create_agent` notes its `name`."""
+    """An agent is known by the `name` that `create_agent` was given, or else by its subgraph's node."""
     metadata = ensure_config()["metadata"]
     nodes = [part.partition(":")[0] for part in _task_path().split("|") if ":" in part]
     outer = nodes[-2] if len(nodes) > 1 else None

@@ -59,7 +59,7 @@ class RequestDescriber:
 def _message(message: BaseMessage) -> Json:
     content = message.content
     if isinstance(content, list):
-        # The bound knows an attachment's bytes by the providers' name for them.
+        # The bound on a call's cost looks for an attachment's bytes under `data`, as the providers name them.
         content = [
             {"data" if key == "base64" else key: value for key, value in part.items()}
             if isinstance(part, dict)

@@ -146,7 +146,7 @@ def _call_guard(context: ToolContext[Any]) -> CallGuard:
 
 
 def _ends_the_run(context: ToolContext[Any]) -> bool:
-    """An agent's own function for deciding that may want any result."""
+    """A `tool_use_behavior` function may take any result as the final output, so it counts as ending the run."""
     behavior = getattr(context.agent, "tool_use_behavior", "run_llm_again")
     if isinstance(behavior, dict):
         return context.tool_name in behavior["stop_at_tool_names"]

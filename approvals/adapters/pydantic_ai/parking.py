@@ -29,7 +29,7 @@ _histories: ContextVar[Json | None] = ContextVar("approvals_parked_histories", d
 
 @contextmanager
 def deferring(call_id: str, caller: ModelResponse) -> Iterator[None]:
-    """Goes round a tool call. `caller` is the message that made it."""
+    """Wraps a tool call, and defers it if it parks. `caller` is the message that made the call."""
     histories = dict((caller.metadata or {}).get(_OURS, {}).get(call_id, {}))
     token = _histories.set(histories)
     try:

@@ -26,7 +26,7 @@ _LINK = re.compile(r"<([^>]*)>([^<]*)")
 _PAGE_LINK = re.compile(r'rel\s*=\s*"?[^";]*\b(next|prev|previous|first|last)\b', re.IGNORECASE)
 _DECODED = ("gzip", "deflate", "br", "zstd")
 _REDIRECTS = (300, 301, 302, 303, 305, 307, 308)
-# The pages are served from the same origin.
+# The web pages share this origin, so an answer must not be able to run scripts in a browser.
 _SANDBOX = (b"content-security-policy", b"sandbox; default-src 'none'")
 
 
@@ -95,7 +95,7 @@ class AnswerFilter:
 
 class RedirectedOutside(Forbidden):
     def __init__(self, name: str, status: int, location: str) -> None:
-        # The place may be a signed link, so it is kept out of the words, which are logged.
+        # The location may be a signed link, so it is kept out of the message, which is logged.
         words = f"{name} answered {status}, with a location outside the connection's address. It was not followed."
         super().__init__("outside_address", words, fields={"location": location})
 

@@ -140,7 +140,7 @@ class HttpCall:
             return "not_executed"
         if not self._intent.writes:
             return "succeeded" if self._is_whole and status and status < 400 else "failed"
-        # A 302 follows a form that was taken, and also sends a stranger to sign in.
+        # A 302 may mean that the form was accepted, or that the caller must sign in first.
         if status is None or status >= 500 or status == 302:
             return "unknown"
         return "not_executed" if status in _NOT_TAKEN else "failed" if status >= 400 else "succeeded"

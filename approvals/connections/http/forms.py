@@ -13,7 +13,7 @@ _SECOND_FIELD = re.compile(r";[\w.%\[\]-]+=")
 
 
 class Unreadable(ValueError):
-    """Its words follow "The request"."""
+    """Rules cannot read the request. The message continues a sentence that begins "The request"."""
 
 
 def form_pairs(raw: bytes) -> list[tuple[str, str]]:

@@ -32,7 +32,7 @@ from approvals.service.service import Service
 from approvals.service.waiting import WaitOptions
 from approvals.settings import load_settings
 
-# The library parses it on the event loop.
+# A message is kept small, because the MCP library parses it on the event loop.
 MAX_MESSAGE_BYTES = 1024 * 1024
 _SESSION = b"mcp-session-id"
 _INSTRUCTIONS = (
@@ -109,7 +109,7 @@ class _Exchange:
             instructions=_INSTRUCTIONS,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,
-            # Otherwise it would list every connection's tools before each call.
+            # Otherwise the library would list every connection's tools before each call.
             get_tool_input_schema=lambda _: None,
         )
         manager = StreamableHTTPSessionManager(server, stateless=True)

@@ -19,7 +19,7 @@ from approvals.relay.reply import Headers
 from approvals.service.inputs import invalid, parse
 from approvals.values.fields import Input, LowerName, Prose
 
-# It all goes into a model's context.
+# The answer is kept short, because all of it goes into a model's context.
 _MOST_BYTES = 64 * 1024
 _SHOWN_HEADERS = re.compile(rb"content-type|location|link|etag|retry-after")
 _FIELDS = {"type": "object", "additionalProperties": {"type": ["string", "number", "boolean"]}}

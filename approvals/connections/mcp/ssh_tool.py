@@ -11,7 +11,7 @@ from approvals.mcp_results import Json, tool_text, with_note
 from approvals.relay.asker import Asker
 from approvals.service.inputs import parse
 
-# It all goes into a model's context.
+# The output is kept short, because all of it goes into a model's context.
 _MOST_BYTES = 32 * 1024
 
 DEFINITION = Tool(

@@ -16,7 +16,7 @@ from approvals.relay.outbound import Outbound
 from approvals.relay.refusals import BadGateway, NotServed, secret_refused
 from approvals.service.connections.opening import OpenConnection
 
-# The library parses an answer on the event loop.
+# An answer is limited, because the MCP library parses it on the event loop.
 MAX_ANSWER_BYTES = 8 * 1024 * 1024
 # Cancelling a call and ending a session are courtesies, which must not keep a call from ending at its deadline.
 _COURTESY_SECONDS = 2

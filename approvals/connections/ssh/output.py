@@ -29,7 +29,7 @@ class BoundedOutput:
         del self._tail[:-kept]
 
     def shown(self, masks: dict[bytes, bytes], *, is_whole: bool) -> SshOutput:
-        """It may take tens of milliseconds."""
+        """Masking may take tens of milliseconds, so call this on a thread."""
         masking, half = Replacer(masks), self._half
         masked = masking.feed(bytes(self._head + self._tail))
         masked += masking.end() if is_whole else b""

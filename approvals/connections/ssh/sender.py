@@ -37,7 +37,7 @@ class SshSender:
         connection = cached.record
         fields = {
             "name": f"{connection.name} ssh",
-            # It is a write as soon as the shell rules find that it may change anything there.
+            # The shell rules turn this into a write if the command may change anything on the server.
             "effect": "read",
             "destination": connection.target.address,
             "environment": connection.environment,

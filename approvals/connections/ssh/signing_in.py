@@ -37,7 +37,7 @@ async def sign_in(connection: OpenConnection) -> "asyncssh.SSHClientConnection":
 
 
 def _options(connection: OpenConnection) -> "asyncssh.SSHClientConnectionOptions":
-    # Loading it takes a noticeable time, as does reading an RSA key, and most servers never need either.
+    # Loading asyncssh takes a noticeable time, as does reading an RSA key, and most servers never need either.
     import asyncssh
 
     try:

@@ -30,7 +30,7 @@ _JSON_COLUMNS = ("limits", "ledger", "charge")
 def check_log(
     db: Db, public_key: str | None = None, kept: Iterable[Checkpoint] = (), deletable_before_ms: int | None = None
 ) -> Verification:
-    """The log is sound if the verdict has no flaws."""
+    """The log is sound if the result has no `flaws`."""
     public_key = public_key or Signer(db.context.keyring).public_key
     verification = verify(zip(repeat(0), export_records(db)), public_key, kept, deletable_before_ms)
     if not verification.flaws:

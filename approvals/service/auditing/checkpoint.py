@@ -80,5 +80,5 @@ def _send_latest(tx: Tx) -> None:
 
 
 def lock_checkpoints(tx: Tx) -> Fact:
-    """Servers take turns by this row, which says what was last sent."""
+    """Locks one row, so that only one server signs at a time. Its value is the last signature that was sent."""
     return locked_fact(tx, "checkpoint_sent")

@@ -24,7 +24,7 @@ class Advice:
         return ", ".join(f"{key} = {toml_value(value)}" for key, value in (self.keys | self.rule).items())
 
     def id_in(self, profile: str) -> str:
-        """Of the change itself, so that taking it later takes exactly what was read."""
+        """A hash of the change itself, so that `--take ID` applies exactly the change that a person read."""
         return hashlib.sha256(f"{profile} {self.settings}".encode()).hexdigest()[:8]
 
 

@@ -40,7 +40,7 @@ from approvals.values.tags import MAX_TAGS
 
 Cell = Row[*tuple[Any, ...]]
 
-# No tag begins with a space.
+# The name of the group of all the rest. It cannot clash, since no tag begins with a space.
 OTHERS = " "
 # In place of a stop reason.
 LIVE = "live"
@@ -159,7 +159,7 @@ def answer_ms() -> Any:
 
 
 def packed(value: Any) -> Any:
-    """Many rows as one text, with commas between them. Each row that is fetched waits for a turn among the agents."""
+    """Many rows as one text, with commas between them, since fetching rows one by one is slow on a busy server."""
     return func.aggregate_strings(cast(value, Text), ",")
 
 

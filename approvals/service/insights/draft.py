@@ -50,7 +50,7 @@ class Draft:
 
 
 def _prose(text: str) -> list[str]:
-    """Two marks, so that taking one off a block of lines leaves it a comment."""
+    """Each line begins with `##`, so that it stays a comment if someone uncomments the block around it."""
     return [f"## {line}" for line in textwrap.wrap(text, _WIDTH, break_long_words=False, break_on_hyphens=False)]
 
 

@@ -41,7 +41,7 @@ def _stands_out(asked: Asked) -> bool:
 
 
 def _is_mended(profile: Profile, tool: str, reason: str, asked: Asked) -> bool:
-    """The runs were recorded before the policy took the advice that they lead to."""
+    """Whether the policy has already been changed, since these runs, in the way that they would suggest."""
     rules = _rules_for_every_call(profile, tool)
     if reason == "new_destination" and len(asked.sources) == 1 and asked.places:
         scope = getattr(profile, next(iter(asked.sources)), None)

@@ -1,4 +1,4 @@
-"""Exact percentiles of many whole numbers, without keeping the interpreter from agents' requests."""
+"""Exact percentiles of many whole numbers, without holding the GIL for long enough to delay agents' requests."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable

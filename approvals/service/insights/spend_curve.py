@@ -36,7 +36,7 @@ class SpendCurve:
 
 
 def spend_curve(db: Db, caller: Caller, run_id: str) -> SpendCurve:
-    """What an action left the run at is what the next action found."""
+    """An action stores only what was spent before it, so the spend after each is read from the next action."""
     run = visible_run(db, caller, run_id)
     count, budget, elapsed = run.action_serial, run.limits.max_cost_usd, max(0, elapsed_ms(run, db.now_ms))
     serials = sorted({-(-count * step // MOST_STEPS) for step in range(1, MOST_STEPS + 1)} - {0})

@@ -55,7 +55,7 @@ def has_database(settings: Settings) -> bool:
             return Path(database_place(settings)).exists()
         return _has_tables(Database(settings.database, create=False))
     except (OSError, DBAPIError):
-        # Opening it in earnest names the cause.
+        # The caller then opens the database, and gets an error that names the cause.
         return True
 
 

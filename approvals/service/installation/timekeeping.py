@@ -23,7 +23,7 @@ def _note_time(tx: Tx) -> None:
 
 
 def latest_live_moment_ms(db: Db) -> int:
-    """How late live runs have already seen it be. With none live, a clock that was wrong is free to be right again."""
+    """The latest time that a live run has seen. It is 0 if none is live, so that a fast clock can be set back."""
     latest_event_ms = db.execute(select(func.max(Run.last_event_ms)).where(RUN_IS_LIVE)).scalar()
     noted = db.get(Fact, "time")
     return 0 if latest_event_ms is None else max(latest_event_ms, int(noted.value) if noted else 0)

@@ -36,7 +36,7 @@ def sharing_policy(service: Service, server: str) -> Iterator[None]:
     try:
         yield
     finally:
-        # If this is left out, the others find out from its silence.
+        # If the stop cannot be reported, the other servers notice that this one has stopped reporting.
         if not (service.store.database.is_sqlite or service.store.writer.is_stalled):
             with suppress(Unavailable):
                 service.write(report_stop)

@@ -35,6 +35,7 @@ class WriteProbe:
 
 
 def not_writable() -> Unavailable:
+    """The store's own refusal, for the server, which may not import the store."""
     return unavailable()
 
 

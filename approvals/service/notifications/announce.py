@@ -16,7 +16,7 @@ REMINDER = "card.reminder"
 # Nothing has happened, but a posted message is out of date. Only a channel that rewrites its messages wants these.
 CARD_REFRESHED, RUN_REFRESHED = "card.refreshed", "run.refreshed"
 
-# A flood of expiries or reminders must not hold up a new card. Any other event travels in a lane of its noun.
+# A lane is a queue. These keep expiries and reminders from delaying a new card. Others go by noun: `card` or `run`.
 _LANES = {"card.filed": "new", "card.escalated": "notice", REMINDER: "notice"}
 
 

@@ -44,7 +44,7 @@ def added_by_escalation(db: Db, profile: str, owner: str | None) -> list[User]:
 
 
 def asked_owner(db: Db, profile_name: str, owner: str | None) -> User | None:
-    """The key's owner, where the profile asks them and they are here to answer."""
+    """The key's owner, if the profile asks them and they are not away."""
     profile = db.context.policy.profiles.get(profile_name)
     if owner is None or profile is None or OWNER not in (profile.approvers or ()):
         return None

@@ -1,1 +1,1 @@
-"""People, agent keys, and the ways in."""
+"""People, agent keys, and signing in."""

@@ -42,7 +42,7 @@ class SsoAccount:
 def sign_in_by_sso(tx: Tx, sso_account: SsoAccount) -> str:
     """Returns the session's token."""
     try:
-        # Who they are stands, even if their claims then turn them away.
+        # The link between account and person is kept, even if their claims then give them no role.
         with tx.kept_if_refused():
             user_id = _identify(tx, sso_account).id
         user = tx.require_for_update(User, user_id)

@@ -143,7 +143,7 @@ def revoke_user_tokens(tx: Tx, manager: Manager, email: str) -> int:
 
 
 def _refuse_losing_last_admin(db: Db, manager: Manager, user: User) -> None:
-    """The console may do it, since it can also undo it."""
+    """Only a person is refused: a command on the server may remove the last admin, since it can also add one."""
     other_admins = LIVE_USERS.where(User.role == "admin", User.id != user.id)
     if isinstance(manager, Person) and db.first(other_admins) is None:
         raise Conflict("last_admin", f"{user.email} is the only admin. Make someone else an admin first.")

@@ -1,4 +1,4 @@
-"""The ways in: a password, or a one-time link. Each returns a session's token.
+"""Signing in with a password or a one-time link. Each returns a session's token.
 
 Hashing a password is slow on purpose, so it happens on the caller's thread and never inside a verb.
 """
@@ -124,7 +124,7 @@ def _is_right_guess(service: Service, limits: list[GuessLimit], user: User | Non
 def _matches(user: User | None, password: str) -> bool:
     if user and user.password_hash:
         return check_password_hash(user.password_hash, unicodedata.normalize("NFKC", password))
-    # It takes as long, so the time does not tell who has an account.
+    # Hashing anyway takes as long as a check, so the time does not tell who has an account.
     _hash(password)
     return False
 

@@ -41,7 +41,7 @@ def _says_it_withheld(claim: str, id_token: Claims) -> bool:
 
 
 def _verified_email(settings: SsoSettings, *sources: Claims) -> str | None:
-    """Trust only stands in for silence. Entra's userinfo repeats, with no flag, an email that its ID token doubts."""
+    """`trust_email` never overrides a false flag: Entra's userinfo repeats, unflagged, an email that is unverified."""
     is_trusted = settings.trust_email and all(False not in _verdicts(claims) for claims in sources)
     for claims in sources:
         email, verdicts = claims.get("email"), _verdicts(claims)

@@ -23,7 +23,7 @@ export function withdraw(api: Api, id: string, retryForMs?: number): Promise<Act
   return api.call(request, { retryForMs });
 }
 
-/** Going by the request alone, and in doubt not. */
+/** Judged from the request alone. In doubt, an action counts as a write. */
 function isRead({ method, payout_usd, ...asked }: ActionFields): boolean {
   const [kind, effect] = [asked.kind, asked.effect].map((word) => word?.trim().toLowerCase());
   const isSafe = kind === "model" || !method || /^\s*(GET|HEAD|OPTIONS)\s*$/i.test(method);

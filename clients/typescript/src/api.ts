@@ -27,7 +27,7 @@ export interface RequestOptions {
 }
 
 export function post<Answer>(path: string, body: object, expect: (answer: Answer) => unknown): Request<Answer> {
-  // The same settlement lands once by itself, and a key would be one more row for the service to write.
+  // The service records a repeated settlement only once, so a key would be just one more row for the service to write.
   return { path, expect, body: encode(body), key: path.endsWith("/settle") ? undefined : randomUUID() };
 }
 

@@ -76,7 +76,7 @@ async function allow(
   input: unknown,
   { toolCallId, messages, abortSignal }: CallOptions,
 ): Promise<Allowed> {
-  // The id alone would pass a new write off as a done one, where a model numbers its calls afresh in each turn.
+  // Some models number their calls afresh in each turn, so by its id alone a new write could look already done.
   const turn = messages.filter((message) => message.role === "assistant").length;
   const operation = `${toolCallId.slice(0, 64)}-${sha256(encode([toolCallId, name, input, turn])).slice(0, 16)}`;
   const common = { operation, justification: justificationOf(session.words.get(toolCallId)), signal: abortSignal };
@@ -131,7 +131,7 @@ function justificationOf(words = ""): string | undefined {
     .trim()
     .slice(0, MOST_JUSTIFICATION_CHARACTERS + 1)
     .replace(/[\0\p{Surrogate}]/gu, "\ufffd");
-  // Half of a secret would no longer be known for one, and masked.
+  // The cut word is dropped: half of a secret would not be recognised, and so would not be masked.
   return (text.length > MOST_JUSTIFICATION_CHARACTERS ? `${text.replace(/[!-~]*$/, "")}…` : text) || undefined;
 }
 
