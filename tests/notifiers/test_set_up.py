@@ -11,6 +11,8 @@ from approvals.notifiers.settings import WEBHOOK_EVENTS
 
 from approvals.errors import SetupError
 from approvals.notifiers import check_settings
+from approvals.service.installation.served import remember_server
+from approvals.service.service import Service
 from tests.commands import approvals, clean_environment
 from tests.docs_examples import blocks, code_in, table_rows
 from tests.fakes.slack.server import SCOPES
@@ -80,6 +82,22 @@ def test_check_says_how_to_mend_each_fault(slack, tmp_path):
     assert "Missing users:read.email" in scopes
     assert "/invite @approvals" in payments
     assert "invalid_auth. Copy the token again" in app_token
+
+
+def test_check_tries_the_channels_of_the_policy_that_was_last_served(slack, tmp_path):
+    payments = slack.add_channel("payments", joined=False).id
+    (tmp_path / "policy.toml").write_text(policy(slack_channel=payments))
+    data = {"APPROVALS_DATA_DIR": str(tmp_path / "data")}
+    with Service(data | {"APPROVALS_POLICY": str(tmp_path / "policy.toml")}) as service:
+        service.write(remember_server)
+    settings = slack_settings(slack, "socket") | data
+
+    result = approvals("slack", "check", home=tmp_path, **settings)
+    assert (result.returncode, f"FAULT Channel {payments}" in result.stdout) == (1, True)
+
+    (tmp_path / "data/secret.key").unlink()
+    result = approvals("slack", "check", home=tmp_path, **settings)
+    assert (result.returncode, "only the default channel" in result.stderr) == (0, True)
 
 
 def run_in_shell(script, home, **variables):
