@@ -1,7 +1,7 @@
 """A run's figures, worked out again from its events alone.
 
 It shares no arithmetic with the enforcer's ledger, on purpose: that keeps running totals, and this sums each action's
-last word, so that a fault in either shows as a difference.
+latest event, so that a fault in either shows as a difference.
 """
 
 from collections import Counter, defaultdict
@@ -24,7 +24,7 @@ _ACTION_STATUS_AFTER_CARD = {
 }
 
 
-class Replay:
+class RebuiltRun:
     def __init__(self) -> None:
         # What the row of each action and card must say, by its id.
         self.rows: dict[str, Figures] = defaultdict(dict)

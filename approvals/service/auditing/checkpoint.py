@@ -14,7 +14,8 @@ from approvals.audit.records import Head
 from approvals.audit.signing import Signer
 from approvals.service.auditing.rows import HEAD_TABLES, latest_checkpoint, select_heads
 from approvals.service.context import Db, Tx
-from approvals.service.installation.secret_in_force import held_keyring
+from approvals.service.installation.facts import locked_fact
+from approvals.service.installation.secret_in_force import locked_keyring
 from approvals.service.notifications.announce import announce_payload
 from approvals.service.service import Service
 from approvals.store.tables.audit import Checkpoint, Covered
@@ -58,7 +59,7 @@ def _sign(tx: Tx, table: Any, heads: list[Head]) -> None:
 
 def add_checkpoint(tx: Tx, heads: list[Head]) -> None:
     """Call `lock_checkpoints` first."""
-    signed = Signer(held_keyring(tx)).checkpoint(latest_checkpoint(tx), tx.now_ms, heads)
+    signed = Signer(locked_keyring(tx)).checkpoint(latest_checkpoint(tx), tx.now_ms, heads)
     tx.add(
         Checkpoint,
         number=signed.number,
@@ -79,5 +80,5 @@ def _send_latest(tx: Tx) -> None:
 
 
 def lock_checkpoints(tx: Tx) -> Fact:
-    """Servers take turns by this row, which says what was last sent."""
-    return tx.get_for_update(Fact, "checkpoint_sent") or tx.add(Fact, id="checkpoint_sent", value="")
+    """Locks one row, so that only one server signs at a time. Its value is the last signature that was sent."""
+    return locked_fact(tx, "checkpoint_sent")

@@ -3,6 +3,7 @@
 from sqlmodel import func, select
 
 from approvals.service.context import Context, Db, Tx
+from approvals.service.installation.facts import locked_fact
 from approvals.service.live import RUN_IS_LIVE
 from approvals.store.store import Store
 from approvals.store.tables.installation import Fact
@@ -18,12 +19,11 @@ def keep_time(store: Store[Context]) -> None:
 
 
 def _note_time(tx: Tx) -> None:
-    fact = tx.get_for_update(Fact, "time") or tx.add(Fact, id="time", value="0")
-    fact.value = str(tx.now_ms)
+    locked_fact(tx, "time").value = str(tx.now_ms)
 
 
 def latest_live_moment_ms(db: Db) -> int:
-    """How late live runs have already seen it be. With none live, a clock that was wrong is free to be right again."""
+    """The latest time that a live run has seen. It is 0 if none is live, so that a fast clock can be set back."""
     latest_event_ms = db.execute(select(func.max(Run.last_event_ms)).where(RUN_IS_LIVE)).scalar()
     noted = db.get(Fact, "time")
     return 0 if latest_event_ms is None else max(latest_event_ms, int(noted.value) if noted else 0)

@@ -14,18 +14,20 @@ def is_away(user: User, now_ms: int) -> bool:
 
 
 def deciders(db: Db, profile: str, owner: str | None, *, escalated: bool = False) -> list[User]:
-    return [user for user in _here(db) if approver_refusal(db, user, profile, owner, escalated=escalated) is None]
+    return [
+        user for user in _users_not_away(db) if approver_refusal(db, user, profile, owner, escalated=escalated) is None
+    ]
 
 
 def budget_deciders(db: Db, name: str) -> list[User]:
-    return [user for user in _here(db) if budget_refusal(db, user, name) is None]
+    return [user for user in _users_not_away(db) if budget_refusal(db, user, name) is None]
 
 
 def is_unanswerable(db: Db, budget_name: str) -> bool:
     return all(budget_refusal(db, user, budget_name) for user in db.all(LIVE_USERS))
 
 
-def _here(db: Db) -> list[User]:
+def _users_not_away(db: Db) -> list[User]:
     return [user for user in db.all(LIVE_USERS.order_by(col(User.email))) if not is_away(user, db.now_ms)]
 
 
@@ -42,7 +44,7 @@ def added_by_escalation(db: Db, profile: str, owner: str | None) -> list[User]:
 
 
 def asked_owner(db: Db, profile_name: str, owner: str | None) -> User | None:
-    """The key's owner, where the profile asks them and they are here to answer."""
+    """The key's owner, if the profile asks them and they are not away."""
     profile = db.context.policy.profiles.get(profile_name)
     if owner is None or profile is None or OWNER not in (profile.approvers or ()):
         return None
