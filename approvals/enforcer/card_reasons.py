@@ -1,6 +1,11 @@
 """The rules that put an action before a person, apart from the budget itself."""
 
+from copy import copy, deepcopy
+
+from msgspec.structs import replace
+
 from approvals.enforcer import reason_words as words
+from approvals.enforcer.codes import CardReason, Effect
 from approvals.enforcer.commands import Commands
 from approvals.enforcer.history import History, RunScope, RunState
 from approvals.enforcer.intent import Intent
@@ -11,6 +16,9 @@ from approvals.enforcer.repeats import OTHER_TASKS, paid_by_other_tasks, paid_wo
 from approvals.enforcer.verdicts import Concerns, Stop, general_why
 from approvals.values.destinations import UNSTATED, UNSTATED_SCHEME, Destination, parse_destination
 from approvals.values.masking import MASK
+
+# The reasons that `apply_approval` takes away from the run's later actions.
+ANSWERED_ONCE: frozenset[CardReason] = frozenset(("new_recipient", "new_destination", "overrun", "input_changed"))
 
 
 def find_concerns(
@@ -131,9 +139,9 @@ def _is_unknown_tool(history: History, intent: Intent) -> bool:
     return intent.is_undeclared and not history.is_remembered("tool", intent.request.name)
 
 
-def apply_approval(run: RunState, concerns: Concerns, access: str) -> None:
+def apply_approval(run: RunState, concerns: Concerns, effect: Effect) -> None:
     """What an approval settles for the rest of the run, beyond its own action."""
-    scope = run.scope
+    scope, access = run.scope, "read" if effect == "read" else "write"
     scope.approved_recipients = list(dict.fromkeys(scope.approved_recipients + concerns.new_recipients))
     if concerns.new_destinations:
         scope.approved_destinations.setdefault(access, []).extend(concerns.new_destinations)
@@ -144,3 +152,12 @@ def apply_approval(run: RunState, concerns: Concerns, access: str) -> None:
     run.root.ledger.overruns_cleared = max(run.root.ledger.overruns_cleared, concerns.overruns)
     if concerns.input_digest and concerns.input_digest == scope.changed_input_digest:
         scope.input_digest, scope.changed_input_digest = concerns.input_digest, None
+
+
+def as_if_approved(run: RunState, cards: list[tuple[Concerns, Effect]]) -> RunState:
+    """A copy of the run, as it would be once these cards were approved."""
+    root = replace(run.root, ledger=copy(run.root.ledger), scope=deepcopy(run.scope))
+    after = replace(run, scope=root.scope, above=(root, *run.above[1:])) if run.above else root
+    for concerns, effect in cards:
+        apply_approval(after, concerns, effect)
+    return after

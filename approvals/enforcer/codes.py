@@ -50,8 +50,8 @@ DenialReason = Literal[
     "unpriced_model",  # The model has no price, and no cost is stated.
     "daily_limit",  # It would pass `daily_cost_usd`.
     "shared_budget",  # A shared budget has run out, and its policy or approver said to deny.
-    "too_many_cards",  # It would pass `max_pending_cards`.
-    "held",  # What it needs is set aside for other actions. Ask again.
+    "too_many_cards",  # It needs a card, and `max_pending_cards` is 0.
+    "held",  # It must wait for other cards, or for model calls in flight. Ask again.
     "denied",  # A person denied it, or approved it only with changes.
     "edited",  # A person denied it, or approved it only with changes.
     "cancelled",  # It was withdrawn, or its run ended while it waited.
@@ -114,8 +114,8 @@ DENIALS: dict[DenialReason, str] = {
     "unpriced_model": "This model has no known price. State max_cost_usd, or add the model to the policy's [prices].",
     "daily_limit": "Today's budget for this key and profile is used up. Stop, and go on after midnight UTC.",
     "shared_budget": "Stop, and go on once that shared budget is topped up or renewed.",
-    "too_many_cards": "Too many of this run's actions are waiting for a person. Wait for their answers first.",
-    "held": "What this action needs is held for model calls in flight, or actions that wait for a person. Ask again.",
+    "too_many_cards": "This action needs a person, and this run may not ask one. Go on without it.",
+    "held": "This action must wait for model calls in flight, or for actions that wait for a person. Ask again.",
     "denied": "A person denied this action. Do not try it again; follow their comment if there is one.",
     "edited": "A person approved this action only with changes, so it did not run.",
     "cancelled": "This action did not go ahead, because it was withdrawn or its run was cancelled.",

@@ -20,7 +20,7 @@ from approvals.enforcer.model_room import make_room, waits_on_another_runs_card
 from approvals.enforcer.policy.model import Profile
 from approvals.enforcer.repeats import already_done, paid_by_other_tasks, reuses_an_approval
 from approvals.enforcer.retries import out_of_tries
-from approvals.enforcer.verdicts import Allow, Ask, Deny, Verdict
+from approvals.enforcer.verdicts import NO_ROOM_FOR_A_CARD, Allow, Ask, Deny, Verdict
 
 
 def decide(profile: Profile, run: RunState, history: History, intent: Intent, now_ms: int) -> Verdict:
@@ -72,7 +72,8 @@ def _enforce(profile: Profile, run: RunState, history: History, intent: Intent, 
     if holds and waits_on_another_runs_card(run, need, over_ids):
         return Deny("held", counts=False)
     if concerns.sources and sum(not hold.approved for hold in holds) >= profile.max_pending_cards:
-        return Deny("too_many_cards", "max_pending_cards")
+        # A denial would drop an exception that nobody has seen, so it waits for its turn if there will be one.
+        return NO_ROOM_FOR_A_CARD if profile.max_pending_cards else Deny("too_many_cards", "max_pending_cards")
     needs = [need.on_top_of_budget(level.limits) if level.id in over_ids else need for level in levels]
     if holds and any(kept_out_by_holds(level, intent, own) for level, own in zip(levels, needs, strict=True)):
         return Deny("held", counts=False)

@@ -106,3 +106,5 @@ class Stop(Struct, frozen=True):
 
 
 Verdict = Allow | Ask | Deny | Stop
+
+NO_ROOM_FOR_A_CARD = Deny("held", "max_pending_cards", counts=False)

@@ -185,7 +185,7 @@ class Profile(Input):
     model_timeout: Annotated[DurationMs, Field(gt=0)] = 10 * MINUTE_MS
     """The same for a model call."""
     max_pending_cards: Count = 5
-    """Cards open at once. With 0, whatever would ask is denied."""
+    """Cards open at once. Further exceptions wait their turn. With 0, whatever would ask is denied."""
     max_denials: Count = 100
     """Denials and withdrawn cards before the run stops."""
     max_repeats: Annotated[Count, Field(ge=1)] = 3

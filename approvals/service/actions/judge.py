@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from approvals.enforcer.accounts import check_accounts, source_of
 from approvals.enforcer.blocks import forbidden
-from approvals.enforcer.card_reasons import find_concerns
+from approvals.enforcer.card_reasons import ANSWERED_ONCE, as_if_approved, find_concerns
 from approvals.enforcer.codes import CardReason, RefusalReason
 from approvals.enforcer.decide import decide, need_of
 from approvals.enforcer.history import EVERY_TOOL, Asked, History
@@ -16,7 +16,7 @@ from approvals.enforcer.ledger import Need
 from approvals.enforcer.limits import within_denial_limit
 from approvals.enforcer.repeats import already_done, is_counted, is_overtaken, paid_by_other_tasks
 from approvals.enforcer.standing import Scope
-from approvals.enforcer.verdicts import Allow, Ask, Deny, Stop, Verdict
+from approvals.enforcer.verdicts import NO_ROOM_FOR_A_CARD, Allow, Ask, Concerns, Deny, Stop, Verdict
 from approvals.errors import Conflict
 from approvals.service.actions import summaries
 from approvals.service.actions.edited import need_within_card
@@ -46,7 +46,7 @@ from approvals.service.runs.stop import stop_run
 from approvals.service.runs.tree import need_in, with_runs_above
 from approvals.service.runs.unheld import note_held
 from approvals.store import ids
-from approvals.store.tables.cards import StandingApproval
+from approvals.store.tables.cards import Card, StandingApproval
 from approvals.store.tables.runs import Action, Run
 
 # No verdict yet. "wait": until a hold is freed. "mask": until the request is masked for a card, off this thread.
@@ -269,9 +269,7 @@ class ActionJudge:
 
     def _scope(self) -> Scope | None:
         """What a standing approval would have to cover."""
-        need = need_of(self.intent, self.history)
-        concerns = find_concerns(self.profile, self.state, self.history, self.intent, need, self.tx.now_ms)
-        return masked_scope(self.tx.context.keyring, self.intent, concerns)
+        return masked_scope(self.tx.context.keyring, self.intent, self._concerns())
 
     def _allowed_despite(self, reasons: Sequence[CardReason]) -> Allow | None:
         waiving = replace(self.intent, waived=self.intent.waived | set(reasons))
@@ -279,12 +277,37 @@ class ActionJudge:
         verdict = decide(self.profile, self.state, replace(self.history, approval_used=False), waiving, self.tx.now_ms)
         return verdict if isinstance(verdict, Allow) else None
 
+    @property
+    def _pending(self) -> list[str]:
+        """The task's actions that wait for a person."""
+        return [action_id for action_id, hold in self.root.ledger.holds.items() if not hold.approved]
+
+    def _already_asking(self, concerns: Concerns) -> list[str]:
+        """The actions whose cards, once approved, leave nothing to ask. A new recipient is one question."""
+        if not ANSWERED_ONCE.issuperset(concerns.sources):
+            return []
+        cards = [card_of(self.tx, action_id) for action_id in self._pending]
+        cards = [card for card in cards if card.concerns.sources.keys() & concerns.sources]
+        if not cards or self._concerns(once_approved=cards).sources:
+            return []
+        now = self._concerns()
+        return [ids.action_id_of(card.id) for card in cards if self._concerns(once_approved=[card]) != now]
+
+    def _concerns(self, once_approved: Sequence[Card] = ()) -> Concerns:
+        asked = [(card.concerns, card.question.action.effect) for card in once_approved]
+        state, need = as_if_approved(self.state, asked) if asked else self.state, need_of(self.intent, self.history)
+        return find_concerns(self.profile, state, self.history, self.intent, need, self.tx.now_ms)
+
     def _decide(self, *, may_wait: bool, same_card: str | None) -> Action | NotYet:
         tx, run = self.tx, self.run
         verdict, standing = self._verdict()
-        in_the_way = [same_card] if same_card else []
-        if same_card and isinstance(verdict, Ask):
-            verdict = with_holders(Deny("held", counts=False), self.root, [same_card])
+        in_the_way: list[str] = []
+        if isinstance(verdict, Ask):
+            in_the_way = [same_card] if same_card else self._already_asking(verdict.concerns)
+        elif verdict == NO_ROOM_FOR_A_CARD:
+            in_the_way = self._pending
+        if in_the_way:
+            verdict = with_holders(Deny("held", counts=False), self.root, in_the_way)
         elif isinstance(verdict, Deny) and verdict.code == "held":
             in_the_way = holders(self.state, self.history, self.intent, need_of(self.intent, self.history))
             # A parked job asks for its approved call and its held one together, and either may arrive first.
@@ -325,7 +348,7 @@ class ActionJudge:
         action = self._still_held(verdict) or self._deny(verdict)
         account_id = next((key.id for key in self.accounts if source_of(key) == verdict.source), None)
         # With neither an account nor a card in the way, it is held by model calls in flight.
-        if account_id or in_the_way or any(not hold.approved for hold in self.root.ledger.holds.values()):
+        if account_id or in_the_way or self._pending:
             note_held(self.root, action, account_id)
         return action
 

@@ -6,7 +6,7 @@ from approvals.enforcer.charging import may_correct
 from approvals.enforcer.requests import Settlement
 from approvals.enforcer.settlement_trust import may_revise, unless_spent
 from approvals.service.actions.rows import existing_action
-from approvals.service.actions.settle import already_settled, book, stated_charge
+from approvals.service.actions.settle import already_settled, book, count_payout_once, stated_charge
 from approvals.service.context import Db, Tx
 from approvals.service.events import record, recording_refusal
 from approvals.service.inputs import parse_form
@@ -45,6 +45,7 @@ def resolve_action(tx: Tx, person: Person, action_id: str, settlement: Settlemen
     if before and not (may_revise if action.resolved_by else may_correct)(before, charge):
         raise already_settled(action, before)
     action.resolved_by = user.email
+    count_payout_once(tx, action, charge)
     book(tx, run, action, settlement, charge)
     record(tx, run, "action.resolved", action=action.id, charge=charge, late=action.late, by=user.email, via=person.via)
     tx.wake(run.id)

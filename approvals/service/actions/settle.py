@@ -12,6 +12,7 @@ from approvals.service.actions import summaries
 from approvals.service.actions.doubts import clear_doubt
 from approvals.service.actions.payouts import note_payout
 from approvals.service.actions.rows import own_action
+from approvals.service.actions.same_payout import attempts_that_paid_no_more
 from approvals.service.budgets.booking import settle_in_accounts
 from approvals.service.budgets.tool_costs import note_cost
 from approvals.service.cards.standing_uses import count_overrun
@@ -131,12 +132,24 @@ def _settle(
         raise already_settled(action, before)
     # An ended token's digest is not kept: the same settlement from the key's new token must still count in full.
     action.settlement_digest = action.settlement_digest if token_ended else digest
+    if not token_ended:
+        count_payout_once(tx, action, charge)
     book(tx, run, action, settlement, charge)
     details = {"resolved_by": action.resolved_by, "token_ended": token_ended or None}
     record(tx, run, "action.settled", action=action.id, charge=charge, late=action.late, **details)
     if kept and not (token_ended or resolved):
         keep(tx, run, action.id, run.event_count, kept)
     return action_in_run(tx, action, run)
+
+
+def count_payout_once(tx: Tx, action: Action, charge: Charge) -> None:
+    """Before a success is booked. Nobody knows which attempt took effect, so the others stay `unknown`."""
+    for attempt in attempts_that_paid_no_more(tx, action, charge):
+        run = enforce_deadline(tx, tx.require_for_update(Run, ids.run_id_of(attempt.id)))
+        attempt, unpaid = tx.require_for_update(Action, attempt.id), Settlement(outcome="unknown", payout_usd=0)
+        without_payout = stated_charge(tx, attempt, unpaid)
+        book(tx, run, attempt, unpaid, without_payout)
+        record(tx, run, "action.settled", action=attempt.id, charge=without_payout, late=attempt.late)
 
 
 def reserved_need(action: Action) -> Need:

@@ -54,7 +54,7 @@ def _approve(tx: Tx, run: Run, card: Card, via: Door) -> None:
     card.question = replace(card.question, cost_impact=present_impact(tx, card))
     if money := added[meter_to_add_to(card)]:
         refresh_other_cards(tx, run, action, added=money)
-    apply_approval(run_state(tx, run), card.concerns, "read" if action.effect == "read" else "write")
+    apply_approval(run_state(tx, run), card.concerns, action.effect)
     end_card(tx, run, card, "approved", **{f"added_{meter}": amount for meter, amount in added.items()})
     if all(vote.remember for vote in card.votes):
         remember(tx, run, card, card.decided_by)

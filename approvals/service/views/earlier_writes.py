@@ -4,10 +4,11 @@ from datetime import datetime
 
 from msgspec import Struct
 from msgspec.structs import replace
-from sqlmodel import Text, case, col, or_, select, type_coerce
+from sqlmodel import case, col
 
 from approvals.clock import to_datetime
 from approvals.enforcer.codes import Outcome
+from approvals.service.attempts import IS_IN_DOUBT, other_attempts
 from approvals.service.context import Db
 from approvals.service.permissions.callers import Caller
 from approvals.service.permissions.visibility import card_may_name
@@ -61,13 +62,8 @@ def _of_its_task(db: Db, card: Card) -> list[EarlierWrite]:
     asked = db.get(Action, ids.action_id_of(card.id))
     if asked is None or not asked.write_summary_ids:
         return []
-    first, last = ids.action_range(ids.numbered_run_id(card.run_id, ids.MAX_RUNS_PER_TASK - 1), with_earlier_runs=True)
-    known_by = type_coerce(Action.summary_ids, Text)
-    same = or_(*(known_by.contains(summary_id, autoescape=True) for summary_id in asked.write_summary_ids))
-    doubtful = or_(col(Action.status) == "allowed", type_coerce(Action.charge, Text).contains('"unknown"'))
-    earlier = select(Action).where(Action.id > first, Action.id < last, Action.id != asked.id, Action.effect != "read")
-    earlier = earlier.where(col(Action.allowed_ms) <= card.created_ms, same)
-    found = db.all(earlier.order_by(case((doubtful, 0), else_=1), col(Action.id).desc()).limit(_MOST_SHOWN))
+    earlier = other_attempts(asked, asked.write_summary_ids).where(col(Action.allowed_ms) <= card.created_ms)
+    found = db.all(earlier.order_by(case((IS_IN_DOUBT, 0), else_=1), col(Action.id).desc()).limit(_MOST_SHOWN))
     return [*map(_view, found)]
 
 
