@@ -118,7 +118,7 @@ def test_only_what_waits_can_be_withdrawn_and_only_what_was_allowed_can_be_settl
     job = start(max_pending_cards=1)
     pending, allowed = job.ask(key="k", **RISKY), job.ask()
 
-    assert job.gets("second", **RISKY) == "too_many_cards"
+    assert job.gets("second", **RISKY) == "held"
     assert job.agent.refused(f"/v1/actions/{pending['action_id']}/settle", outcome="failed")["code"] == "not_allowed"
     assert job.agent.refused(f"/v1/actions/{allowed['action_id']}/withdraw")["code"] == "already_allowed"
     job.withdraw(pending)
