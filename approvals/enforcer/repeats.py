@@ -22,6 +22,7 @@ OTHER_TASKS = "repeated_payout_window"
 
 PAID = "Another task has already made an identical payout"
 MAYBE_PAID = "Another task may already have made an identical payout"
+PAID_MEANWHILE = "Another task was allowed an identical payout while this card waited."
 
 RESUMED = "An identical write succeeded before this task was restarted, and the agent seems to have resumed after it"
 _BEFORE_REOPENING = "An identical write succeeded before this task was restarted"

@@ -8,7 +8,9 @@ import pytest
 
 from approvals.enforcer.repeats import MAYBE_PAID, PAID
 from approvals.server.assembly import Server
+from approvals.service.maintenance.rotate_secret import rotate_secret
 from tests.http import Api
+from tests.policies import policy
 from tests.service.jobs import WRITE, Job, gist, together
 from tests.waiting import eventually
 
@@ -172,7 +174,7 @@ def test_a_waiting_card_is_replaced_by_one_that_tells_of_the_other_payout(ticket
         waiting = thread.submit(second.ask, key="refund", wait=30, **refund())
         pay_approved(first, ours)
         eventually(lambda: pending()["reasons"] == ["over_budget", "repeated_side_effect"])
-        assert second.refusal(theirs)["code"] == "card_cancelled"
+        assert second.refusal(theirs)["detail"].endswith("while this card waited. This card released nothing.")
         second.approve({"card": pending()})
         assert gist(waiting.result()) == "allow"
 
@@ -227,6 +229,14 @@ def test_a_task_is_named_only_to_those_who_may_see_it(tickets):
     assert earlier(job.colleague(groups=["finance"]).get(path)) == shown
     assert earlier(job.colleague().get(path)) == hidden
     assert earlier(Api(job.server.url, job.run["token"]).ask(job.run, **refund())["card"]) == hidden
+
+
+def test_a_payout_is_still_known_after_the_secret_is_rotated(serve):
+    job = Job(serve(policy(tools=[RULE], max_payout_usd=100)))
+    job.do(**refund())
+    rotate_secret(job.server.service)
+
+    assert ticket(job, "second").gets(**refund()) == ASKS
 
 
 @pytest.mark.parametrize("shared_server", ["postgresql"], indirect=True)

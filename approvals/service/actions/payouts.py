@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from approvals.enforcer.history import Payout, Payouts
 from approvals.enforcer.ledger import Charge
-from approvals.enforcer.repeats import MAYBE_PAID, OTHER_TASKS, PAID, PAYOUTS_CHANGED, paid_words
+from approvals.enforcer.repeats import MAYBE_PAID, OTHER_TASKS, PAID, PAID_MEANWHILE, PAYOUTS_CHANGED, paid_words
 from approvals.enforcer.verdicts import Deny
 from approvals.service.actions import summaries
 from approvals.service.context import Tx
@@ -16,7 +16,7 @@ from approvals.store import ids
 from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Action, Run
 
-_OVERTAKEN = Deny("cancelled", PAYOUTS_CHANGED, "Another task was allowed an identical payout while this card waited.")
+_OVERTAKEN = Deny("cancelled", PAYOUTS_CHANGED, PAID_MEANWHILE)
 _NEEDLESS = Deny("cancelled", PAYOUTS_CHANGED, "The other task's payout did not happen, so there is nothing to ask.")
 
 

@@ -11,6 +11,7 @@ from decimal import Decimal
 
 from approvals.enforcer.codes import ABOUT_THE_RUN, CARD_REASONS, STOP_REASONS
 from approvals.enforcer.reason_words import PAYS_OUT, listed
+from approvals.enforcer.repeats import PAID_MEANWHILE
 from approvals.enforcer.verdicts import Why, general_why
 from approvals.service.views.accounts import AccountView, account_title, use_line
 from approvals.service.views.action_parts import action_parts, command_of
@@ -341,7 +342,8 @@ def outcome_line(card: CardView) -> str:
         return card.cancelled_because or ""
     if card.status == "cancelled":
         cause = f"{card.cancelled_by} stopped its run." if card.cancelled_by else card.cancelled_because
-        ending = "This card released nothing." if "ambiguous_retry" in card.reasons else "Nothing was done."
+        is_done_elsewhere = "ambiguous_retry" in card.reasons or cause == PAID_MEANWHILE
+        ending = "This card released nothing." if is_done_elsewhere else "Nothing was done."
         return " ".join(filter(None, ["Cancelled.", cause, ending]))
     added = _amounts(card, card.added_usd, card.added_tokens)
     verb = "Approved with changes" if card.status == "approved" and card.edited_by else card.status.capitalize()
