@@ -61,7 +61,8 @@ class Ticket:
 
 @pytest.fixture(scope="session")
 def surroundings():
-    with TestServer(policy(write=["*.example.com"]), scheduler=False) as server, FakeModels() as models:
+    # The tests share this server, and make the same refunds.
+    with TestServer(policy(repeated_payout_window="off"), scheduler=False) as server, FakeModels() as models:
         yield server, models
 
 
