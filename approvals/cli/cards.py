@@ -67,7 +67,7 @@ def show(card: str, as_json: bool) -> None:
 @click.option(
     "--add-usd",
     metavar="AMOUNT",
-    help="Also add this much to what ran out: the run's budget, its payouts or a shared budget.",
+    help="Also add this much to what ran out: the run's budget, its payouts or, with --comment, a shared budget.",
 )
 @click.option("--add-tokens", metavar="N", help="Also add this many tokens.")
 @click.option("--remember", is_flag=True, help="Do not ask this profile about this recipient or tool again.")

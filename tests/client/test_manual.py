@@ -3,6 +3,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.docs_examples import blocks
+from tests.policies import policy
 
 EXAMPLES = blocks("docs/client.md", "python")
 
@@ -12,14 +13,17 @@ async def find_order(number):
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=range(len(EXAMPLES)))
-def test_the_manuals_examples_run_to_the_end(server, monkeypatch, example):
+def test_the_manuals_examples_run_to_the_end(serve, monkeypatch, example):
+    server = serve(policy(max_payout_usd=10))
     monkeypatch.setenv("APPROVALS_URL", server.url)
     monkeypatch.setenv("APPROVALS_TOKEN", server.key)
-    submitted, searched = [], []
+    submitted, searched, paid = [], [], []
     names = {
         "create_build": lambda timeout: SimpleNamespace(cost="6.20", id="b-1"),
         "find_order": find_order,
         "search": searched.append,
+        "unpaid_invoices": lambda: [("INV-1", 4), ("INV-2", 4), ("INV-1", 4)],
+        "send_payment": lambda amount, idempotency_key: paid.append(idempotency_key),
         "submit_export": lambda: submitted.append(True) or "job-7",
         "export_url": lambda job: f"https://data.example.com/{job}",
         "download": lambda url, timeout: url,
@@ -31,5 +35,7 @@ def test_the_manuals_examples_run_to_the_end(server, monkeypatch, example):
         assert names["run"].refresh().stop_reason == "completed"
     if "researcher" in names:
         assert searched == [0, 1, 2]
+    if "pay" in names:
+        assert paid == ["INV-1", "INV-2"]
     if "export" in names:
         assert (names["report"], submitted) == ("https://data.example.com/job-7", [True])

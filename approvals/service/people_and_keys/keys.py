@@ -59,7 +59,8 @@ def create_key(tx: Tx, manager: Manager, new: NewKey) -> str:
             created_ms=tx.now_ms,
         )
     elif key.revoked_ms is None:
-        raise Conflict("name_taken", f"There is already a key named {safe_name(key.name)}.")
+        message = f"There is already a key named {safe_name(key.name)}. Rotate it to get a new token."
+        raise Conflict("name_taken", message)
     else:
         _replace_token(tx, key, token)
         key.name, key.profiles, key.created_ms = new.name, profiles, tx.now_ms
