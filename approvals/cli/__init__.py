@@ -1,6 +1,9 @@
 """The `approvals` command. A subcommand's module is loaded only when it runs, so help and hooks start at once."""
 
+import gc
 import importlib
+import sys
+from types import ModuleType
 from typing import Any
 
 import click
@@ -44,7 +47,7 @@ class _Commands(click.Group):
             return None
         if cmd_name not in AGENT_COMMANDS:
             _require_server(cmd_name)
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        command: click.Command = _load(f"{__name__}.{cmd_name}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -59,6 +62,18 @@ class _Commands(click.Group):
         except UnicodeEncodeError as error:
             unreadable = error.object[error.start : error.end]
             raise click.ClickException(f"{unreadable!a} is not valid {error.encoding} text") from None
+
+
+def _load(name: str) -> ModuleType:
+    """What an import makes lasts as long as the process. Looking for garbage in it takes a third of a start."""
+    if name in sys.modules or not gc.isenabled():
+        return importlib.import_module(name)
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _require_server(name: str) -> None:
