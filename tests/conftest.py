@@ -14,6 +14,7 @@ from approvals.testing import TestServer
 from tests.http import Api
 from tests.policies import policy
 from tests.postgres import Postgres
+from tests.shortcuts import migrated, take_shortcuts
 from tests.typescript.node import compile_into
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -45,6 +46,13 @@ def _signals_reach_children():
             signal.signal(number, lambda *_: None)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _shortcuts():
+    with pytest.MonkeyPatch.context() as patch:
+        take_shortcuts(patch)
+        yield
+
+
 @pytest.fixture(autouse=True)
 def _no_real_settings(monkeypatch):
     for name in list(os.environ):
@@ -68,15 +76,32 @@ def postgres_url(postgres):
 
 
 @pytest.fixture(scope="session")
+def postgres_template(postgres):
+    return migrated(postgres.create_database())
+
+
+@pytest.fixture
+def migrated_postgres_url(postgres, postgres_template):
+    url = postgres.create_database(postgres_template)
+    yield url
+    postgres.drop_database(url)
+
+
+@pytest.fixture(scope="session")
 def compiled_typescript(tmp_path_factory):
     return compile_into(tmp_path_factory.mktemp("typescript"))
 
 
 @pytest.fixture
 def database(request):
-    """The settings that choose a database: SQLite, unless the test is marked `both_databases`."""
-    on_postgres = getattr(request, "param", None) == "postgresql"
-    return {"APPROVALS_DATABASE_URL": request.getfixturevalue("postgres_url")} if on_postgres else {}
+    """The settings that choose a database: SQLite, unless the test is marked `both_databases`.
+
+    It is empty, unless the test uses `serve`, whose servers would only migrate it.
+    """
+    if getattr(request, "param", None) != "postgresql":
+        return {}
+    url = request.getfixturevalue("migrated_postgres_url" if "serve" in request.fixturenames else "postgres_url")
+    return {"APPROVALS_DATABASE_URL": url}
 
 
 def pytest_generate_tests(metafunc):

@@ -113,7 +113,7 @@ def shared_server(request):
         settings = {}
         if request.param == "postgresql":
             postgres = request.getfixturevalue("postgres")
-            settings["APPROVALS_DATABASE_URL"] = postgres.create_database()
+            settings["APPROVALS_DATABASE_URL"] = postgres.create_database(request.getfixturevalue("postgres_template"))
             parts.callback(postgres.drop_database, settings["APPROVALS_DATABASE_URL"])
         yield parts.enter_context(TestServer(policy(), settings=settings, clock=frozen_clock(), scheduler=False))
 

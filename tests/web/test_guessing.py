@@ -4,19 +4,15 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from werkzeug.security import generate_password_hash
 
 from approvals.server.assembly import Server
 from approvals.service.maintenance.purge import purge
-from approvals.service.people_and_keys import sign_in
 from approvals.settings import OperationsSettings
 from tests.web.visitor import PASSWORD, Visitor, with_password, words
 
 
 @pytest.fixture
-def server(serve, monkeypatch):
-    # These tests check hundreds of passwords.
-    monkeypatch.setattr(sign_in, "generate_password_hash", lambda text: generate_password_hash(text, "pbkdf2:sha256:1"))
+def server(serve):
     return serve(settings={"APPROVALS_TRUSTED_PROXIES": "127.0.0.1"})
 
 
