@@ -2,6 +2,8 @@
 PYTHON ?= python3
 # Passed on to the command, as in `make demo ARGS="--agents 200"` or `make test ARGS="tests/cli"`.
 ARGS ?=
+# With `make test UV=uv`, uv fills the environments, in a fraction of pip's time.
+UV ?=
 
 DEMO := .venv-demo
 DEV := .venv-dev
@@ -89,5 +91,5 @@ define install
 @$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "This needs Python 3.11 or later: make PYTHON=python3.12 ...")'
 @echo "Installing into $(1), which takes a minute the first time."
 @$(PYTHON) -m venv --clear $(1)
-@$(1)/bin/python -m pip install --quiet --disable-pip-version-check --no-compile $(2)
+@$(if $(UV),$(UV) pip install --python $(1),$(1)/bin/python -m pip install --disable-pip-version-check --no-compile) --quiet $(2)
 endef
