@@ -13,7 +13,8 @@ expect.set_options(timeout=30_000)
 @pytest.fixture(scope="module")
 def browser():
     """One for each module: while Playwright is up, its event loop keeps other tests from starting their own."""
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
+    # The shell is the same engine without the browser's own interface, and opens a page with a third of the work.
+    chromium = shutil.which("chromium-headless-shell") or shutil.which("chromium") or shutil.which("chromium-browser")
     if chromium is None:
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
