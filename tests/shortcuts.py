@@ -11,6 +11,8 @@ from pathlib import Path
 
 from flask import Flask
 from jinja2 import BytecodeCache
+from sqlalchemy import create_engine
+from sqlalchemy.util import LRUCache
 from werkzeug.routing import Rule
 from werkzeug.security import generate_password_hash
 
@@ -23,6 +25,7 @@ from approvals.testing import TestServer
 def take_shortcuts(patch):
     _copy_a_migrated_file(patch)
     _compile_each_url_once(patch)
+    _compile_each_query_once(patch)
     patch.setattr(Flask, "jinja_options", {"bytecode_cache": _CompiledTemplates()})
     patch.setattr(sign_in, "generate_password_hash", partial(generate_password_hash, method="scrypt:128:8:1"))
 
@@ -72,6 +75,26 @@ def _compile_each_url_once(patch):
         return builders[key]
 
     patch.setattr(Rule, "_compile_builder", builder)
+
+
+def _compile_each_query_once(patch):
+    queries = _CompiledQueries(2000)
+
+    def engine(url, **options):
+        shared = {"compiled_cache": queries} if url.get_backend_name() == "sqlite" else {}
+        return create_engine(url, execution_options=shared, **options)
+
+    patch.setattr("approvals.store.database.create_engine", engine)
+
+
+class _CompiledQueries(LRUCache):
+    """A key begins with its engine's own dialect object, and those of SQLite are all alike."""
+
+    def get(self, key, default=None):
+        return super().get(key[1:], default)
+
+    def __setitem__(self, key, value):
+        super().__setitem__(key[1:], value)
 
 
 class _CompiledTemplates(BytecodeCache):
