@@ -1,14 +1,18 @@
 """A batch on SQLite. It reuses the busiest rows of earlier batches, for as long as nobody else writes to the file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Executable, Result
+from sqlalchemy.dialects import sqlite
+from sqlmodel.sql.expression import SelectOfScalar
 
 from approvals.clock import Clock
 from approvals.store.database import SQLITE
 from approvals.store.shapes import Row, Shape, shape_of
 from approvals.store.tables.accounts import Account
+from approvals.store.tables.cards import Card
 from approvals.store.tables.installation import Fact
 from approvals.store.tables.keys import AgentKey
 from approvals.store.tables.people import User, UserToken
@@ -17,7 +21,7 @@ from approvals.store.transaction import Transaction
 
 C = TypeVar("C")
 
-_BUSIEST = (Run, Action, Account, HistorySummary, IdempotencyRecord, ToolCost, AgentKey, User, UserToken, Fact)
+_BUSIEST = (Run, Action, Card, Account, HistorySummary, IdempotencyRecord, ToolCost, AgentKey, User, UserToken, Fact)
 # Of one table. Then it starts afresh, which costs one more query for each row that is still in use.
 _MOST_ROWS = 512
 
@@ -58,6 +62,11 @@ class SqliteTransaction(Transaction[C]):
             self._known = {}
         return super().execute(statement, values)
 
+    def _rows_from(self, statement: SelectOfScalar[Any], values: Mapping[str, Any]) -> Iterable[Row]:
+        """SQLAlchemy would take several times as long as the query."""
+        rows: list[Row] = self._cursor.execute(_sql_of(statement), values).fetchall()
+        return rows
+
     def forget(self) -> None:
         self._known = {}
         super().forget()
@@ -73,3 +82,8 @@ class SqliteTransaction(Transaction[C]):
                 records[row_id] = None
         if unknown:
             super()._fetch(shape, unknown)
+
+
+@cache
+def _sql_of(statement: SelectOfScalar[Any]) -> str:
+    return statement.compile(dialect=sqlite.dialect(paramstyle="named")).string

@@ -178,10 +178,13 @@ class Transaction(Reader[C]):
         return record
 
     def all_from(self, table: type[T], statement: SelectOfScalar[T], values: Mapping[str, Any]) -> list[T]:
-        """As `all`, for a statement that reads no other table, so that other changes need not be written yet."""
+        """As `all`, for a statement that is built once and reads no other table. Other changes are not written yet."""
         if self._locked[shape := shape_of(table)]:
             self.flush()
-        return self._records_of(shape, super().execute(statement, values))
+        return self._records_of(shape, self._rows_from(statement, values))
+
+    def _rows_from(self, statement: SelectOfScalar[Any], values: Mapping[str, Any]) -> Iterable[Row]:
+        return super().execute(statement, values)
 
     def _records_of(self, shape: Shape, result: Iterable[Row]) -> list[Any]:
         records = super()._records_of(shape, result)
