@@ -7,6 +7,7 @@ import re
 
 from approvals.errors import Conflict
 from approvals.service.context import Context, Tx
+from approvals.service.installation.facts import locked_fact
 from approvals.store import ids
 from approvals.store.tables.installation import Fact
 from approvals.store.tables.runs import Run, Task
@@ -28,7 +29,7 @@ def note_purged_task_ids(tx: Tx, first_runs: list[Run]) -> None:
     for run in unnamed:
         tx.delete(Task, task_row_id(tx.context, run.key_id, run.task_id))
     if unnamed:
-        span = tx.get_for_update(Fact, _SPAN) or tx.add(Fact, id=_SPAN, value="")
+        span = locked_fact(tx, _SPAN)
         known = [*span.value.split(), *(run.task_id for run in unnamed)]
         span.value = f"{min(known)} {max(known)}"
 
