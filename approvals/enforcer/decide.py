@@ -18,7 +18,13 @@ from approvals.enforcer.limits import (
 )
 from approvals.enforcer.model_room import make_room, waits_on_another_runs_card
 from approvals.enforcer.policy.model import Profile
-from approvals.enforcer.repeats import already_done, paid_by_other_tasks, reuses_an_approval
+from approvals.enforcer.repeats import (
+    SAME_TOKEN,
+    already_done,
+    paid_by_other_tasks,
+    reuses_an_approval,
+    writes_in_doubt,
+)
 from approvals.enforcer.retries import out_of_tries
 from approvals.enforcer.verdicts import NO_ROOM_FOR_A_CARD, Allow, Ask, Deny, Verdict
 
@@ -79,6 +85,9 @@ def _enforce(profile: Profile, run: RunState, history: History, intent: Intent, 
         return Deny("held", counts=False)
     if not concerns.sources:
         return Allow(need)
+    # A token spares a retry its own card. But whoever is asked anyway must hear of the doubt.
+    if "ambiguous_retry" not in {*concerns.sources, *intent.waived} and writes_in_doubt(run, history, intent, now_ms):
+        concerns.add("ambiguous_retry", "", SAME_TOKEN)
     concerns.sources = {reason: concerns.sources[reason] for reason in CARD_REASONS if reason in concerns.sources}
     on_top_above = tuple(level.id for level in run.above if level.id in over_ids)
     return Ask(needs[-1], concerns, on_top_above, tuple(paid_by_other_tasks(profile, run, history, intent, now_ms)))

@@ -24,6 +24,11 @@ PAID = "Another task has already made an identical payout"
 MAYBE_PAID = "Another task may already have made an identical payout"
 PAID_MEANWHILE = "Another task was allowed an identical payout while this card waited."
 
+PROTECTED_WRITE_ATTEMPTS = 2
+
+SAME_TOKEN = (
+    "An earlier attempt with the same idempotency token may already have taken effect. Denying will not undo it"
+)
 RESUMED = "An identical write succeeded before this task was restarted, and the agent seems to have resumed after it"
 _BEFORE_REOPENING = "An identical write succeeded before this task was restarted"
 _CANNOT_TELL = "{:,} such writes succeeded before this task was restarted, and nothing tells this one from them"
@@ -111,17 +116,26 @@ def paid_words(payouts: dict[str, Payout]) -> str:
 
 def may_happen_twice(run: RunState, history: History, intent: Intent, now_ms: int) -> bool:
     """Whether it repeats a write of doubtful outcome that no idempotency token protects."""
-    if not intent.writes:
+    if not (writes := writes_in_doubt(run, history, intent, now_ms)):
         return False
-    if history.operation:
-        writes = history.operation.writes
-        tried_in_this_run = history.operation.tries_in(run.root.id, "write").attempts > 0
-        # Within a run, changing a protected write's token or digest is `retry_limit` instead.
-        protected = writes.protected_digest and (tried_in_this_run or writes.protected_digest == history.digest)
-        if writes.unsettled or writes.unknown:
-            return not protected
+    if not (history.operation and writes is history.operation.writes):
+        return writes.protected_digest != history.digest
+    attempts = history.operation.tries_in(run.root.id, "write").attempts
+    if attempts >= PROTECTED_WRITE_ATTEMPTS and writes.latest_opening != run.opening:
+        # A restarted agent does not know of the doubt, so a denial would leave nobody to clear it up.
+        return True
+    # Within a run, changing a protected write's token or digest is `retry_limit` instead.
+    return not (writes.protected_digest and (attempts or writes.protected_digest == history.digest))
+
+
+def writes_in_doubt(run: RunState, history: History, intent: Intent, now_ms: int) -> Writes | None:
+    """The earlier attempts at this write, if one of them may have taken effect."""
+    if not intent.writes:
+        return None
+    if history.operation and (history.operation.writes.unsettled or history.operation.writes.unknown):
+        return history.operation.writes
     same = _identical(history, intent)
-    return bool(same and same.protected_digest != history.digest and same.in_doubt(run, now_ms))
+    return same if same and same.in_doubt(run, now_ms) else None
 
 
 def reuses_an_approval(history: History, intent: Intent) -> bool:

@@ -3,12 +3,10 @@
 from approvals.enforcer.history import History, RunState
 from approvals.enforcer.intent import Intent
 from approvals.enforcer.policy.model import Profile
-from approvals.enforcer.repeats import may_happen_twice
+from approvals.enforcer.repeats import PROTECTED_WRITE_ATTEMPTS, may_happen_twice
 from approvals.enforcer.verdicts import Deny
 
 READ_ATTEMPTS = 3
-
-PROTECTED_WRITE_ATTEMPTS = 2
 
 
 def out_of_tries(profile: Profile, run: RunState, history: History, intent: Intent, now_ms: int) -> Deny | None:

@@ -109,3 +109,12 @@ def test_parallel_workers_lose_no_exception_and_ask_about_none_twice(start, seed
     assert {name: result.result() for name, result in results.items() if result.result() != "done"} == {
         "deploy-3": "denied"
     }
+
+
+def test_a_card_does_not_call_denied_what_was_only_held_or_withdrawn(start):
+    job = start(max_pending_cards=1)
+    first = job.ask("first", **RISKY)
+    job.ask("second", **RISKY)
+    job.withdraw(first)
+    recent = job.ask("second", **RISKY)["card"]["calls_so_far"]["recent"]
+    assert [call["state"] for call in recent] == ["cancelled", "held"]

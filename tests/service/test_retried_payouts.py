@@ -72,3 +72,38 @@ def test_a_token_is_not_trusted_to_last_more_than_a_day(start):
     job.server.clock.advance(25 * 3600)
     job.agent.settle(retry(job))
     assert payouts(job)[0] == "1200.00"
+
+
+@pytest.mark.parametrize("operation", ["pay-A7", None])
+@pytest.mark.parametrize("answer", ["approve", "resolve"])
+def test_the_retry_of_an_approved_payout_shows_that_it_may_be_paid(start, answer, operation):
+    job, pay = start(tools=[REFUND | {"ask_above_usd": 100}], max_payout_usd=1500), PAY | {"operation": operation}
+    job.approve(job.ask(**pay))
+    first = job.ask(**pay)
+    job.open()
+    again = job.ask(**pay)
+
+    assert gist(again) == "ask ambiguous_retry policy_rule"
+    assert [write["action_id"] for write in job.card(again)["earlier_writes"]] == [first["action_id"]]
+    if answer == "approve":
+        job.approve(again)
+        job.do(**pay)
+    else:
+        job.person.post(f"/v1/actions/{first['action_id']}/settle", outcome="succeeded")
+        assert (job.card(again)["status"], job.gets(**pay)) == ("cancelled", "already_done")
+    assert payouts(job) == ["600.00", "0.00", "900.00"]
+
+
+@pytest.mark.parametrize(("restarts", "third"), [(True, "ask ambiguous_retry"), (False, "retry_limit")])
+def test_a_second_crash_in_one_payout_is_put_to_a_person(start, restarts, third):
+    job = start(tools=[REFUND], max_payout_usd=2000)
+    for _ in range(2):
+        attempt = retry(job)
+        job.open() if restarts else job.agent.settle(attempt, "unknown")
+    decision = job.ask(**PAY)
+
+    assert gist(decision) == third
+    if restarts:
+        job.approve(decision)
+        job.do(**PAY)
+        assert payouts(job) == ["600.00", "0.00", "1400.00"]

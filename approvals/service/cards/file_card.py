@@ -1,6 +1,7 @@
 """Putting an action before a person."""
 
 from collections.abc import Collection
+from typing import cast, get_args
 
 from msgspec.structs import replace
 
@@ -22,7 +23,7 @@ from approvals.service.views.cost_impact import cost_impact, run_shown
 from approvals.service.views.runs import key_name
 from approvals.store import ids
 from approvals.store.tables.cards import Card, CardArguments, SentRequest
-from approvals.store.tables.question import Asker, CallsSoFar, CardAction, CostImpact, Question, RecentCall
+from approvals.store.tables.question import Asker, CallsSoFar, CardAction, CostImpact, NotARefusal, Question, RecentCall
 from approvals.store.tables.runs import Action, Run
 from approvals.values.packed_json import has_named_values
 
@@ -151,8 +152,7 @@ def _recent_call(action: Action) -> RecentCall:
     charge = action.charge
     state = charge.outcome if charge else action.status
     cost_usd, estimated = (optional_usd(charge.cost), charge.estimated) if charge else (None, False)
-    code = action.denial.code if action.denial else None
-    if code == "already_done" or code == "edited":
-        return RecentCall(action.name, action.destination, code, None)
+    if action.denial and action.denial.code in get_args(NotARefusal):
+        return RecentCall(action.name, action.destination, cast(NotARefusal, action.denial.code), None)
     payout = charge.payout if charge else action.need and action.need.payout.amount
     return RecentCall(action.name, action.destination, state, cost_usd, estimated, optional_usd(payout or None))

@@ -62,10 +62,14 @@ class CostImpact(MoneyImpact):
     over_by_tokens: int
 
 
+# The codes of denials that a reader would be wrong to take for a refusal.
+NotARefusal = Literal["already_done", "edited", "held", "cancelled"]
+
+
 class RecentCall(Struct):
     name: str
     destination: str | None
-    state: ActionStatus | Outcome | Literal["already_done", "edited"]
+    state: ActionStatus | Outcome | NotARefusal
     cost_usd: str | None
     estimated: bool = False
     payout_usd: str | None = None

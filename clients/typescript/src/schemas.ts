@@ -373,7 +373,7 @@ export interface components {
         RecentCall: {
             name: string;
             destination: string | null;
-            state: ("allowed" | "approved" | "denied" | "pending" | "settled") | ("failed" | "not_executed" | "succeeded" | "unknown") | ("already_done" | "edited");
+            state: ("allowed" | "approved" | "denied" | "pending" | "settled") | ("failed" | "not_executed" | "succeeded" | "unknown") | ("already_done" | "cancelled" | "edited" | "held");
             cost_usd: string | null;
             estimated?: boolean;
             payout_usd?: string | null;

@@ -1,4 +1,7 @@
-"""The payouts of other tasks that a card shows. History summaries gain the kind `payouts`."""
+"""The payouts of other tasks that a card shows.
+
+History summaries gain the kind `payouts`, and a card's recent calls the states `held` and `cancelled`.
+"""
 
 import sqlalchemy as sa
 from alembic import op
