@@ -7,6 +7,7 @@ from approvals import ApiError, Denied, Pending
 from approvals.adapters.links import find_links
 from approvals.values.links import spellings
 from tests.cli.hook_host import QuickHost
+from tests.http import Api
 from tests.policies import policy
 
 RULES = """
@@ -65,6 +66,8 @@ def gets(host, tool, **arguments):
     except Denied as denial:
         return denial.reason
     except Pending as pending:
+        # An open card about a place would hold the next action there.
+        Api(host.url, host.token).post(f"/v1/actions/{pending.action_id}/withdraw")
         return " ".join(pending.card["reasons"])
     return "allow"
 
@@ -115,7 +118,8 @@ def test_so_are_the_paths_in_a_shell_command(host):
 
 
 def test_a_card_shows_the_link_and_approves_only_where_it_leads(host, server, root):
-    gets(host, "Write", file_path="out/index.html")
+    with pytest.raises(Pending):
+        host.use("Write", file_path="out/index.html")
     action = server.approver.approve()["action"]
     link = root / "disk/store/project/out"
     assert (action["destination"], action["links"][str(link)]) == ("/srv/site/index.html", "/srv/site")
