@@ -44,7 +44,8 @@ def editing(server, **changes):
 
 @pytest.mark.parametrize("is_async", [False, True])
 def test_a_decorated_function_runs_once_with_the_changes_in_its_own_types(server, is_async):
-    calls = []
+    # Each case pays for something else, or the second would be asked about as a repeat of the first.
+    calls, sku = [], f"A-{is_async}"
 
     def send(order, /, amount=Decimal(300), *notes, connection, **more):
         calls.append((order, amount, notes, connection, more))
@@ -61,12 +62,12 @@ def test_a_decorated_function_runs_once_with_the_changes_in_its_own_types(server
         with_note="{} {}".format,
     )
     changes = {"amount": "$50", "to": "bo@elsewhere.test", "order.lines.0.price": "2.50", "order.due": "2027-03-01"}
-    order = Order([Line(unitPrice="9.00")], date(2027, 1, 1))
+    order = Order([Line(unitPrice="9.00", sku=sku)], date(2027, 1, 1))
     with editing(server, **changes).run() as run:
         result = guard(send_async if is_async else send)(order, connection="db", to="ada@elsewhere.test")
         result = asyncio.run(result) if is_async else result
 
-    edited = Order([Line(unitPrice="2.50")], date(2027, 3, 1))
+    edited = Order([Line(unitPrice="2.50", sku=sku)], date(2027, 3, 1))
     assert repr(calls) == repr([(edited, Decimal(50), (), "db", {"to": "bo@elsewhere.test"})])
     assert (order.lines[0].price, run.data["spend"]["payout_usd"]) == (9, "50.00")
     assert all(words in result for words in ("Sent. A person changed", '"amount": "50"', "comment: Fair"))

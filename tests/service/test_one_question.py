@@ -6,7 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from approvals import Client, Denied
-from tests.service.jobs import RISKY, WRITE, gist
+from approvals.client.api import LONG_POLL_S
+from tests.service.jobs import RISKY, WRITE, count_events, gist
 from tests.waiting import eventually
 
 NEW = {
@@ -79,6 +80,23 @@ def test_an_exception_past_the_limit_on_cards_waits_its_turn_and_is_no_denial(st
     assert job.gets() == "allow"
     job.approve(first)
     assert job.gets("second", **RISKY) == "ask production_write"
+
+
+def test_an_agent_that_was_held_hears_of_its_card_before_anyone_answers_it(start):
+    job, announced = start(max_pending_cards=1), []
+    first = job.ask("first", **RISKY)
+
+    def approve(card):
+        announced.append(card["action"]["name"])
+        job.approve({"card": card})
+
+    with Client(job.server.url, job.agent.token, on_pending=approve) as client, ThreadPoolExecutor() as worker:
+        second = worker.submit(client.attach(job.run["id"]).ask, "second", **RISKY)
+        eventually(lambda: count_events(job, "action.denied"))
+        job.approve(first)
+        # Its long poll would otherwise have to run out first, which takes longer than this waits.
+        assert second.result(timeout=LONG_POLL_S - 5)
+    assert announced == ["second"]
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -70,7 +70,7 @@ async def authorize_prepared(service: Service, prepared: PreparedRequest, waitin
             # The caller left during the commit, and with no idempotency key it cannot come back for its answer.
             await settle_as_seen(service, decision.action_id, Settlement(outcome="not_executed"))
             raise CallerGone
-        if decision.decision == "pending":
+        if decision.decision == "pending" and not decision.card:
             prepared.action_id = decision.action_id
         elif decision.reason != "held" or prepared.is_superseded:
             return decision, None
@@ -168,13 +168,15 @@ def _answer(
         return Decision(
             "deny", "", run_view(tx, run), reason="held", message=denial_message("held"), retry_after_ms=due_in_ms
         )
+    # An agent that last heard `held`, or of another card, is told of this one at once, so that it can show the link.
+    has_news = known is not None and known.target_id != action.id and not prepared.relayed
     if action.denial and action.denial.code == "held":
         record_held_answer(tx, prepared.key, action.id)
     elif run.event_count > events_before or not late_requests_are_full(run):
         keep_record(tx, prepared.key, action.id, allowed=action.status == "allowed")
         if prepared.kept and run.event_count > events_before:
             keep(tx, run, action.id, action.status, prepared.kept)
-    return _decision(tx, run, action, prepared.intent, may_wait=may_wait)
+    return _decision(tx, run, action, prepared.intent, may_wait=may_wait and not has_news)
 
 
 def _must_be_judged_afresh(own: Action, prepared: PreparedRequest) -> bool:
