@@ -21,10 +21,12 @@ from tests.adapters.contract import Tools
 from tests.adapters.plain_loop import chat, plain_loop
 from tests.cli import mcp_server
 from tests.cli.runner import Shell
+from tests.client.faulty_proxy import FaultyProxy
 from tests.commands import APPROVALS, approvals, clean_environment
 from tests.docs_examples import blocks
 from tests.http import Api
 from tests.policies import policy
+from tests.waiting import eventually
 
 COMMAND = ["--", sys.executable, mcp_server.__file__]
 
@@ -248,6 +250,21 @@ def test_a_service_that_hangs_does_not_hold_up_the_answer(server, desk, url, tmp
             assert "in time" in caller.refused("look_up", order=7)
             silent.close()
     assert desk.done == []
+
+
+def test_a_result_is_passed_on_before_a_slow_settlement_lands(serve, url, tmp_path):
+    server, has_result = serve(desk_policy()), threading.Event()
+
+    async def after_the_result(request, forward):
+        await anyio.to_thread.run_sync(has_result.wait, 20)
+        return await forward()
+
+    with FaultyProxy(server.url) as slow, proxy(server, tmp_path, url, APPROVALS_URL=slow.url) as caller:
+        slow.always("settle", after_the_result)
+        assert not caller.do("call_tool", "look_up", {"order": 7}).is_error
+        assert outcomes(server) == []
+        has_result.set()
+        assert eventually(lambda: outcomes(server)) == [("look_up", "succeeded")]
 
 
 def test_no_odd_spelling_of_a_call_gets_past_the_gate(serve, tmp_path):

@@ -23,13 +23,14 @@ class PipeLink:
 
     def __init__(self, incoming: int, outgoing: int) -> None:
         self._incoming, self._outgoing = incoming, outgoing
-        self._is_open, self._readable = True, asyncio.Event()
+        self._is_open, self._is_watched = True, False
+        self._chunk: asyncio.Future[bytes] | None = None
         # A sender that is cancelled leaves the rest of its line to the next.
         self._unsent, self._sending = bytearray(), asyncio.Lock()
 
     def hang_up(self) -> None:
         self._is_open = False
-        self._readable.set()
+        self._hand_over()
 
     async def messages(self) -> AsyncIterator[Json]:
         begun = bytearray()
@@ -48,17 +49,27 @@ class PipeLink:
 
     async def _read(self) -> bytes:
         loop = asyncio.get_running_loop()
-        self._readable.clear()
+        self._chunk = loop.create_future()
         try:
-            with suppress(PermissionError):  # A plain file is always ready, and cannot be waited for.
-                loop.add_reader(self._incoming, self._readable.set)
-                if self._is_open:
-                    await self._readable.wait()
-            return os.read(self._incoming, 65536) if self._is_open else b""
+            if not self._is_open:
+                self._hand_over()
+            elif not self._is_watched:
+                loop.add_reader(self._incoming, self._hand_over)
+                self._is_watched = True
+        except OSError:  # A plain file is always ready, and cannot be watched.
+            self._hand_over()
+        return await self._chunk
+
+    def _hand_over(self) -> None:
+        """Reads for whoever waits. With nobody waiting it stops watching, so a fast writer has to wait too."""
+        if self._chunk is None or self._chunk.done():
+            asyncio.get_running_loop().remove_reader(self._incoming)
+            self._is_watched = False
+            return
+        try:
+            self._chunk.set_result(os.read(self._incoming, 65536) if self._is_open else b"")
         except OSError:
-            return b""
-        finally:
-            loop.remove_reader(self._incoming)
+            self._chunk.set_result(b"")
 
     async def _parse(self, line: bytearray) -> Json | None:
         with suppress(ValueError):

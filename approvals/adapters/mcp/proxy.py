@@ -1,14 +1,15 @@
 """Between an MCP client and a server: tool calls go through the gate, and all else passes as it is."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from time import monotonic
 from typing import Any, TypeVar
 
 from mcp.types import INVALID_PARAMS
 
-from approvals import ApprovalsError, RunStopped, Unavailable
+from approvals import ApprovalsError, RunStopped
 from approvals.adapters.mcp.gate import Gate, Permit, digest
 from approvals.adapters.mcp.links import Link
 from approvals.adapters.mcp.timeouts import CANCELLED
@@ -78,11 +79,15 @@ class Proxy:
                     await self._server.send(message)
 
     async def _answer(self, request: Json) -> None:
+        """One task takes the call from end to end, since each hand-over to another costs turns of the event loop."""
         params = {name: value for name, value in (request.get("params") or {}).items() if name in _CALL_PARAMS}
+        settlement = None
         try:
             if isinstance(params.get("name"), str) and isinstance(params.get("arguments"), dict | None):
-                permit = await self._admit(params)
+                permit = await self._admit(request["id"], params)
                 response = await self._forward(request | {"params": params}, permit)
+                if not self._pause_for_input(params, permit, response):
+                    settlement = (permit, outcome_of(response), response.get("result"))
                 response = with_note(response, approval_note(permit.action.comment, permit.changes))
             else:
                 response = {"error": {"code": INVALID_PARAMS, "message": "A call needs a name and named arguments."}}
@@ -91,21 +96,36 @@ class Proxy:
         except Exception as error:
             log.exception("A tool call failed in the proxy.")
             response = tool_error(f"The approvals proxy failed ({type(error).__name__}).")
+        # From here on nothing cancels it, so the settlement is delivered.
         self._calls.pop(request["id"], None)
-        await self._client.send({"jsonrpc": "2.0", "id": request["id"], **response})
+        unsent = [response]
 
-    async def _admit(self, params: Json) -> Permit:
-        asking = self._start(self._ask(params))
-        try:
-            # Not a timeout around it: taking the request back from a service that hangs takes longer still.
-            await asyncio.wait([asking], timeout=self._options.wait + SPARE_S)
-        except asyncio.CancelledError:
-            if not asking.cancel() and not asking.exception():
-                self._start(self._settle(asking.result(), "not_executed"))
-            raise
-        if asking.cancel():
-            raise Unavailable("No answer from the approvals service in time. The tool was not called.")
-        return asking.result()
+        async def respond() -> None:
+            if unsent:
+                await self._respond(request["id"], unsent.pop())
+
+        if settlement:
+            # The next call is judged on this one's outcome, but an outage must not keep the result from the client.
+            with _if_slower_than(SPARE_S, lambda: self._start(respond())):
+                await self._settle(*settlement)
+        await respond()
+
+    async def _respond(self, request_id: object, response: Json) -> None:
+        await self._client.send({"jsonrpc": "2.0", "id": request_id, **response})
+
+    async def _admit(self, request_id: object, params: Json) -> Permit:
+        call = asyncio.current_task()
+
+        def give_up() -> None:
+            if call and not call.cancelling():
+                call.cancel()
+                self._calls.pop(request_id, None)
+                words = "No answer from the approvals service in time. The tool was not called."
+                self._start(self._respond(request_id, tool_error(words)))
+
+        # Not a timeout around it: taking the request back from a service that hangs takes longer still.
+        with _if_slower_than(self._options.wait + SPARE_S, give_up):
+            return await self._ask(params)
 
     async def _ask(self, params: Json) -> Permit:
         is_an_answer = params.get("inputResponses") or params.get("requestState") is not None
@@ -122,19 +142,20 @@ class Proxy:
     async def _forward(self, request: Json, permit: Permit) -> Json:
         sent = merged(request, {"params": {"arguments": permit.changes}}) if permit.changes else request
         try:
-            response = await self._server.call(sent, permit.timeout, permit.run_deadline - monotonic())
+            return await self._server.call(sent, permit.timeout, permit.run_deadline - monotonic())
         except BaseException as error:
             self._start(self._settle(permit, "unknown"))
             if isinstance(error, TimeoutError):
-                return tool_error(f"The tool gave no answer in {permit.timeout:g} s. It may have taken effect.")
+                words = f"The tool gave no answer in {permit.timeout:g} s. It may have taken effect."
+                raise ApprovalsError(words) from None
             raise
+
+    def _pause_for_input(self, params: Json, permit: Permit, response: Json) -> bool:
         result = response.get("result")
-        if result and result.get("resultType") == "input_required":
-            self._paused.setdefault(_round(request["params"], result.get("requestState")), []).append(permit)
-        else:
-            # The next call is judged on this one's outcome, but an outage must not keep the result from the client.
-            await asyncio.wait([self._start(self._settle(permit, outcome_of(response), result))], timeout=SPARE_S)
-        return response
+        if not (result and result.get("resultType") == "input_required"):
+            return False
+        self._paused.setdefault(_round(params, result.get("requestState")), []).append(permit)
+        return True
 
     async def _settle(self, permit: Permit, outcome: str, result: Json | None = None) -> None:
         try:
@@ -147,6 +168,15 @@ class Proxy:
         self._background.add(task)
         task.add_done_callback(self._background.discard)
         return task
+
+
+@contextmanager
+def _if_slower_than(seconds: float, act: Callable[[], object]) -> Iterator[None]:
+    timer = asyncio.get_running_loop().call_later(seconds, act)
+    try:
+        yield
+    finally:
+        timer.cancel()
 
 
 def _round(params: Json, request_state: object) -> str:
