@@ -12,7 +12,6 @@ from approvals.service.maintenance.rotate_secret import rotate_secret
 from tests.http import Api
 from tests.policies import policy
 from tests.service.jobs import WRITE, Job, gist, together
-from tests.waiting import eventually
 
 HOUR = 3600
 ASKS = "ask repeated_side_effect"
@@ -167,16 +166,13 @@ def test_a_waiting_card_is_replaced_by_one_that_tells_of_the_other_payout(ticket
     first, second = tickets(max_payout_usd=0)
     ours, theirs = first.ask(**refund()), second.ask(key="refund", **refund())
 
-    def pending():
-        return second.person.get(f"/v1/cards?status=pending&run_id={second.run['id']}")["items"][0]
-
     with ThreadPoolExecutor(1) as thread:
         waiting = thread.submit(second.ask, key="refund", wait=30, **refund())
         pay_approved(first, ours)
-        eventually(lambda: pending()["reasons"] == ["over_budget", "repeated_side_effect"])
-        assert second.refusal(theirs)["detail"].endswith("while this card waited. This card released nothing.")
-        second.approve({"card": pending()})
-        assert gist(waiting.result()) == "allow"
+        assert gist(waiting.result()) == "ask over_budget repeated_side_effect"
+    assert second.refusal(theirs)["detail"].endswith("while this card waited. This card released nothing.")
+    second.approve(waiting.result())
+    assert second.gets(key="refund", **refund()) == "allow"
 
 
 @on_one_database
