@@ -168,4 +168,5 @@ async def _refuse(api: Api, state: RunState, answer: Json) -> NoReturn:
         reference=answer.get("reference"),
         arguments=changes if isinstance(changes := answer.get("arguments"), dict) else None,
         held_by_card=answer.get("held_by_card") is True,
+        in_doubt=answer.get("in_doubt") is True,
     )

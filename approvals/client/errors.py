@@ -21,7 +21,11 @@ class ApiError(ApprovalsError):
 
 
 class Denied(ApprovalsError):
-    """One action was refused. The run goes on. `held_by_card` says that a `held` action waits for a person."""
+    """One action was refused. The run goes on.
+
+    `in_doubt` says that an earlier attempt at the write may have taken effect. `held_by_card` says that a `held` action
+    waits for a person.
+    """
 
     def __init__(
         self,
@@ -33,6 +37,7 @@ class Denied(ApprovalsError):
         retry_after: float | None = None,
         reference: str | None = None,
         held_by_card: bool = False,
+        in_doubt: bool = False,
         arguments: dict[str, Any] | None = None,
     ) -> None:
         super().__init__(message)
@@ -42,6 +47,7 @@ class Denied(ApprovalsError):
         self.retry_after = retry_after
         self.reference = reference
         self.held_by_card = held_by_card
+        self.in_doubt = in_doubt
         self.arguments = arguments or {}
 
 

@@ -283,6 +283,14 @@ class History(Struct):
                 tries.attempts += 1
             self.operation.keep(run.root.id, retry_class(need), tries)
 
+    def note_skipped(self, run: RunState, *, is_counted: bool) -> None:
+        """A restarted job that passes a finished write is getting on, unless it has passed that one already."""
+        if self.operation and not is_counted:
+            if self.operation.writes.replayed_in(run):
+                return
+            self.operation.writes.replay(run)
+        run.root.ledger.progress += 1
+
     def end(self, run: RunState, need: Need, ending: "Ending", now_ms: int) -> None:
         """Notes how the action went."""
         if need.writes:
@@ -290,8 +298,10 @@ class History(Struct):
                 writes.end(run.root.id, ending.outcome, ending.before, ending.reference)
         if self.operation and self.operation.run_id == run.root.id and ending.outcome != ending.before:
             _end_try(self.operation.tries_in(run.root.id, retry_class(need)), need, ending, now_ms)
-        loop = self.loop if ending.before is None and ending.outcome != "not_executed" else None
         ledger = run.root.ledger
+        # A job that starts again from the top, until its card is answered, is waiting and not looping.
+        is_waiting = any(not hold.approved for hold in ledger.holds.values())
+        loop = self.loop if ending.before is None and ending.outcome != "not_executed" and not is_waiting else None
         if loop:
             loop.count(ending, ledger)
         ledger.progress += ending.new_result or (need.writes and ending.outcome == "succeeded" != ending.before)

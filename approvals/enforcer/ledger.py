@@ -202,7 +202,7 @@ class Ledger(Struct):
     denials: int = 0
     overruns: int = 0
     overruns_cleared: int = 0
-    # Rises with each successful write and each new result; a loop is a stretch in which it stands still.
+    # Rises with each write that is made or skipped as done, new result and wait for a person. A loop leaves it still.
     progress: int = 0
     degraded: bool = False
 

@@ -63,7 +63,8 @@ def repeat_reasons(run: RunState, history: History, intent: Intent, now_ms: int)
     if not intent.writes:
         return reasons
     if may_happen_twice(run, history, intent, now_ms):
-        reasons["ambiguous_retry"] = None
+        doubted = writes_in_doubt(run, history, intent, now_ms)
+        reasons["ambiguous_retry"] = SAME_TOKEN if doubted and doubted.protected_digest == history.digest else None
     same = _identical(history, intent)
     if history.operation and history.operation.writes.succeeded:
         reasons["repeated_side_effect"] = "The agent asks to repeat a write that has already succeeded"

@@ -3,6 +3,7 @@
 import msgspec
 import pytest
 
+from approvals import Client, Denied
 from approvals.service.views import wording
 from approvals.service.views.cards import CardView
 from tests.service.jobs import RISKY, WRITE, gist, together
@@ -99,7 +100,25 @@ def test_denying_a_card_about_a_doubt_says_that_the_doubt_remains(start):
     denied = job.deny(job.ask(key="retry", **pay("a")))
 
     assert "still in doubt" in wording.outcome_line(shown(denied))
-    assert "still in doubt" in job.ask(key="retry", **pay("a"))["message"]
+    for key in ("retry", "after a restart"):
+        refusal = job.ask(key=key, **pay("a"))
+        assert (refusal["in_doubt"], "still in doubt" in refusal["message"]) == (True, True)
+        job.open()
+
+
+def test_a_refusal_is_in_doubt_only_until_a_person_says_what_happened(start):
+    job, fields = start(), pay("a", operation="a")
+    job.approve(job.ask(**fields))
+    first = job.ask(**fields)
+    job.open()
+    job.deny(job.ask(**fields))
+
+    with Client(job.server.url, job.agent.token) as client:
+        for expected in (True, False):
+            with pytest.raises(Denied) as denial:
+                client.attach(job.run["id"]).ask(**fields)
+            assert (denial.value.reason, denial.value.in_doubt) == ("denied", expected)
+            job.person.settle(first, "failed")
 
 
 @pytest.mark.parametrize("limit", [{"max_cost_usd": 10}, {"max_side_effects": 1}, {"daily_cost_usd": 10}])

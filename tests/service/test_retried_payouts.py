@@ -3,11 +3,14 @@
 import pytest
 
 from approvals.service.auditing.check import check_log
+from approvals.service.views import wording
 from tests.policies import budget
 from tests.service.jobs import gist
 from tests.service.test_payouts import REFUND, payouts, refund
+from tests.service.test_restarts import shown
 
 PAY = refund(600, operation="pay-A7", idempotency_token="A7")
+ONE_PAYOUT = "Pays out $600.00. If the destination honours the token, this and the earlier attempt are one payout."
 
 
 @pytest.fixture
@@ -85,6 +88,7 @@ def test_the_retry_of_an_approved_payout_shows_that_it_may_be_paid(start, answer
 
     assert gist(again) == "ask ambiguous_retry policy_rule"
     assert [write["action_id"] for write in job.card(again)["earlier_writes"]] == [first["action_id"]]
+    assert wording.money_facts(shown(again["card"]))["Payout"] == ONE_PAYOUT
     if answer == "approve":
         job.approve(again)
         job.do(**pay)
@@ -104,6 +108,7 @@ def test_a_second_crash_in_one_payout_is_put_to_a_person(start, restarts, third)
 
     assert gist(decision) == third
     if restarts:
+        assert wording.money_facts(shown(decision["card"]))["Payout"] == ONE_PAYOUT
         job.approve(decision)
         job.do(**PAY)
         assert payouts(job) == ["600.00", "0.00", "1400.00"]

@@ -7,10 +7,11 @@ from typing import Literal
 from approvals.enforcer.codes import denial_message
 from approvals.enforcer.intent import Intent
 from approvals.enforcer.model_room import lowered_output
-from approvals.enforcer.repeats import DOUBT_CLEARED, PAYOUTS_CHANGED
+from approvals.enforcer.repeats import DOUBT_CLEARED, PAYOUTS_CHANGED, writes_in_doubt
 from approvals.enforcer.requests import ActionRequest, Settlement
 from approvals.enforcer.verdicts import COVERED, REPLACED, Deny
 from approvals.errors import CallerGone
+from approvals.service.actions import summaries
 from approvals.service.actions.bulky import interpret_bulky
 from approvals.service.actions.edited import edits_to_compare, recognise_edit, what_to_send
 from approvals.service.actions.judge import ActionJudge
@@ -29,17 +30,20 @@ from approvals.service.permissions.callers import Caller
 from approvals.service.queries.cards import add_earlier_writes
 from approvals.service.runs.deadline import current_run
 from approvals.service.runs.holds import card_of
-from approvals.service.runs.state import refuse_if_not_started
+from approvals.service.runs.state import refuse_if_not_started, run_state
 from approvals.service.runs.stop import stop_run
 from approvals.service.runs.tree import root_of
 from approvals.service.service import Service
 from approvals.service.views.actions import Decision
 from approvals.service.views.cards import card_view
 from approvals.service.views.runs import run_view
+from approvals.service.views.wording import DOUBT_REMAINS
 from approvals.service.waiting import IsGone, WaitOptions, wait_for
 from approvals.store.tables.cards import Card, CardArguments
 from approvals.store.tables.keys import AgentKey
 from approvals.store.tables.runs import Action, EditedCall, Run
+
+_NOT_THE_LAST_WORD = ("already_done", "edited", "held", "retry_too_soon")
 
 
 async def authorize(
@@ -209,7 +213,8 @@ def _decision(tx: Tx, run: Run, action: Action, intent: Intent, *, may_wait: boo
             would_have=action.would_have,
             max_output_tokens=output,
         )
-    message = " ".join(filter(None, (denial.detail, denial_message(denial.code))))
+    in_doubt = _leaves_a_doubt(tx, run, action, intent)
+    message = " ".join(filter(None, (denial.detail, DOUBT_REMAINS if in_doubt else "", denial_message(denial.code))))
     stored = tx.get(CardArguments, action.card_id) if action.card_id and denial.code == "edited" else None
     if edit := stored.edit if stored else None:
         message += " " + what_to_send(tx.require(Card, action.card_id or ""), edit)
@@ -225,7 +230,16 @@ def _decision(tx: Tx, run: Run, action: Action, intent: Intent, *, may_wait: boo
         reference=denial.reference,
         held_by_card=denial.code == "held" and root_of(tx, run).held_action_id == action.id,
         retry_after_ms=denial.retry_after_ms and max(0, denial.retry_after_ms - waited_ms),
+        in_doubt=in_doubt,
     )
+
+
+def _leaves_a_doubt(tx: Tx, run: Run, action: Action, intent: Intent) -> bool:
+    """Whether a refused write may have happened all the same. A stopped run's handoff says that instead."""
+    if run.stop_reason or not (intent.writes and action.denial) or action.denial.code in _NOT_THE_LAST_WORD:
+        return False
+    history = summaries.read_history(tx, action.write_summary_ids)
+    return writes_in_doubt(run_state(tx, run), history, intent, tx.now_ms) is not None
 
 
 def _allow_is_over(run: Run, action: Action) -> Deny | None:

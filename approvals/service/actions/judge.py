@@ -240,6 +240,8 @@ class ActionJudge:
             # The agent has kept its id after all, so the next identical write must not be taken for this one.
             identical.replay(self.state)
         self.state.scope.note_write(self.history.tool, is_replay=True)
+        if not denial.counts:
+            self.history.note_skipped(self.state, is_counted=counted)
         if carded is None:
             return self._deny(within_denial_limit(self.profile, self.state, denial))
         deny_held_action(self.tx, self.run, carded.id, denial)
@@ -339,6 +341,7 @@ class ActionJudge:
         file_card(tx, run, self.profile, action, self.intent, verdict, self.prepared.digest, self.prepared.card)
         card_of(tx, action.id).trace_id = self.prepared.trace_id
         self._note_asked(Asked(action.id, self.history.approval_used))
+        self.root.ledger.progress += 1
         return action
 
     def _hold(self, verdict: Deny | Stop, in_the_way: list[str], *, may_wait: bool) -> Action | NotYet:
@@ -350,6 +353,7 @@ class ActionJudge:
         # With neither an account nor a card in the way, it is held by model calls in flight.
         if account_id or in_the_way or self._pending:
             note_held(self.root, action, account_id)
+            self.root.ledger.progress += 1
         return action
 
     @property

@@ -26,7 +26,7 @@ from approvals.service.runs.denials import deny_held_action
 from approvals.service.views.accounts import AccountView
 from approvals.service.views.cards import CardView, card_view
 from approvals.service.views.cost_impact import held_need
-from approvals.service.views.wording import DOUBT_REMAINS, outcome_line, short_accounts
+from approvals.service.views.wording import outcome_line, short_accounts
 from approvals.store import ids
 from approvals.store.tables.accounts import Account
 from approvals.store.tables.cards import Card, Terms, Vote
@@ -103,8 +103,7 @@ def deny_card(tx: Tx, caller: Caller, card_id: str, denial: Denial) -> CardView:
     action = tx.require_for_update(Action, ids.action_id_of(card.id))
     if "repeated_side_effect" in card.concerns.sources:
         count_denied_repeat(tx, run, action)
-    detail = DOUBT_REMAINS if "ambiguous_retry" in card.concerns.sources else None
-    deny_held_action(tx, run, action.id, Deny("denied", detail=detail))
+    deny_held_action(tx, run, action.id, Deny("denied"))
     return card_view(tx, card)
 
 

@@ -66,7 +66,7 @@ class Decision(Struct, omit_defaults=True):
       `usage.min_output_tokens` may get `max_output_tokens`, and must then keep within it.
     - `pending` has the `card`.
     - `deny` has a `reason` and a `message` fit for a model, and where they apply `comment`, `reference` and
-      `retry_after_ms`.
+      `retry_after_ms`. `in_doubt` says that an earlier attempt at the write may have taken effect.
     - With the reason `held`, `held_by_card` says that it waits for a person, and not for calls in flight. The webhook
       `run.unheld` will say when that ends.
     - With the reason `edited`, `arguments` has the changes. An object is merged name by name, and any other value
@@ -87,6 +87,7 @@ class Decision(Struct, omit_defaults=True):
     reference: str | None = None
     retry_after_ms: int | None = None
     held_by_card: bool = False
+    in_doubt: bool = False
     would_have: list[Reason] | None = None
     max_output_tokens: int | None = None
 

@@ -11,7 +11,7 @@ from decimal import Decimal
 
 from approvals.enforcer.codes import ABOUT_THE_RUN, CARD_REASONS, STOP_REASONS
 from approvals.enforcer.reason_words import PAYS_OUT, listed
-from approvals.enforcer.repeats import PAID_MEANWHILE
+from approvals.enforcer.repeats import PAID_MEANWHILE, SAME_TOKEN
 from approvals.enforcer.verdicts import Why, general_why
 from approvals.service.views.accounts import AccountView, account_title, use_line
 from approvals.service.views.action_parts import action_parts, command_of
@@ -103,7 +103,7 @@ def money_facts(card: CardView) -> dict[str, str]:
     payout = card.cost_impact.payout
     accounts = " ".join(_account_line(card, account) for account in short_accounts(card))
     return visible_facts(
-        {"Shared budget": accounts, "Payout": _payout_line(payout) if payout else None, "Cost": _cost_line(card)}
+        {"Shared budget": accounts, "Payout": _payout_line(card, payout) if payout else None, "Cost": _cost_line(card)}
     )
 
 
@@ -182,11 +182,11 @@ def _cost_line(card: CardView) -> str:
     return line.strip()
 
 
-def _payout_line(payout: MoneyImpact) -> str:
+def _payout_line(card: CardView, payout: MoneyImpact) -> str:
     if shows_payout_limit(payout):
-        return _against_limit(payout, "Pays out", "", payout_terms(payout))
+        return _against_limit(payout, "Pays out", "", payout_terms(card, payout))
     amount = dollars(payout.needs_usd) if payout.needs_usd else "an unknown amount"
-    return f"Pays out {amount}. {payout_terms(payout)}".strip()
+    return f"Pays out {amount}. {payout_terms(card, payout)}".strip()
 
 
 def shows_cost(card: CardView) -> bool:
@@ -225,7 +225,15 @@ def cost_terms(money: MoneyImpact) -> str:
     return _approval_terms(money, "the budget", "spend")
 
 
-def payout_terms(payout: MoneyImpact) -> str:
+def payout_terms(card: CardView, payout: MoneyImpact) -> str:
+    if not any(why.text == SAME_TOKEN for why in card.why):
+        return _payout_totals(payout)
+    # The earlier attempt is in the run's total already, and adding this one to it would count one payout twice.
+    terms = _payout_totals(payout) if shows_payout_limit(payout) else ""
+    return f"{terms} If the destination honours the token, this and the earlier attempt are one payout.".strip()
+
+
+def _payout_totals(payout: MoneyImpact) -> str:
     if shows_payout_limit(payout):
         return _approval_terms(payout, "the limit on payouts", "pay out")
     others = [f"The run has paid out or reserved {dollars(payout.committed_usd)}."] * (payout.committed_usd != "0.00")

@@ -28,6 +28,8 @@ export class Denied extends ApprovalsError {
   readonly comment: string | null;
   readonly retryAfterMs: number | null;
   readonly reference: string | null;
+  /** An earlier attempt at the write may have taken effect. */
+  readonly inDoubt: boolean;
 
   constructor(message: string, decision: Schemas["Decision"]) {
     super(message);
@@ -36,6 +38,7 @@ export class Denied extends ApprovalsError {
     this.comment = decision.comment ?? null;
     this.retryAfterMs = decision.retry_after_ms ?? null;
     this.reference = decision.reference ?? null;
+    this.inDoubt = decision.in_doubt === true;
   }
 }
 

@@ -237,6 +237,7 @@ export interface components {
             reference?: string | null;
             retry_after_ms?: number | null;
             held_by_card?: boolean;
+            in_doubt?: boolean;
             would_have?: ("action_limit" | "already_done" | "already_settled" | "ambiguous_retry" | "blocked" | "cancelled" | "completed" | "cost_limit" | "daily_limit" | "degraded" | "denial_limit" | "denied" | "destructive" | "edited" | "expired" | "external_message" | "grant_lapsed" | "held" | "input_changed" | "model_call_limit" | "needs_help" | "new_destination" | "new_recipient" | "no_progress" | "over_budget" | "over_shared_budget" | "overrun" | "payout_limit" | "policy_rule" | "poll_limit" | "poll_too_soon" | "production_write" | "publishes" | "repeated_side_effect" | "retry_limit" | "retry_too_soon" | "shared_budget" | "side_effect_limit" | "time_limit" | "token_limit" | "too_many_cards" | "tool_call_limit" | "tool_limit" | "unbounded_cost" | "unhandled_error" | "unknown_tool" | "unpriced_model" | "unreadable_request")[] | null;
             max_output_tokens?: number | null;
         };
