@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from multiprocessing.connection import Connection, wait
 
-from approvals.errors import SetupError
+from approvals.errors import Refusal, SetupError
 from approvals.server.assembly import Server
 from approvals.service.counters import Counters
 
@@ -68,5 +68,5 @@ def _work(
     threading.Thread(target=stop_with_the_first_process, daemon=True).start()
     try:
         Server(environ, listener=listener, counters=counters).run()
-    except SetupError as error:
+    except (Refusal, SetupError) as error:
         raise SystemExit(f"Error: {error}") from None

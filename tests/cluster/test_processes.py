@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import pytest
+import urllib3
 
 from tests.commands import APPROVALS, approvals, clean_environment
 from tests.http import Api
@@ -30,14 +31,24 @@ def is_listening(url):
         return probe.connect_ex(("127.0.0.1", int(url.rpartition(":")[2]))) == 0
 
 
+def health_while_frozen(process, url):
+    """Each freeze is short, since the process may be holding a row that the other needs in order to start."""
+    os.kill(process.pid, signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)
+    try:
+        return urllib3.PoolManager(timeout=1, retries=False).request("GET", f"{url}/healthz").json()
+    except urllib3.exceptions.TimeoutError:
+        return None
+    finally:
+        os.kill(process.pid, signal.SIGCONT)
+
+
 @pytest.mark.parametrize("database", ["postgresql"], indirect=True)
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])
 def test_a_second_worker_serves_and_ends_with_the_first(server, tmp_path, ending):
     with two_workers(server, tmp_path) as (first, url):
         Api(url, server.key).open()
-        os.kill(first.pid, signal.SIGSTOP)
-        assert Api(url, server.key).get("/healthz") == {"status": "ok"}
-        os.kill(first.pid, signal.SIGCONT)
+        assert eventually(lambda: health_while_frozen(first, url), seconds=90) == {"status": "ok"}
         first.send_signal(ending)
         assert first.wait() == (0 if ending == signal.SIGTERM else -signal.SIGKILL)
         eventually(lambda: not is_listening(url))
