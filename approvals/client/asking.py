@@ -144,7 +144,7 @@ async def _announce(api: Api, card: Json) -> None:
 async def _take_back(api: Api, request: Request) -> None:
     """The interrupted request may have filed a card or won an allow. Repeating it is the only way to learn which."""
     answer = await api.call(request, patience=0)
-    if answer["decision"] == "pending":
+    if answer["decision"] == "pending" or answer.get("held_by_card"):
         await withdraw(api, answer["action_id"], patience=0)
     elif answer["decision"] == "allow":
         await settle(api, answer["action_id"], {"outcome": "not_executed"}, patience=0)

@@ -103,7 +103,7 @@ async def _complete(api: Api, state: RunState, *, is_named: bool) -> None:
     """A named task can be opened again to claim an answer. Only the service knows of other processes' cards."""
     await finish(api, state, {"reason": "completed", "unless_waiting": is_named})
     if state.document["status"] != "stopped":
-        log.warning("Task %s stays open for its card. Run it again to claim the answer.", state.document["task_id"])
+        log.warning("Task %s stays open for a card. Run it again to claim the answer.", state.document["task_id"])
 
 
 async def _complete_child(api: Api, state: RunState, parent: RunState) -> None:

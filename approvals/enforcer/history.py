@@ -15,6 +15,7 @@ FIRST_BACKOFF_MS = 250
 MOST_REFERENCES = 100
 MOST_PAYOUTS_NOTED = 20
 MOST_TOOLS_NOTED = 100
+MOST_HELD_NOTED = 50
 # Stands in `RunScope.has_replayed` for each tool that has no entry of its own.
 EVERY_TOOL = ""
 
@@ -34,9 +35,20 @@ class RunScope(Struct):
     carried_over: list[str] = field(default_factory=list)
     # The tools that have written since then, and whether each has also replayed one of its earlier writes.
     has_replayed: dict[str, bool] = field(default_factory=dict)
+    # The actions that a card has held since then and that have not come back, by what their requests are known as.
+    held: dict[str, str] = field(default_factory=dict)
+    # The earlier runs of the task whose denials still stand, the latest first.
+    denied_in: list[str] = field(default_factory=list)
 
     def reopen(self, ledger: Ledger) -> None:
-        self.openings, self.carried_over, self.has_replayed = self.openings + 1, list(ledger.holds), {}
+        self.openings, self.carried_over, self.has_replayed, self.held = self.openings + 1, list(ledger.holds), {}, {}
+
+    def note_held(self, known_as: str, action_id: str) -> None:
+        if known_as in self.held or len(self.held) < MOST_HELD_NOTED:
+            self.held[known_as] = action_id
+
+    def forget_held(self, action_id: str) -> None:
+        self.held = {known_as: one for known_as, one in self.held.items() if one != action_id}
 
     def has_resumed(self, tool: str) -> bool:
         """A tool that has done new work and replayed none of its old has not started again from the top."""
@@ -237,6 +249,8 @@ class Asked(Struct, tag="asked"):
     action_id: str = ""
     # An approval of an earlier card for the digest was used.
     approval_used: bool = False
+    # The run's `openings` when the card was filed, or its denial was last repeated.
+    openings: int = 0
 
 
 class Seen(Struct, tag="seen"):
@@ -319,6 +333,8 @@ class Ending(Struct, frozen=True):
     # A digest of what the call gave back, and whether the run has had its `result_digest` before.
     result: str
     new_result: bool
+    # It found that the remote work is over.
+    is_final: bool
     # Its own place among the run's actions, and the place of the latest one.
     serial: int
     latest_serial: int
@@ -331,9 +347,9 @@ def retry_class(need: Need) -> str:
 def _end_try(tries: Tries, need: Need, ending: Ending, now_ms: int) -> None:
     failed = ending.outcome in ("failed", "unknown")
     if need.kind == "poll":
-        # A failed poll uses the retry allowance instead of the poll allowance.
+        # A failed poll uses the retry allowance instead. The last uses none, since a restarted job must make it again.
         if ending.before is None:
-            tries.polls -= ending.outcome != "succeeded"
+            tries.polls -= ending.outcome != "succeeded" or ending.is_final
             tries.attempts += failed
         if ending.outcome == "succeeded":
             tries.attempts = 0

@@ -83,7 +83,7 @@ class Finishing(DescribedInput):
     reason: Annotated[Literal["completed", "needs_help", "unhandled_error", "cancelled"], AnyCase] = "completed"
     note: Prose | None = None
     unless_waiting: bool = False
-    """Leaves the run as it is while it has `waiting_actions`, whose cards finishing would cancel."""
+    """Leaves the run as it is while it has `waiting_actions`, whose cards finishing would cancel, or held ones."""
 
 
 class Denial(DescribedInput):

@@ -1,8 +1,10 @@
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
 from tests.docs_examples import blocks
+from tests.http import Api
 from tests.policies import policy
 
 EXAMPLES = blocks("docs/client.md", "python")
@@ -39,3 +41,27 @@ def test_the_manuals_examples_run_to_the_end(serve, monkeypatch, example):
         assert paid == ["INV-1", "INV-2"]
     if "export" in names:
         assert (names["report"], submitted) == ("https://data.example.com/job-7", [True])
+
+
+def test_the_job_that_must_not_wait_gets_through_with_one_card_an_exception(serve, monkeypatch):
+    rule = {"match": "pay", "ask_above_usd": 100}
+    server = serve(policy(max_payout_usd=1000, max_pending_cards=1, max_denials=1, tools=[rule]))
+    monkeypatch.setenv("APPROVALS_URL", server.url)
+    monkeypatch.setenv("APPROVALS_TOKEN", server.key)
+    [example], paid = [example for example in EXAMPLES if "wait=0" in example], []
+    names = {
+        "unpaid_invoices": lambda: [("denied", 300), ("small", 5), ("edited", 200), ("approved", 400)],
+        "send_payment": lambda amount, idempotency_key: paid.append((idempotency_key, amount)),
+    }
+    approver = server.approver
+    for answer in (approver.deny, partial(approver.approve, arguments={"amount": 150}), approver.approve):
+        for _ in range(4):
+            exec(example, names)
+        answer(approver.next_card())
+    exec(example, names)
+
+    assert paid == [("small", 5), ("edited", 150), ("approved", 400)]
+    assert (names["run"].stop_reason, len(Api(server.url, approver.token).get("/v1/cards")["items"])) == (
+        "completed",
+        3,
+    )

@@ -191,7 +191,7 @@ class Profile(Input):
     max_repeats: Annotated[Count, Field(ge=1)] = 3
     """How often one call may give the same result."""
     max_polls: Count = 6
-    """Polls of one operation."""
+    """Polls that find one operation still under way."""
     poll_interval: DurationMs = 2 * SECOND_MS
     """The least time between them."""
     sub_agents: dict[LowerName, LimitsInput] = Field(default_factory=dict)

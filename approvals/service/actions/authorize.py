@@ -43,7 +43,7 @@ from approvals.store.tables.cards import Card, CardArguments
 from approvals.store.tables.keys import AgentKey
 from approvals.store.tables.runs import Action, EditedCall, Run
 
-_NOT_THE_LAST_WORD = ("already_done", "edited", "held", "retry_too_soon")
+_NOT_THE_LAST_WORD = ("already_done", "edited", "held")
 
 
 async def authorize(

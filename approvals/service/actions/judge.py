@@ -19,6 +19,7 @@ from approvals.enforcer.standing import Scope
 from approvals.enforcer.verdicts import NO_ROOM_FOR_A_CARD, Allow, Ask, Concerns, Deny, Stop, Verdict
 from approvals.errors import Conflict
 from approvals.service.actions import summaries
+from approvals.service.actions.denied_before import asked_in_tree_id, denied_before_a_grant, still_denied
 from approvals.service.actions.edited import need_within_card
 from approvals.service.actions.held import void_abandoned_approval, with_holders
 from approvals.service.actions.payouts import confirm_payout, note_payout, why_outdated
@@ -101,11 +102,26 @@ class ActionJudge:
 
     def resolve(self, own: Action | None, *, may_wait: bool) -> Action | NotYet:
         """The action that answers the request. `own` is the one that it got when it last asked."""
+        action = self._resolve(own, may_wait=may_wait)
+        is_answered = not isinstance(action, str) and not (action.denial and action.denial.code == "held")
+        if is_answered and self.root.scope.held:
+            self.root.scope.held.pop(self._held_as, None)
+        return action
+
+    @property
+    def _held_as(self) -> str:
+        """What a held request is known by when it comes back, in any run of the tree."""
+        is_named = self.intent.repeat_check == "operation"
+        return asked_in_tree_id(self.root.id, self.prepared.asked_again_id if is_named else self.asked_id)
+
+    def _resolve(self, own: Action | None, *, may_wait: bool) -> Action | NotYet:
         asked = summaries.read_summary(self.tx, self.asked_id, Asked)
         earlier = self.tx.require_for_update(Action, asked.action_id) if asked.action_id else None
         earlier_code = earlier.denial.code if earlier and earlier.denial else None
         if self.run.stop_reason:
-            return self._deny_after_stop("expired" if earlier_code == "expired" else self.run.stop_reason)
+            code = "expired" if earlier_code == "expired" else self.run.stop_reason
+            is_over = earlier_code == "denied" or already_done(self.state, self.history, self.intent) is not None
+            return self._deny_after_stop(code, is_wanted=not is_over)
         if self.profile is NO_PROFILE:
             return self._deny(Deny("blocked", "profiles", "The run's profile is no longer in the policy."))
         if done := self._already_done(own or earlier, is_own=own is not None):
@@ -120,8 +136,10 @@ class ActionJudge:
                 in_tree = summaries.read_summary(self.tx, self._asked_in_tree, Asked)
                 asked = in_tree if in_tree.action_id else asked
             earlier = self.tx.require_for_update(Action, asked.action_id) if asked.action_id else None
-        if earlier and earlier.denial and earlier.denial.code == "denied" and not self._was_topped_up(earlier):
-            return self._deny(within_denial_limit(self.profile, self.state, Deny("denied")), earlier.card_id)
+        if earlier is None and self.intent.writes:
+            earlier = denied_before_a_grant(self.tx, self.root, self.asked_id, self.history)
+        if earlier and still_denied(self.tx, earlier, self.history):
+            return self._deny_again(earlier, asked)
         if self._is_like_a_card and (approved := approval_to_claim(self.tx, self.run, self.intent, self.prepared.card)):
             return self._claim(approved)
         self.history.wait = "more" if may_wait else "over" if self.prepared.waits else "none"
@@ -158,7 +176,7 @@ class ActionJudge:
             # A second edit has led back to what the agent asked for, so this is an ordinary card.
             self.root.edits = [one for one in self.root.edits or () if one != call] or None
             self._note_asked(Asked(call.action_id))
-            return self.resolve(None, may_wait=may_wait)
+            return self._resolve(None, may_wait=may_wait)
         return None
 
     def _claim_edited(self, action: Action) -> Action | None:
@@ -203,17 +221,19 @@ class ActionJudge:
 
     def _note_asked(self, asked: Asked) -> None:
         for asked_id in (self.asked_id, self._asked_in_tree):
-            summaries.write_summary(self.tx, asked_id, asked)
+            summaries.write_summary(self.tx, asked_id, replace(asked, openings=self.state.scope.openings))
 
     @property
     def _asked_in_tree(self) -> str:
-        return ids.same_summary_in(self.root.id, self.asked_id) + "t"
+        return asked_in_tree_id(self.root.id, self.asked_id)
 
-    def _was_topped_up(self, denied: Action) -> bool:
-        """A card that asked only about shared budgets was denied for as long as one of them is."""
-        concerns = card_of(self.tx, denied.id).concerns
-        still_denied = {key.id for key, account in self.history.accounts if account.denied}
-        return not concerns.is_for_the_profile and still_denied.isdisjoint(concerns.accounts)
+    def _deny_again(self, denied: Action, asked: Asked) -> Action:
+        """A restarted job has to ask in order to learn of the denial, so only its asking twice counts against it."""
+        denial = Deny("denied", counts=asked.openings == self.state.scope.openings)
+        if not denial.counts:
+            self._note_asked(replace(asked, action_id=denied.id))
+            self.root.ledger.progress += 1
+        return self._deny(within_denial_limit(self.profile, self.state, denial), denied.card_id)
 
     def _already_done(self, carded: Action | None, *, is_own: bool) -> Action | None:
         """Denies a write that is already done, and ends its own card. An identical write's card is left alone."""
@@ -354,6 +374,9 @@ class ActionJudge:
         if account_id or in_the_way or self._pending:
             note_held(self.root, action, account_id)
             self.root.ledger.progress += 1
+            # A model call is never quite the same when it comes back.
+            if self.intent.kind != "model":
+                self.root.scope.note_held(self._held_as, action.id)
         return action
 
     @property
@@ -441,14 +464,15 @@ class ActionJudge:
             )
         return action
 
-    def _deny_after_stop(self, code: RefusalReason) -> Action:
+    def _deny_after_stop(self, code: RefusalReason, *, is_wanted: bool) -> Action:
+        """A job that starts from the top also asks for what is done or denied, which no handoff should call owed."""
         action = None
         if not take_late_request_slot(self.run):
             # It gets the latest refusal again.
             code, latest = self.run.stop_reason or code, self._latest_action
             action = latest if latest and latest.denial == Deny(code, counts=False) else None
         action = action or self._deny(Deny(code, counts=False))
-        offer_grant_if_still_asking(self.tx, self.root, action.id)
+        offer_grant_if_still_asking(self.tx, self.root, action.id if is_wanted else None)
         return action
 
     def _record(self, kind: str, action: Action, **details: object) -> None:

@@ -33,6 +33,7 @@ from approvals.service.views.actions import ActionInRun, action_in_run
 from approvals.store import ids
 from approvals.store.tables.runs import Action, HistorySummary, IdempotencyRecord, Run
 from approvals.store.writer import Locks
+from approvals.values.remote_states import FINAL_STATES
 
 
 async def settle(
@@ -208,6 +209,7 @@ def _update_history(tx: Tx, run: Run, action: Action, need: Need, settlement: Se
         retry_after_ms=settlement.retry_after or 0,
         result=tx.context.keyring.digest(*result) if action.summary_ids else "",
         new_result=_note_result(tx, run, settlement.result_digest),
+        is_final=settlement.remote_state in FINAL_STATES,
         serial=ids.action_serial(action.id),
         latest_serial=run.action_serial,
     )

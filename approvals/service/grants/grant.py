@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
+from approvals.enforcer.codes import StopReason
 from approvals.enforcer.history import RunScope
 from approvals.enforcer.ledger import Limits
 from approvals.enforcer.policy.model import LimitsInput
@@ -37,6 +38,10 @@ def parse_grant_form(typed: Mapping[str, object]) -> Grant:
         raise invalid({"max_time": "needs a unit, such as 30m or 2h"})
     limits = parse_form(LimitsInput, {name: typed.get(name) for name in LimitsInput.model_fields})
     return parse_form(Grant, {"limits": limits, "reason": typed.get("reason")})
+
+
+# After one of these, whoever grants a fresh run may well mean the agent to ask again.
+_STARTS_AFRESH: tuple[StopReason, ...] = ("completed", "cancelled", "needs_help", "unhandled_error", "denial_limit")
 
 
 def grant_run(tx: Tx, caller: Caller, run_id: str, grant: Grant) -> RunView:
@@ -87,6 +92,7 @@ def add_successor(tx: Tx, run: Run, limits: Limits, by: str, reason: str | None)
             task_recipients=scope.task_recipients,
             approved_recipients=scope.approved_recipients,
             input_digest=scope.input_digest,
+            denied_in=_denials_to_inherit(run),
         ),
         shadow=tx.context.policy.profiles[run.profile].shadow,
         digest_version=run.digest_version,
@@ -100,6 +106,13 @@ def add_successor(tx: Tx, run: Run, limits: Limits, by: str, reason: str | None)
     )
     run.successor_id, run.needs_grant = successor.id, False
     return successor
+
+
+def _denials_to_inherit(stopped: Run) -> list[str]:
+    """The runs whose denials stand in the successor of this one, the latest first."""
+    if stopped.stop_reason in _STARTS_AFRESH:
+        return []
+    return [stopped.id] * bool(stopped.ledger.denials) + stopped.scope.denied_in
 
 
 def _needed(run: Run, recommended: Limits) -> list[str]:

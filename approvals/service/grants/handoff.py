@@ -18,11 +18,9 @@ from approvals.service.views.runs import limits_view, run_view
 from approvals.service.views.wording import ending_line
 from approvals.store import ids
 from approvals.store.tables.runs import Action, Run
+from approvals.values.remote_states import FAILURE_STATES, SUCCESS_STATES
 
 MAX_LISTED = 200
-
-_SUCCESS_STATES = {"succeeded", "success", "done", "complete", "completed", "finished", "ready", "ok"}
-_FAILURE_STATES = {"failed", "failure", "error", "errored", "cancelled", "canceled", "aborted", "expired", "rejected"}
 
 
 def get_handoff(db: Db, caller: Caller, run_id: str) -> Handoff:
@@ -129,9 +127,9 @@ def _outcome(action: Action) -> Outcome:
 
 
 def _state(outcomes: set[Outcome], item: Work) -> WorkState | None:
-    if item.remote_state in _FAILURE_STATES:
+    if item.remote_state in FAILURE_STATES:
         return "failed"
-    if item.remote_state and item.remote_state not in _SUCCESS_STATES:
+    if item.remote_state and item.remote_state not in SUCCESS_STATES:
         return "unfinished"
     if "succeeded" in outcomes:
         return "completed"

@@ -36,6 +36,8 @@ def settle_again(
             # Its output would have been capped at what was reserved.
             fresh = replace(fresh, cost=need.cost.amount, overrun=False)
         charge = fresh
+    if need.kind == "poll":
+        settlement = settlement.model_copy(update={"remote_state": recorded.remote_state})
     if not kept:
         # Its result is unknown, so it must not make other calls look like a loop.
         root_of(tx, run).ledger.progress += 1

@@ -32,7 +32,7 @@ def _current_view(tx: Tx, caller: Caller, run_id: str) -> RunView:
 
 def _finish(tx: Tx, caller: Caller, run_id: str, finishing: Finishing) -> RunView:
     run = current_run(tx, as_agent(caller), run_id)
-    if finishing.unless_waiting and run.ledger.holds:
+    if finishing.unless_waiting and (run.ledger.holds or run.scope.held):
         return run_view(tx, run)
     if (note := finishing.note) and note != run.note:
         if run.note and not take_late_request_slot(run):

@@ -21,7 +21,7 @@ def stop_run(tx: Tx, run: Run, reason: StopReason, *, by: str | None = None, ask
         return
     run.status, run.stop_reason, run.stopped_by = "stopped", reason, by
     run.stopped_ms = min(tx.now_ms, run.deadline_ms)
-    run.unanswered = [*run.ledger.holds, *([asking_for] if asking_for else [])]
+    run.unanswered = [*run.ledger.holds, *run.scope.held.values(), *([asking_for] if asking_for else [])]
     was_asking = bool(run.unanswered) or reason in ("needs_help", "grant_lapsed")
     run.needs_grant = was_asking and reason not in _CHOSEN_STOPS and not run.above
     run.left_undone = left_undone(tx, run) or None

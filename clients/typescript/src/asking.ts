@@ -72,7 +72,7 @@ async function decision(
 
 /** The interrupted request may have filed a card or won an allow. Repeating it is the only way to learn which. */
 async function takeBack(api: Api, request: Request<Decision>): Promise<void> {
-  const { decision, action_id } = await api.call(request, { retryForMs: 0 });
-  if (decision === "pending") await withdraw(api, action_id, 0);
+  const { decision, action_id, held_by_card } = await api.call(request, { retryForMs: 0 });
+  if (decision === "pending" || held_by_card) await withdraw(api, action_id, 0);
   if (decision === "allow") await settle(api, action_id, { outcome: "not_executed" }, 0);
 }

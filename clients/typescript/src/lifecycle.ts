@@ -119,6 +119,6 @@ async function complete(state: RunState): Promise<void> {
   if (parent) {
     parent.waitingChildren.set(`${state.data.within} ${openedWith?.process}`, state);
   } else {
-    warn(`Task ${state.data.task_id} stays open for its card. Run it again to claim the answer.`);
+    warn(`Task ${state.data.task_id} stays open for a card. Run it again to claim the answer.`);
   }
 }
