@@ -7,8 +7,9 @@ import sys
 import anyio
 import pytest
 
-from approvals import AsyncClient
+from approvals import AsyncClient, Pending
 from tests.client.faulty_proxy import hang
+from tests.http import Api
 
 WRITE = {"effect": "write", "destination": "builds.example.com"}
 
@@ -60,6 +61,17 @@ def test_ctrl_c_withdraws_the_card(server, proxy):
 def test_cancelling_a_wait_withdraws_the_card(cancelled, server, proxy):
     run = cancelled(lambda run: run.ask("deploy"), lambda: len(proxy.requests("actions")) == 2)
     assert card_statuses(server, run) == ["cancelled"]
+
+
+def test_cancelling_a_held_action_leaves_the_run_nothing_to_stay_open_for(cancelled, server, proxy):
+    async def work(run):
+        with pytest.raises(Pending):
+            await run.ask("first", wait=0, **WRITE, recipients=["jo@vendor.test"])
+        await run.ask("second", **WRITE, recipients=["jo@vendor.test"])
+
+    run = cancelled(work, lambda: len(proxy.requests("actions")) == 3)
+    server.approver.deny(next(card for card in server.approver.cards() if card["run_id"] == run.id))
+    assert Api(server.url, server.key).post(f"/v1/runs/{run.id}/finish", unless_waiting=True)["status"] == "stopped"
 
 
 def test_an_allow_that_arrives_too_late_is_given_back(cancelled, proxy, recorded):

@@ -4,7 +4,6 @@ from types import SimpleNamespace
 import pytest
 
 from tests.docs_examples import blocks
-from tests.http import Api
 from tests.policies import policy
 
 EXAMPLES = blocks("docs/client.md", "python")
@@ -61,7 +60,4 @@ def test_the_job_that_must_not_wait_gets_through_with_one_card_an_exception(serv
     exec(example, names)
 
     assert paid == [("small", 5), ("edited", 150), ("approved", 400)]
-    assert (names["run"].stop_reason, len(Api(server.url, approver.token).get("/v1/cards")["items"])) == (
-        "completed",
-        3,
-    )
+    assert (names["run"].stop_reason, len(approver.cards(None))) == ("completed", 3)

@@ -10,6 +10,20 @@ Aborting a wait withdraws the card:
   - recorded:
     expect: {cards: [{status: cancelled}]}
 
+Aborting a held action leaves the run nothing to stay open for:
+  - open: {task_id: aborted-while-held, limits: {max_actions: 1}}
+  - ask: {name: deploy, wait: 0}
+    expect: {error: Pending}
+  - {ask: {name: look}, meanwhile: true}
+  - waiting: {on_route: actions}
+  - abort:
+  - join:
+    expect: {error: AbortError}
+  - deny:
+  - leave:
+  - recorded:
+    expect: {run: {status: stopped}}
+
 An allow that arrives too late is given back:
   - open:
   - fault: {on_route: actions, first: [hold_reply]}
