@@ -165,7 +165,7 @@ class Settlement(DescribedInput):
     reference: Line | None = None
     """What the destination calls it, such as an order number. It goes into the handoff."""
     remote_state: LowerName | None = None
-    """The state that the destination reported. It goes into the handoff."""
+    """The state that the destination reported, for the handoff. `finished` or `failed` says that a job is over."""
     status_code: Annotated[Count, Field(le=999)] | None = None
     """The destination's HTTP status."""
     retry_after: DurationMs | None = None
