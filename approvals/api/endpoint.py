@@ -10,10 +10,11 @@ from starlette.requests import Request
 from approvals.asgi.line import wait_options
 from approvals.connections.ssh.sender import SshSender
 from approvals.service.context import Db, Tx
-from approvals.service.idempotency import IdempotencyKey, write_once
+from approvals.service.idempotency import IdempotencyKey
 from approvals.service.inputs import NoInput
 from approvals.service.permissions.callers import Caller
 from approvals.service.runs.deadline import expire_and_read
+from approvals.service.runs.write_once import write_once
 from approvals.service.service import Service
 from approvals.service.waiting import MAX_WAIT_SECONDS, WaitOptions
 from approvals.values.fields import DurationMs, Input

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 from approvals.errors import Conflict
 from approvals.keyring import Keyring
 from approvals.service.context import Tx
 from approvals.service.late_requests import take_late_request_slot
 from approvals.service.permissions.callers import Caller, Person
-from approvals.service.service import Service
 from approvals.store import ids
 from approvals.store.tables.runs import IdempotencyRecord, Run
 
@@ -78,22 +77,3 @@ def once(tx: Tx, key: IdempotencyKey | None, do: Callable[[], T], show: Callable
     ):
         keep_record(tx, key, result.id)
     return result
-
-
-async def write_once(
-    service: Service,
-    name: IdempotencyKey | None,
-    caller: Caller,
-    target_id: str,
-    verb: Callable[..., Any],
-    args: tuple[object, ...],
-    again: Callable[[Tx, Caller, str], Any],
-) -> Any:
-    """Applies a verb to a run, or to one of its actions or cards. A repeat gets `again` on what the first one made."""
-
-    def work(tx: Tx) -> Any:
-        return once(tx, name, lambda: verb(tx, caller, target_id, *args), lambda made: again(tx, caller, made))
-
-    async with service.shares.of(caller).writes:
-        locks = [(Run, ids.run_id_of(target_id))]
-        return await service.store.write_async(work, locks, routine=not isinstance(caller, Person))

@@ -73,3 +73,23 @@ def test_setting_the_clock_back_gives_no_time_even_across_a_restart(serve):
     assert job.view()["remaining_ms"] == 200_000
     ticks_ns[0] += 200 * 10**9
     assert job.gets() == "time_limit"
+
+
+def test_a_repeated_request_shows_no_overdue_run_as_live(start):
+    def overdue(job, path, caller, **body):
+        caller.post(path, "once", **body)
+        job.server.clock.advance(60)
+        return caller.post(path, "once", **body)
+
+    job = start(max_time="1m")
+    unknown = job.do(outcome="unknown", effect="write", destination="pay.example.com")["action"]["id"]
+    resolved = overdue(job, f"/v1/actions/{unknown}/settle", job.person, outcome="failed")
+    assert resolved["run"]["stop_reason"] == "time_limit"
+
+    job = start(max_time="1m")
+    card = job.ask(effect="write", environment="production")["card"]
+    assert overdue(job, f"/v1/cards/{card['id']}/approve", job.person)["approval"] == "void"
+
+    job = start(max_time="1m")
+    job.ask(effect="write", environment="production")
+    assert overdue(job, f"{job.path}/finish", job.agent, unless_waiting=True)["stop_reason"] == "time_limit"

@@ -3,7 +3,7 @@
 from approvals.errors import Conflict
 from approvals.service.context import Tx
 from approvals.service.events import record
-from approvals.service.idempotency import IdempotencyKey, write_once
+from approvals.service.idempotency import IdempotencyKey
 from approvals.service.inputs import Finishing
 from approvals.service.late_requests import take_late_request_slot
 from approvals.service.masking import masked_finishing
@@ -11,6 +11,7 @@ from approvals.service.permissions.access import as_agent, callers_run
 from approvals.service.permissions.callers import Caller
 from approvals.service.runs.deadline import current_run
 from approvals.service.runs.stop import stop_run
+from approvals.service.runs.write_once import write_once
 from approvals.service.service import Service
 from approvals.service.views.runs import RunView, run_view
 
