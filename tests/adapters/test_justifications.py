@@ -49,4 +49,7 @@ def test_claude_code_s_transcript_gives_only_the_words_of_the_call_s_own_message
         path.write_text(transcript)
     event = {"hook_event_name": "PreToolUse", "cwd": str(tmp_path), "transcript_path": str(path)}
     event |= {"tool_name": "Bash", "tool_use_id": "toolu_1", "tool_input": {"command": "ls", "description": "Push"}}
-    assert action_fields(event, may_wait=False)["justification"] == claim
+    fields = action_fields(event, may_wait=False)
+    assert fields["justification"] == claim
+    # A card must wait for the words if the file, or the call's line in it, may still come.
+    assert fields.get("justification_follows", False) == (transcript in (None, SAID))

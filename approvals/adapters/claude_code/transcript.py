@@ -28,6 +28,8 @@ def words_before(event: Json, *, may_wait: bool) -> str | None:
 
 def _tail(path: Path) -> bytes:
     """Whole lines only: the first may be cut, and the last half written."""
+    if not path.exists():  # Early in a conversation, it has yet to be made.
+        return b""
     with path.open("rb") as file:
         start = file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
         text = file.read(_TAIL_BYTES).rpartition(b"\n")[0]
