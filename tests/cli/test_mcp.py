@@ -195,6 +195,15 @@ def test_repeating_a_write_that_failed_or_timed_out_needs_a_person(serve, url, t
     assert outcomes(server) == [("hang", "unknown"), ("fail", "unknown")]
 
 
+def test_an_approved_call_that_times_out_still_passes_on_the_approvers_comment(serve, url, tmp_path):
+    server = serve(policy('[[profiles.default.tools]]\nmatch = "hang"\ntimeout = 0.2\nask = true'))
+    with proxy(server, tmp_path, "--wait", "0", url) as caller:
+        caller.refused("hang")
+        server.approver.approve(server.approver.next_card(), comment="Only once")
+        words = caller.call("hang")
+    assert ("may have taken effect" in words, "Only once" in words) == (True, True)
+
+
 def test_a_call_that_is_turned_away_until_the_user_signs_in_is_made_again_unasked(serve, url, tmp_path):
     server = serve(policy(unknown_tools="allow", write=["*"]))
     with proxy(server, tmp_path, "--wait", "10", url, mode="legacy") as caller:

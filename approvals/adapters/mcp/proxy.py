@@ -85,9 +85,9 @@ class Proxy:
         try:
             if isinstance(params.get("name"), str) and isinstance(params.get("arguments"), dict | None):
                 permit = await self._admit(request["id"], params)
-                response = await self._forward(request | {"params": params}, permit)
-                if not self._pause_for_input(params, permit, response):
-                    settlement = (permit, outcome_of(response), response.get("result"))
+                response, outcome = await self._forward(request | {"params": params}, permit)
+                if outcome:
+                    settlement = (permit, outcome, response.get("result"))
                 response = with_note(response, approval_note(permit.action.comment, permit.changes))
             else:
                 response = {"error": {"code": INVALID_PARAMS, "message": "A call needs a name and named arguments."}}
@@ -139,23 +139,21 @@ class Proxy:
         name = self._options.name_prefix + params["name"]
         return await self._gate.ask(name, params.get("arguments") or {}, effect, self._options.wait)
 
-    async def _forward(self, request: Json, permit: Permit) -> Json:
+    async def _forward(self, request: Json, permit: Permit) -> tuple[Json, str | None]:
+        """The response, and the outcome to settle before it is passed on, if there is one."""
         sent = merged(request, {"params": {"arguments": permit.changes}}) if permit.changes else request
         try:
-            return await self._server.call(sent, permit.timeout, permit.run_deadline - monotonic())
+            response = await self._server.call(sent, permit.timeout, permit.run_deadline - monotonic())
         except BaseException as error:
             self._start(self._settle(permit, "unknown"))
             if isinstance(error, TimeoutError):
-                words = f"The tool gave no answer in {permit.timeout:g} s. It may have taken effect."
-                raise ApprovalsError(words) from None
+                return tool_error(f"The tool gave no answer in {permit.timeout:g} s. It may have taken effect."), None
             raise
-
-    def _pause_for_input(self, params: Json, permit: Permit, response: Json) -> bool:
         result = response.get("result")
-        if not (result and result.get("resultType") == "input_required"):
-            return False
-        self._paused.setdefault(_round(params, result.get("requestState")), []).append(permit)
-        return True
+        if result and result.get("resultType") == "input_required":
+            self._paused.setdefault(_round(request["params"], result.get("requestState")), []).append(permit)
+            return response, None
+        return response, outcome_of(response)
 
     async def _settle(self, permit: Permit, outcome: str, result: Json | None = None) -> None:
         try:
