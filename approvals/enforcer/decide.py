@@ -77,7 +77,7 @@ def _enforce(profile: Profile, run: RunState, history: History, intent: Intent, 
     holds, over_ids = run.root.ledger.holds.values(), {stop.run_id for stop in over}
     if holds and waits_on_another_runs_card(run, need, over_ids):
         return Deny("held", counts=False)
-    if concerns.sources and sum(not hold.approved for hold in holds) >= profile.max_pending_cards:
+    if concerns.sources and len(run.root.ledger.pending) >= profile.max_pending_cards:
         # A denial would drop an exception that nobody has seen, so it waits for its turn if there will be one.
         return NO_ROOM_FOR_A_CARD if profile.max_pending_cards else Deny("too_many_cards", "max_pending_cards")
     needs = [need.on_top_of_budget(level.limits) if level.id in over_ids else need for level in levels]

@@ -314,8 +314,7 @@ class History(Struct):
             _end_try(self.operation.tries_in(run.root.id, retry_class(need)), need, ending, now_ms)
         ledger = run.root.ledger
         # A job that starts again from the top, until its card is answered, is waiting and not looping.
-        is_waiting = any(not hold.approved for hold in ledger.holds.values())
-        loop = self.loop if ending.before is None and ending.outcome != "not_executed" and not is_waiting else None
+        loop = self.loop if ending.before is None and ending.outcome != "not_executed" and not ledger.pending else None
         if loop:
             loop.count(ending, ledger)
         ledger.progress += ending.new_result or (need.writes and ending.outcome == "succeeded" != ending.before)

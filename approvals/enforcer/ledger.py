@@ -206,6 +206,11 @@ class Ledger(Struct):
     progress: int = 0
     degraded: bool = False
 
+    @property
+    def pending(self) -> list[str]:
+        """The actions that wait for a person."""
+        return [action_id for action_id, hold in self.holds.items() if not hold.approved]
+
     def count(self, name: str) -> int:
         return self.counts.get(name, 0)
 

@@ -8,7 +8,7 @@ from approvals.enforcer.repeats import DOUBT_CLEARED
 from approvals.enforcer.verdicts import Deny
 from approvals.service.actions import summaries
 from approvals.service.context import Tx
-from approvals.service.notifications.announce import INBOX_TOPIC, refresh
+from approvals.service.notifications.announce import show_changed_reasons
 from approvals.service.runs.deadline import enforce_deadline
 from approvals.service.runs.holds import card_of, release_hold
 from approvals.service.runs.state import run_state
@@ -84,6 +84,4 @@ def _after_failure(tx: Tx, run: Run, card: Card, history: History, retry_after_m
 def _drop_doubt_from_card(tx: Tx, run: Run, card: Card) -> None:
     """The card stays open for its other reasons."""
     del card.concerns.sources["ambiguous_retry"]
-    refresh(tx, run, card.id)
-    tx.wake(run.id)
-    tx.wake(INBOX_TOPIC)
+    show_changed_reasons(tx, run, card.id)

@@ -299,16 +299,11 @@ class ActionJudge:
         verdict = decide(self.profile, self.state, replace(self.history, approval_used=False), waiving, self.tx.now_ms)
         return verdict if isinstance(verdict, Allow) else None
 
-    @property
-    def _pending(self) -> list[str]:
-        """The task's actions that wait for a person."""
-        return [action_id for action_id, hold in self.root.ledger.holds.items() if not hold.approved]
-
     def _already_asking(self, concerns: Concerns) -> list[str]:
         """The actions whose cards, once approved, leave nothing to ask. A new recipient is one question."""
         if not ANSWERED_ONCE.issuperset(concerns.sources):
             return []
-        cards = [card_of(self.tx, action_id) for action_id in self._pending]
+        cards = [card_of(self.tx, action_id) for action_id in self.root.ledger.pending]
         cards = [card for card in cards if card.concerns.sources.keys() & concerns.sources]
         if not cards or self._concerns(once_approved=cards).sources:
             return []
@@ -327,7 +322,7 @@ class ActionJudge:
         if isinstance(verdict, Ask):
             in_the_way = [same_card] if same_card else self._already_asking(verdict.concerns)
         elif verdict == NO_ROOM_FOR_A_CARD:
-            in_the_way = self._pending
+            in_the_way = self.root.ledger.pending
         if in_the_way:
             verdict = with_holders(Deny("held", counts=False), self.root, in_the_way)
         elif isinstance(verdict, Deny) and verdict.code == "held":
@@ -371,7 +366,7 @@ class ActionJudge:
         action = self._still_held(verdict) or self._deny(verdict)
         account_id = next((key.id for key in self.accounts if source_of(key) == verdict.source), None)
         # With neither an account nor a card in the way, it is held by model calls in flight.
-        if account_id or in_the_way or self._pending:
+        if account_id or in_the_way or self.root.ledger.pending:
             note_held(self.root, action, account_id)
             self.root.ledger.progress += 1
             # A model call is never quite the same when it comes back.

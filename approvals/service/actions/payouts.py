@@ -11,7 +11,7 @@ from approvals.enforcer.repeats import MAYBE_PAID, OTHER_TASKS, PAID, PAID_MEANW
 from approvals.enforcer.verdicts import Deny
 from approvals.service.actions import summaries
 from approvals.service.context import Tx
-from approvals.service.notifications.announce import INBOX_TOPIC, refresh
+from approvals.service.notifications.announce import show_changed_reasons
 from approvals.store import ids
 from approvals.store.tables.cards import Card
 from approvals.store.tables.runs import Action, Run
@@ -50,6 +50,4 @@ def confirm_payout(tx: Tx, run: Run, card: Card, paid: dict[str, Payout]) -> Non
     """Redraws a pending card once the payout that it shows as doubtful is known to have happened."""
     if paid_words(paid) == PAID and any(why.text == MAYBE_PAID for why in card.concerns.why):
         card.concerns.why = [replace(why, text=PAID) if why.text == MAYBE_PAID else why for why in card.concerns.why]
-        refresh(tx, run, card.id)
-        tx.wake(run.id)
-        tx.wake(INBOX_TOPIC)
+        show_changed_reasons(tx, run, card.id)

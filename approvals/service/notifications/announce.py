@@ -46,6 +46,13 @@ def refresh(tx: Tx, run: Run, card_id: str | None) -> None:
     announce_unrecorded(tx, run, CARD_REFRESHED if card_id else RUN_REFRESHED, card_id)
 
 
+def show_changed_reasons(tx: Tx, run: Run, card_id: str) -> None:
+    """For a pending card: its posted messages, the open pages and whoever waits on its run."""
+    refresh(tx, run, card_id)
+    tx.wake(run.id)
+    tx.wake(INBOX_TOPIC)
+
+
 def announce_unrecorded(tx: Tx, run: Run, event: str, card_id: str | None = None) -> None:
     """For news that is no audit event, and so has no number of its own."""
     for channel in _channels_wanting(tx, event):

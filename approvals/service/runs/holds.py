@@ -43,8 +43,8 @@ def refresh_other_cards(tx: Tx, run: Run, action: Action, *, added: int = 0) -> 
     moves_money = action.need and (action.need.cost.amount or action.need.payout.amount)
     root = root_of(tx, run)
     if root.status == "running" and (moves_money or added):
-        for action_id, hold in root.ledger.holds.items():
-            if action_id != action.id and not hold.approved:
+        for action_id in root.ledger.pending:
+            if action_id != action.id:
                 refresh(tx, tx.require(Run, ids.run_id_of(action_id)), ids.card_id_of(action_id))
 
 
